@@ -1,0 +1,112 @@
+//! The binary interface between compiled code and the runtime.
+//!
+//! Compiled code names no runtime symbol: it reaches the runtime through the [`Call`] that it is given.
+//! Every value travels as one 64-bit word, which holds a scalar's bits, zero-extended, or an address.
+//! A runtime function that fails sets [`Call::failed`], and compiled code then returns at once. The runtime
+//! frees whatever the call still holds.
+
+use std::sync::atomic::AtomicU64;
+
+/// The one symbol that a compiled program exports: a [`Program`].
+pub const PROGRAM_SYMBOL: &str = "hetc_program";
+
+#[repr(C)]
+pub struct Program {
+    pub version: u64,
+    /// [`crate::Metadata`] as JSON, ending in a zero byte.
+    pub metadata: *const u8,
+    /// One module with every kernel, ending in a zero byte.
+    pub ptx: *const u8,
+    /// One for each of [`crate::Metadata::entries`].
+    pub entries: *const Entry,
+}
+
+/// An argument or result is one word if it travels by value. Otherwise it is a [`Buffer`], then a word for
+/// each size. Arguments do not overlap. Results are distinct buffers that the call allocated. Results and
+/// `mut` arguments may be current on either side when the entry returns.
+pub type Entry = unsafe extern "C" fn(call: *mut Call, arguments: *const u64, results: *mut u64);
+
+/// Runs one chunk of a loop on the CPU. It may call `fail`, `print`, `scratch` and `release`, from any thread.
+pub type Worker = unsafe extern "C" fn(call: *mut Call, arguments: *const u64, chunk: u64);
+
+/// Bytes with a copy on the host, the device or both. Only the runtime sees inside.
+#[repr(C)]
+pub struct Buffer([u8; 0]);
+
+/// The start of the runtime's state for one call. Every field is one word.
+#[repr(C)]
+pub struct Call {
+    /// Not zero once the call has failed. The first failure is the one reported.
+    pub failed: AtomicU64,
+    /// [`DEVICE_CPU`] or [`DEVICE_CUDA`].
+    pub device: u64,
+    /// The CPU's threads, or the GPU's multiprocessors.
+    pub processors: u64,
+    /// A buffer of zeros, which takes memory on a side only when that side first asks for it.
+    pub allocate: unsafe extern "C" fn(*mut Call, bytes: u64) -> *mut Buffer,
+    /// Kernels that are already launched may still use the buffer.
+    pub free: unsafe extern "C" fn(*mut Call, *mut Buffer),
+    /// Exchanges the contents of two buffers, sizes included, without copying.
+    pub swap: unsafe extern "C" fn(*mut Call, *mut Buffer, *mut Buffer),
+    /// The host's address of the buffer, made ready for an [`Intent`]. It holds until `swap` or `free`.
+    pub on_host: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64) -> u64,
+    /// Likewise on the device, where a GPU's address is a multiple of 256. On `cpu` this is `on_host`.
+    pub on_device: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64) -> u64,
+    /// One scalar, from a side that is current. No side's state changes.
+    pub read: unsafe extern "C" fn(*mut Call, *mut Buffer, offset: u64, bytes: u64) -> u64,
+    /// Stores one scalar on every side that is current. No side stops being current.
+    pub write: unsafe extern "C" fn(*mut Call, *mut Buffer, offset: u64, bytes: u64, bits: u64),
+    /// Fails with [`crate::Metadata::messages`]`[message]`.
+    pub fail: unsafe extern "C" fn(*mut Call, message: u64, values: *const u64),
+    pub print: unsafe extern "C" fn(*mut Call, message: u64, values: *const u64),
+    /// Queues [`crate::Metadata::kernels`]`[kernel]` on a one-axis grid; zero groups launch nothing.
+    /// The kernel's parameters are all words: the address of the [`status`] block, then `arguments`.
+    pub dispatch: unsafe extern "C" fn(*mut Call, kernel: u64, groups: u64, threads: u64, arguments: *const u64, count: u64),
+    /// Runs chunks `0..chunks` on the CPU's threads, and returns when all have ended or one has failed.
+    pub fork: unsafe extern "C" fn(*mut Call, Worker, arguments: *const u64, chunks: u64),
+    /// Zeroed host memory for a worker, aligned to 64 bytes.
+    pub scratch: unsafe extern "C" fn(*mut Call, bytes: u64) -> u64,
+    pub release: unsafe extern "C" fn(*mut Call, address: u64),
+}
+
+pub const DEVICE_CPU: u64 = 0;
+pub const DEVICE_CUDA: u64 = 1;
+
+/// What one side is about to do with a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u64)]
+pub enum Intent {
+    /// Makes this side current.
+    Read = 0,
+    /// Makes this side current, and the other stale.
+    Update = 1,
+    /// As `Update`, but the old contents are not needed: nothing is copied or zeroed.
+    Overwrite = 2,
+}
+
+/// Word offsets in the block of device memory through which kernels report. Only `FAILED` needs reading
+/// after a run that succeeds.
+pub mod status {
+    /// Zero, or one more than the index of the failed message. The thread that swaps it in writes `VALUES`.
+    pub const FAILED: u64 = 0;
+    /// The count of lines that kernels have begun to print.
+    pub const PRINTED: u64 = 1;
+    /// The device's address of the [`super::ring`]. Needed only by kernels that print.
+    pub const RING: u64 = 2;
+    /// The failed message's values, as many as the longest message has.
+    pub const VALUES: u64 = 3;
+}
+
+/// Word offsets in the mapped host memory through which kernels print, so that no line is ever dropped.
+///
+/// A thread takes a ticket from [`status::PRINTED`], waits until `ticket - CONSUMED < RECORDS`, fills record
+/// `ticket % RECORDS`, and last sets its `STAMP` to `ticket + 1`. The host prints records in ticket order
+/// while the kernel runs. A record is `VALUES` words plus as many as the longest message has.
+pub mod ring {
+    pub const RECORDS: u64 = 4096;
+    pub const CONSUMED: u64 = 0;
+    pub const FIRST_RECORD: u64 = 8;
+    pub const STAMP: u64 = 0;
+    pub const MESSAGE: u64 = 1;
+    pub const VALUES: u64 = 2;
+}

@@ -1,0 +1,16 @@
+//! What the compiler, compiled programs and the runtime agree on. Unstable: only hetc's own crates use it.
+
+pub mod call;
+mod metadata;
+mod signature;
+mod types;
+
+pub use metadata::{Kernel, Message, MessageKind, Metadata};
+pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
+pub use types::{Element, Field, Scalar, Struct};
+
+/// Changes whenever [`call`] or [`Metadata`] changes.
+pub const VERSION: u64 = 1;
+
+/// The most elements on one axis, and the most bytes in one array. Index analysis relies on it.
+pub const MAX_ARRAY_SIZE: i64 = 1 << 46;
