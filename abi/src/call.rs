@@ -61,7 +61,8 @@ pub struct Call {
     pub print: unsafe extern "C" fn(*mut Call, message: u64, values: *const u64),
     /// Queues [`crate::Metadata::kernels`]`[kernel]` on a one-axis grid; zero groups launch nothing.
     /// The kernel's parameters are all words: the address of the [`status`] block, then `arguments`.
-    pub dispatch: unsafe extern "C" fn(*mut Call, kernel: u64, groups: u64, threads: u64, arguments: *const u64, count: u64),
+    pub dispatch:
+        unsafe extern "C" fn(*mut Call, kernel: u64, groups: u64, threads: u64, arguments: *const u64, count: u64),
     /// Runs chunks `0..chunks` on the CPU's threads, and returns when all have ended or one has failed.
     pub fork: unsafe extern "C" fn(*mut Call, Worker, arguments: *const u64, chunks: u64),
     /// Zeroed host memory for a worker, aligned to 64 bytes.

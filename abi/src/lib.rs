@@ -1,10 +1,15 @@
 //! What the compiler, compiled programs and the runtime agree on. Unstable: only hetc's own crates use it.
 
+mod array;
 pub mod call;
+mod failure;
 mod metadata;
 mod signature;
+mod text;
 mod types;
 
+pub use array::{Array, Bytes};
+pub use failure::Failure;
 pub use metadata::{Kernel, Message, MessageKind, Metadata};
 pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
 pub use types::{Element, Field, Scalar, Struct};
