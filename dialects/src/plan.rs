@@ -1,0 +1,81 @@
+//! The `plan` dialect and GPU kernels, typed. `tablegen/Plan.td` says what each operation means.
+
+pub use hetc_abi::call::Intent;
+
+use crate::{Attr, Builder, Kind, Module, Op, Type, Value};
+
+/// The suffixes that name a task's stubs.
+pub const GPU_STUB: &str = ".gpu";
+pub const CPU_STUB: &str = ".cpu";
+
+/// On a loop in a kernel or a worker: how many times the emitter should unroll it.
+pub const UNROLL: &str = "unroll";
+/// On a loop in a worker: its iterations are independent, apart from reductions that may be regrouped.
+pub const VECTORIZE: &str = "vectorize";
+/// On a kernel: how many groups must fit on one multiprocessor at once.
+pub const RESIDENT_GROUPS: &str = "resident_groups";
+
+const INTENTS: [(Intent, &str); 3] =
+    [(Intent::Read, "read"), (Intent::Update, "update"), (Intent::Overwrite, "overwrite")];
+
+/// The intent of an upload or a download.
+pub fn intent_of(transfer: Op) -> Intent {
+    let name = transfer.get("intent").as_string();
+    INTENTS.into_iter().find(|(_, known)| *known == name).expect("a verified intent").0
+}
+
+/// The threads in each group of a kernel.
+pub fn group_size(kernel: Op) -> i64 {
+    kernel.get("known_block_size").as_i32s()[0].into()
+}
+
+impl Module {
+    /// Every `gpu.func`.
+    pub fn kernels(self) -> Vec<Op> {
+        self.items(Kind::GpuModule).into_iter().flat_map(|module| module.block(0).ops()).collect()
+    }
+}
+
+impl Builder {
+    /// A `plan.upload` or a `plan.download`.
+    pub fn transfer(self, kind: Kind, buffer: Value, intent: Intent) -> Op {
+        self.create(kind, &[buffer], &[], &[("intent", Attr::string(INTENTS[intent as usize].1))], &[])
+    }
+
+    /// A `plan.launch`, `plan.dispatch` or `plan.fork`.
+    pub fn start(self, kind: Kind, callee: &str, operands: &[Value]) -> Op {
+        self.create(kind, operands, &[], &[("callee", Attr::symbol(callee))], &[])
+    }
+
+    pub fn processors(self) -> Value {
+        self.value(Kind::Processors, &[], Type::i64(), &[])
+    }
+
+    /// A `gpu.func` with an empty body, for one-axis groups.
+    pub fn kernel(self, symbol: &str, inputs: &[Type], threads: i64) -> Op {
+        let attrs = [
+            ("sym_name", Attr::string(symbol)),
+            ("function_type", Attr::of_type(Type::function(inputs, &[]))),
+            ("gpu.kernel", Attr::unit()),
+            ("known_block_size", Attr::i32s(&[threads as i32, 1, 1])),
+        ];
+        self.create(Kind::GpuFunc, &[], &[], &attrs, &[inputs])
+    }
+
+    /// `gpu.thread_id`, `gpu.block_id` or `gpu.grid_dim` on the one axis, as an `i64`.
+    pub fn grid_position(self, kind: Kind) -> Value {
+        let index = self.value(kind, &[], Type::index(), &[("dimension", Attr::parse("#gpu<dim x>"))]);
+        self.convert(Kind::IndexCast, index, Type::i64())
+    }
+
+    /// Memory for a group.
+    pub fn shared(self, name: &str, shape: &[Value], element: Type) -> Value {
+        let buffer = self.alloc(name, shape, element.bytes());
+        buffer.definition().map(|op| op.with_flag("shared", true));
+        buffer
+    }
+
+    pub fn barrier(self) {
+        self.effect(Kind::Barrier, &[]);
+    }
+}

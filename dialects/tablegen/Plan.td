@@ -1,0 +1,90 @@
+// The host's plan: tasks, their launches, and the transfers between them, inside ordinary control flow.
+//
+// One plan serves every target. A target implements the task `@T` as a stub, the function `@T.gpu` or
+// `@T.cpu`, which runs on the host, takes the task's arguments and starts kernels or threads.
+
+#ifndef HETC_PLAN
+#define HETC_PLAN
+
+include "Par.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::hetc::plan";
+}
+
+def Plan_Intent : OneOf<["read", "update", "overwrite"]>;
+
+class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
+
+def Plan_TaskOp : Plan_Op<"task", [IsolatedFromAbove, Symbol]> {
+  let summary = "one `par.for`, then the stores of its results, for a device to run";
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $body";
+}
+
+def Plan_EndOp : Plan_Op<"end", [Terminator, HasParent<"TaskOp">]> {
+  let assemblyFormat = "attr-dict";
+}
+
+class Plan_Start<string mnemonic, list<Trait> traits = []> : Plan_Op<mnemonic, traits> {
+  string inputsFormat = "$callee `(` ($inputs^ `:` type($inputs))? `)` attr-dict";
+}
+
+def Plan_LaunchOp : Plan_Start<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "starts a task on the call's device, where its buffers are already placed";
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$inputs);
+  let assemblyFormat = inputsFormat;
+}
+
+def Plan_DispatchOp : Plan_Start<"dispatch"> {
+  let summary = "in a stub: queues a kernel of the `gpu.module`";
+  let arguments = (ins FlatSymbolRefAttr:$callee, I64:$groups, Variadic<AnyType>:$inputs);
+  let assemblyFormat = "$groups `groups` `of` " # inputsFormat;
+}
+
+def Plan_ForkOp : Plan_Start<"fork"> {
+  let summary = "in a stub: calls a function on the CPU's threads, with each chunk's number before the inputs";
+  let arguments = (ins FlatSymbolRefAttr:$callee, I64:$chunks, Variadic<AnyType>:$inputs);
+  let assemblyFormat = "$chunks `chunks` `of` " # inputsFormat;
+}
+
+def Plan_ProcessorsOp : Plan_Op<"processors", [Pure]> {
+  let summary = "in a stub: the CPU's threads, or the GPU's multiprocessors";
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+class Plan_Transfer<string mnemonic> : Plan_Op<mnemonic> {
+  let description = [{
+    Bytes move only if this side is stale, and never for `overwrite`. Unless the intent is `read`, the other
+    side becomes stale.
+  }];
+  let arguments = (ins Par_Buffer:$buffer, Plan_Intent:$intent);
+  let assemblyFormat = "$buffer `to` $intent attr-dict";
+}
+
+def Plan_UploadOp : Plan_Transfer<"upload"> { let summary = "readies a buffer for tasks"; }
+def Plan_DownloadOp : Plan_Transfer<"download"> { let summary = "readies a buffer for the host's accesses"; }
+
+def Plan_ReadOp : Plan_Op<"read"> {
+  let summary = "one scalar at a byte offset, from whichever side is current";
+  let arguments = (ins Par_Buffer:$buffer, I64:$offset);
+  let results = (outs Par_Scalar:$result);
+  let assemblyFormat = "$buffer `at` $offset attr-dict `:` type($result)";
+}
+
+def Plan_WriteOp : Plan_Op<"write"> {
+  let summary = "stores one scalar on each side that is current";
+  let arguments = (ins Par_Scalar:$value, Par_Buffer:$buffer, I64:$offset);
+  let assemblyFormat = "$value `to` $buffer `at` $offset attr-dict `:` type($value)";
+}
+
+def Plan_FreeOp : Plan_Op<"free"> {
+  let summary = "ends a buffer's life";
+  let arguments = (ins Par_Buffer:$buffer);
+  let assemblyFormat = "$buffer attr-dict";
+}
+
+#endif
