@@ -1,0 +1,29 @@
+//! Runs compiled programs: devices, buffers, threads, and the files that hold arguments and results.
+//!
+//! It links neither MLIR nor LLVM, and loads drivers at run time. The Rust interface is unstable: only hetc's own
+//! crates use it. [`Args`] is a whole command line; [`Program`], [`Device`], [`bind`] and [`write_json`] are its
+//! steps; [`ffi`] is what launchers and generated headers call.
+
+mod bench;
+mod buffer;
+mod call;
+mod command;
+mod device;
+pub mod ffi;
+mod gpu;
+mod host;
+mod input;
+mod layout;
+mod number;
+mod output;
+mod pool;
+mod profile;
+mod program;
+mod threads;
+
+pub use command::{Args, Format, select_entry};
+pub use device::{Device, DeviceInfo, DeviceName, devices};
+pub use input::bind;
+pub use output::{print, result_names, write_json};
+pub use profile::Profile;
+pub use program::Program;

@@ -1,0 +1,76 @@
+//! Timing: warm runs, with the arguments already on the device and the L2 caches flushed before each.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use hetc_abi::{Array, Bytes, Failure};
+use serde::Serialize;
+
+use crate::call::{Argument, Invocation};
+use crate::{Device, DeviceName, Format, output, threads};
+
+/// Each phase takes at least so many runs, and then goes on for so long, up to [`MAX_RUNS`].
+const WARMING: (usize, Duration) = (2, Duration::from_millis(100));
+const MEASURING: (usize, Duration) = (5, Duration::from_millis(500));
+const MAX_RUNS: usize = 1000;
+/// Several times any core's L2 cache.
+const FLUSH_BYTES_PER_THREAD: usize = 8 << 20;
+
+/// What `hetc bench` prints.
+#[derive(Serialize)]
+pub struct Timing {
+    entry: String,
+    device: String,
+    runs: usize,
+    median_seconds: f64,
+    min_seconds: f64,
+    max_seconds: f64,
+}
+
+/// The seconds of each measured run.
+pub fn measure(device: &Device, entry: &str, arguments: Vec<Array>) -> Result<Vec<f64>, Failure> {
+    let mut invocation = Invocation::new(device, entry, arguments.into_iter().map(Argument::from).collect(), false)?;
+    let flushing_threads = if device.gpu.is_some() { 0 } else { threads::count() };
+    let mut ballast = Bytes::zeroed((flushing_threads * FLUSH_BYTES_PER_THREAD) as u64)?;
+    // Untouched pages would all be one page of zeros.
+    ballast.fill(1);
+    let mut repeat = |(runs, duration): (usize, Duration)| {
+        let (start, mut seconds) = (Instant::now(), Vec::new());
+        while seconds.len() < runs || (seconds.len() < MAX_RUNS && start.elapsed() < duration) {
+            threads::for_each_piece(&mut ballast, FLUSH_BYTES_PER_THREAD, |_, piece| {
+                black_box(piece.iter().step_by(Bytes::ALIGNMENT).fold(0, |all, byte| all ^ byte));
+            });
+            seconds.push(invocation.run_timed()?);
+        }
+        Ok(seconds)
+    };
+    repeat(WARMING)?;
+    repeat(MEASURING)
+}
+
+impl Timing {
+    /// `seconds` is not empty.
+    pub fn new(entry: &str, device: DeviceName, mut seconds: Vec<f64>) -> Self {
+        seconds.sort_by(f64::total_cmp);
+        let runs = seconds.len();
+        Self {
+            entry: entry.into(),
+            device: device.to_string(),
+            runs,
+            median_seconds: seconds[(runs - 1) / 2].midpoint(seconds[runs / 2]),
+            min_seconds: seconds[0],
+            max_seconds: seconds[runs - 1],
+        }
+    }
+
+    pub fn print(&self, format: Format) -> Result<(), Failure> {
+        let Self { entry, device, runs, .. } = self;
+        let [median, min, max] = [self.median_seconds, self.min_seconds, self.max_seconds].map(Duration::from_secs_f64);
+        output::print(|out| match format {
+            Format::Json => output::write_object(out, self),
+            Format::Text => {
+                writeln!(out, "{entry} on {device}: {median:.3?} (median of {runs}, {min:.3?} to {max:.3?})")
+            }
+        })
+    }
+}

@@ -1,0 +1,218 @@
+//! The functions of [`Call`]. Each is `unsafe` for one reason: it trusts compiled code to keep that contract.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Instant;
+
+use hetc_abi::call::{self, Call, Intent, Worker};
+use hetc_abi::{Bytes, Failure, Message, Metadata};
+
+use super::memory::{Handle, Memory};
+use super::{Invocation, without_panic};
+use crate::buffer::Buffer;
+use crate::host;
+use crate::output::print_lines;
+use crate::threads::{self, lock};
+
+/// Scratch blocks are listed by their address's hash, so that threads seldom meet at a lock.
+const SCRATCH_LISTS: usize = 64;
+
+/// The part of an [`Invocation`] that workers use.
+#[repr(C)]
+pub struct Shared<'a> {
+    call: Call,
+    metadata: &'a Metadata,
+    failure: Mutex<Option<Failure>>,
+    is_forked: AtomicBool,
+    is_timed: bool,
+    pub forks: AtomicU64,
+    pub fork_nanoseconds: AtomicU64,
+    scratch: [ScratchList; SCRATCH_LISTS],
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct ScratchList(Mutex<Vec<Bytes>>);
+
+impl<'a> Shared<'a> {
+    pub fn new(metadata: &'a Metadata, device: u64, processors: u64, is_timed: bool) -> Self {
+        let failed = AtomicU64::new(0);
+        #[rustfmt::skip]
+        let call = Call {
+            failed, device, processors,
+            allocate, free, swap, on_host, on_device, read, write, fail, print, dispatch, fork, scratch, release,
+        };
+        Self {
+            call,
+            metadata,
+            failure: Mutex::default(),
+            is_forked: AtomicBool::default(),
+            is_timed,
+            forks: AtomicU64::default(),
+            fork_nanoseconds: AtomicU64::default(),
+            scratch: std::array::from_fn(|_| ScratchList::default()),
+        }
+    }
+
+    pub fn take_failure(&self) -> Option<Failure> {
+        self.call.failed.store(0, Relaxed);
+        lock(&self.failure).take()
+    }
+
+    /// Records a failure for compiled code to find, and then gives zero.
+    fn attempt<T: Default>(&self, action: impl FnOnce() -> Result<T, Failure>) -> T {
+        without_panic(action).unwrap_or_else(|failure| {
+            lock(&self.failure).get_or_insert(failure);
+            self.call.failed.store(1, Release);
+            T::default()
+        })
+    }
+
+    fn has_failed(&self) -> bool {
+        self.call.failed.load(Relaxed) != 0
+    }
+
+    unsafe fn message(&self, index: u64, values: *const u64) -> (&Message, &[u64]) {
+        let message = &self.metadata.messages[index as usize];
+        (message, unsafe { words(values, message.types.len()) })
+    }
+
+    fn scratch_list(&self, address: u64) -> &Mutex<Vec<Bytes>> {
+        &self.scratch[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % SCRATCH_LISTS].0
+    }
+}
+
+unsafe fn shared<'a>(call: *mut Call) -> &'a Shared<'a> {
+    unsafe { &*call.cast() }
+}
+
+/// For the functions that workers may not call.
+unsafe fn with_memory<T: Default>(call: *mut Call, action: impl FnOnce(&mut Memory) -> Result<T, Failure>) -> T {
+    let invocation = unsafe { &*call.cast::<Invocation>() };
+    invocation.shared.attempt(|| action(&mut invocation.memory.borrow_mut()))
+}
+
+/// The start may be null where there are none.
+unsafe fn words<'a>(start: *const u64, count: usize) -> &'a [u64] {
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
+}
+
+unsafe fn check_status(call: *mut Call) {
+    unsafe { with_memory(call, |memory| memory.gpu().map_or(Ok(()), |gpu| gpu.check_status())) }
+}
+
+fn handle(buffer: *mut call::Buffer) -> Handle {
+    Handle(buffer as u64)
+}
+
+fn intent(word: u64) -> Intent {
+    [Intent::Read, Intent::Update, Intent::Overwrite][word as usize]
+}
+
+unsafe extern "C" fn allocate(call: *mut Call, bytes: u64) -> *mut call::Buffer {
+    unsafe { with_memory(call, |memory| Ok(memory.insert(Buffer::zeros(bytes)).0)) as *mut _ }
+}
+
+unsafe extern "C" fn free(call: *mut Call, buffer: *mut call::Buffer) {
+    unsafe {
+        with_memory(call, |memory| {
+            memory.free(handle(buffer));
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn swap(call: *mut Call, first: *mut call::Buffer, second: *mut call::Buffer) {
+    unsafe {
+        with_memory(call, |memory| {
+            memory.swap(handle(first), handle(second));
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn on_host(call: *mut Call, buffer: *mut call::Buffer, word: u64) -> u64 {
+    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.on_host(intent(word), gpu))) }
+}
+
+unsafe extern "C" fn on_device(call: *mut Call, buffer: *mut call::Buffer, word: u64) -> u64 {
+    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.on_device(intent(word), gpu))) }
+}
+
+unsafe extern "C" fn read(call: *mut Call, buffer: *mut call::Buffer, offset: u64, bytes: u64) -> u64 {
+    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.read(offset, bytes, gpu))) }
+}
+
+unsafe extern "C" fn write(call: *mut Call, buffer: *mut call::Buffer, offset: u64, bytes: u64, bits: u64) {
+    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.write(offset, bytes, bits, gpu))) }
+}
+
+unsafe extern "C" fn fail(call: *mut Call, message: u64, values: *const u64) {
+    let shared = unsafe { shared(call) };
+    shared.attempt(|| {
+        let (message, values) = unsafe { shared.message(message, values) };
+        Err(message.failure(values))
+    })
+}
+
+unsafe extern "C" fn print(call: *mut Call, message: u64, values: *const u64) {
+    let shared = unsafe { shared(call) };
+    // A line after a failed kernel would never have been reached. For workers, `fork` has checked.
+    if !shared.is_forked.load(Relaxed) {
+        unsafe { check_status(call) };
+    }
+    if !shared.has_failed() {
+        shared.attempt(|| {
+            let (message, values) = unsafe { shared.message(message, values) };
+            print_lines(&(message.render(values) + "\n"));
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn dispatch(call: *mut Call, kernel: u64, groups: u64, threads: u64, start: *const u64, count: u64) {
+    unsafe {
+        with_memory(call, |memory| {
+            let gpu = memory.gpu().ok_or_else(|| Failure::Device("internal error: a kernel without a GPU".into()))?;
+            gpu.launch(kernel as usize, groups, threads, words(start, count as usize))
+        })
+    }
+}
+
+unsafe extern "C" fn fork(call: *mut Call, worker: Worker, arguments: *const u64, chunks: u64) {
+    let shared = unsafe { shared(call) };
+    unsafe { check_status(call) };
+    if chunks == 0 || shared.has_failed() {
+        return;
+    }
+    let start = shared.is_timed.then(Instant::now);
+    let (call, arguments) = (call as usize, arguments as usize);
+    shared.is_forked.store(true, Relaxed);
+    threads::run(chunks, &|chunk| {
+        unsafe { worker(call as *mut Call, arguments as *const u64, chunk) };
+        !shared.has_failed()
+    });
+    shared.is_forked.store(false, Relaxed);
+    shared.forks.fetch_add(1, Relaxed);
+    if let Some(start) = start {
+        shared.fork_nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+    }
+}
+
+unsafe extern "C" fn scratch(call: *mut Call, bytes: u64) -> u64 {
+    let shared = unsafe { shared(call) };
+    shared.attempt(|| {
+        let block = host::allocate(bytes, true)?;
+        let address = block.address() as u64;
+        lock(shared.scratch_list(address)).push(block);
+        Ok(address)
+    })
+}
+
+unsafe extern "C" fn release(call: *mut Call, address: u64) {
+    let mut list = lock(unsafe { shared(call) }.scratch_list(address));
+    let block = list.iter().rposition(|block| block.address() as u64 == address).map(|index| list.swap_remove(index));
+    drop(list);
+    block.into_iter().for_each(host::release);
+}

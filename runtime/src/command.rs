@@ -1,0 +1,130 @@
+//! The command line that `hetc run`, `hetc bench` and launchers share.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use hetc_abi::{Array, Failure, Signature};
+
+use crate::bench::{self, Timing};
+use crate::output::{self, Files};
+use crate::{Device, DeviceName, Profile, Program, bind};
+
+// Not a doc comment: clap would show it as the description of any command that flattens these flags.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Args {
+    /// The entry point [default: the only one, else main]
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
+    /// An argument: JSON, a .npy, .json, .csv or .png file, zeros:SHAPE or random:SHAPE (as in random:512x512)
+    #[arg(value_name = "NAME=VALUE")]
+    pub arguments: Vec<String>,
+    /// auto, cpu, ref, or cuda with an optional :N
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceName,
+    /// How to print
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+    /// Write each result to DIR/NAME.npy
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Write the call's launches, transfers and times to FILE, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub profile: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Abbreviated, for a person
+    #[default]
+    Text,
+    /// Complete, for a script
+    Json,
+}
+
+impl Args {
+    /// Loads the arguments, calls the entry point, and prints and saves its results.
+    pub fn run(&self, program: &Program) -> Result<(), Failure> {
+        let signature = select_entry(program.entries(), self.entry.as_deref())?;
+        let device = Device::open(program, self.device)?;
+        let results = self.call_and_save(&device, signature)?;
+        self.print_results(signature, &results)
+    }
+
+    /// Times the entry point and prints the figures. `--out` and `--profile` describe one more, untimed call.
+    pub fn bench(&self, program: &Program) -> Result<(), Failure> {
+        let signature = select_entry(program.entries(), self.entry.as_deref())?;
+        let device = Device::open(program, self.device)?;
+        if self.out.is_some() || self.profile.is_some() {
+            self.call_and_save(&device, signature)?;
+        }
+        let seconds = bench::measure(&device, &signature.name, bind(signature, &self.arguments)?)?;
+        Timing::new(&signature.name, device.name(), seconds).print(self.format)
+    }
+
+    /// As [`Args::run`], on the `ref` device. `interpret` gives the results, then each `mut` parameter.
+    pub fn run_reference(
+        &self,
+        entries: &[Signature],
+        interpret: impl FnOnce(&Signature, Vec<Array>) -> Result<Vec<Array>, Failure>,
+    ) -> Result<(), Failure> {
+        let signature = select_entry(entries, self.entry.as_deref())?;
+        let results = interpret(signature, bind(signature, &self.arguments)?)?;
+        self.save(signature, &results, &Profile::new(DeviceName::Ref))?;
+        self.print_results(signature, &results)
+    }
+
+    /// As [`Args::bench`], on the `ref` device, which has nothing to warm and so runs once.
+    pub fn bench_reference(
+        &self,
+        entries: &[Signature],
+        interpret: impl FnOnce(&Signature, Vec<Array>) -> Result<Vec<Array>, Failure>,
+    ) -> Result<(), Failure> {
+        let signature = select_entry(entries, self.entry.as_deref())?;
+        let arguments = bind(signature, &self.arguments)?;
+        let start = Instant::now();
+        let results = interpret(signature, arguments)?;
+        let timing = Timing::new(&signature.name, DeviceName::Ref, vec![start.elapsed().as_secs_f64()]);
+        self.save(signature, &results, &Profile::new(DeviceName::Ref))?;
+        timing.print(self.format)
+    }
+
+    fn call_and_save(&self, device: &Device, signature: &Signature) -> Result<Vec<Array>, Failure> {
+        let arguments = bind(signature, &self.arguments)?;
+        let (results, profile) = device.call_with(&signature.name, arguments, self.profile.is_some())?;
+        self.save(signature, &results, &profile)?;
+        Ok(results)
+    }
+
+    fn save(&self, signature: &Signature, results: &[Array], profile: &Profile) -> Result<(), Failure> {
+        let mut files = Files::default();
+        if let Some(folder) = &self.out {
+            files.add_results(folder, signature, results)?;
+        }
+        if let Some(path) = &self.profile {
+            files.add(path, |out| output::write_object(out, profile))?;
+        }
+        files.commit()
+    }
+
+    fn print_results(&self, signature: &Signature, results: &[Array]) -> Result<(), Failure> {
+        output::print(|out| match self.format {
+            Format::Text => output::write_text(out, signature, results),
+            Format::Json => output::write_json(out, signature, results),
+        })
+    }
+}
+
+/// The entry point called `name`; with no name, the only one, else `main`.
+pub fn select_entry<'a>(entries: &'a [Signature], name: Option<&str>) -> Result<&'a Signature, Failure> {
+    if let ([only], None) = (entries, name) {
+        return Ok(only);
+    }
+    entries.iter().find(|entry| entry.name == name.unwrap_or("main")).ok_or_else(|| {
+        let names = entries.iter().map(|entry| format!("`{}`", entry.name)).collect::<Vec<_>>().join(", ");
+        Failure::BadInput(match name {
+            _ if entries.is_empty() => "the program has no entry point: mark a function `pub`".into(),
+            Some(name) => format!("there is no entry point `{name}`; the program has {names}"),
+            None => format!("the program has several entry points: choose one of {names} with --entry"),
+        })
+    })
+}

@@ -1,0 +1,96 @@
+//! Finding NVIDIA's driver and its cards, and reading its errors.
+
+use std::ffi::CStr;
+use std::fmt;
+use std::sync::LazyLock;
+
+use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
+use hetc_abi::Failure;
+
+/// The oldest compute capability that hetc's PTX runs on.
+pub const OLDEST_SUPPORTED: (i32, i32) = (7, 0);
+
+#[derive(Clone)]
+pub struct Card {
+    pub index: u32,
+    pub memory_bytes: u64,
+    pub(super) handle: CUdevice,
+    pub(super) processors: u64,
+    name: String,
+    capability: (i32, i32),
+}
+
+/// Loads the driver on first use. No other driver function may be called unless this succeeds, or cudarc panics.
+pub fn cards() -> Result<Vec<Card>, Failure> {
+    static CARDS: LazyLock<Result<Vec<Card>, Failure>> = LazyLock::new(|| {
+        // SAFETY: the library is NVIDIA's, and `cuInit` comes before its other functions.
+        unsafe {
+            if !sys::is_culib_present() {
+                return Err(Failure::Device("CUDA needs NVIDIA's driver, and libcuda.so.1 was not found".into()));
+            }
+            check("start the driver", sys::cuInit(0))?;
+            let count = output("count the cards", |count| sys::cuDeviceGetCount(count))?;
+            (0..count).map(|index| describe(index)).collect()
+        }
+    });
+    CARDS.clone()
+}
+
+impl Card {
+    pub fn is_supported(&self) -> bool {
+        self.capability >= OLDEST_SUPPORTED
+    }
+}
+
+impl fmt::Display for Card {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}, sm_{}{}", self.name, self.capability.0, self.capability.1)
+    }
+}
+
+/// `action` completes "could not".
+pub(super) fn check(action: impl fmt::Display, result: CUresult) -> Result<(), Failure> {
+    result.result().map_err(|error| {
+        let name = error.error_name().unwrap_or(c"no name").to_string_lossy();
+        let cause = error.error_string().unwrap_or(c"unknown error").to_string_lossy();
+        Failure::Device(format!("CUDA could not {action}: {cause} ({name})"))
+    })
+}
+
+/// Calls a driver function that answers through a pointer.
+pub(super) fn output<T: Default>(
+    action: impl fmt::Display,
+    call: impl FnOnce(&mut T) -> CUresult,
+) -> Result<T, Failure> {
+    let mut answer = T::default();
+    check(action, call(&mut answer)).map(|()| answer)
+}
+
+/// The driver's text in a buffer that it filled.
+pub(super) fn text(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(CStr::from_bytes_until_nul(buffer).map_or(buffer, CStr::to_bytes)).trim().into()
+}
+
+/// # Safety
+/// The driver has started.
+unsafe fn describe(index: i32) -> Result<Card, Failure> {
+    use CUdevice_attribute::*;
+    const ACTION: &str = "describe a card";
+    unsafe {
+        let handle = output(ACTION, |handle| sys::cuDeviceGet(handle, index))?;
+        let attribute = |attribute| output(ACTION, |value| sys::cuDeviceGetAttribute(value, attribute, handle));
+        let mut name = [0u8; 256];
+        check(ACTION, sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, handle))?;
+        Ok(Card {
+            index: index as u32,
+            memory_bytes: output(ACTION, |bytes| sys::cuDeviceTotalMem_v2(bytes, handle))? as u64,
+            handle,
+            processors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u64,
+            name: text(&name),
+            capability: (
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            ),
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! The host's end of [`hetc_abi::call::ring`].
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use hetc_abi::call::ring::{CONSUMED, FIRST_RECORD, MESSAGE, RECORDS, STAMP, VALUES};
+use hetc_abi::{Failure, Message};
+
+use super::Driver;
+use crate::output::print_lines;
+
+/// Tickets count on from call to call, as the status block's do.
+pub struct Ring {
+    start: usize,
+    record_words: u64,
+    consumed: u64,
+}
+
+impl Ring {
+    /// The ring, which must not outlive the driver, and its address on the GPU.
+    pub fn new(driver: &mut dyn Driver, values: u64) -> Result<(Self, u64), Failure> {
+        let record_words = VALUES + values;
+        let (start, address) = driver.map(8 * (FIRST_RECORD + RECORDS * record_words))?;
+        Ok((Self { start, record_words, consumed: 0 }, address))
+    }
+
+    /// Prints the kernels' lines until the queue is empty.
+    pub fn drain(&mut self, driver: &mut dyn Driver, messages: &[Message]) -> Result<(), Failure> {
+        loop {
+            // Asked first: once it holds, the ring has every line that remains.
+            let has_ended = driver.is_idle()?;
+            let lines: String = (0..RECORDS).map_while(|_| self.next_line(messages)).collect();
+            self.word(CONSUMED).store(self.consumed, Release);
+            print_lines(&lines);
+            if has_ended {
+                return Ok(());
+            }
+            if lines.is_empty() {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    fn next_line(&mut self, messages: &[Message]) -> Option<String> {
+        let record = FIRST_RECORD + self.consumed % RECORDS * self.record_words;
+        if self.word(record + STAMP).load(Acquire) != self.consumed + 1 {
+            return None;
+        }
+        self.consumed += 1;
+        let values: Vec<_> = (VALUES..self.record_words).map(|at| self.word(record + at).load(Relaxed)).collect();
+        let message = messages.get(self.word(record + MESSAGE).load(Relaxed) as usize);
+        Some(message.map(|message| message.render(&values) + "\n").unwrap_or_default())
+    }
+
+    fn word(&self, index: u64) -> &AtomicU64 {
+        // SAFETY: every index is within what `new` mapped, and the driver that owns it is alive.
+        unsafe { &*(self.start as *const AtomicU64).add(index as usize) }
+    }
+}

@@ -1,0 +1,44 @@
+//! Host memory. Large blocks are pooled for the whole process, so a warm call takes no page faults.
+
+use std::sync::Mutex;
+
+use hetc_abi::{Bytes, Failure};
+
+use crate::pool::{Pool, SLACK, size_class};
+use crate::threads::{self, lock};
+
+/// Below this, the system's allocator reuses memory faster than a shared pool would.
+const POOLED: u64 = 32 << 10;
+/// The least that is worth another thread's time to clear.
+const CLEARED_PIECE: usize = 256 << 10;
+
+static POOL: Mutex<Pool<Bytes>> = Mutex::new(Pool::new());
+
+/// Unless `zeroed`, the contents are arbitrary.
+pub fn allocate(length: u64, zeroed: bool) -> Result<Bytes, Failure> {
+    if length < POOLED {
+        return Bytes::zeroed(length);
+    }
+    let class = size_class(length);
+    let pooled = lock(&POOL).take(class);
+    let needs_clearing = zeroed && pooled.is_some();
+    let mut bytes = pooled.map_or_else(|| fresh(class, SLACK).or_else(|_| fresh(class, 0)), Ok)?;
+    bytes.set_length(length as usize);
+    if needs_clearing {
+        threads::for_each_piece(&mut bytes, CLEARED_PIECE, |_, piece| piece.fill(0));
+    }
+    Ok(bytes)
+}
+
+pub fn release(bytes: Bytes) {
+    let capacity = bytes.capacity() as u64;
+    if capacity >= POOLED && capacity == size_class(capacity) {
+        lock(&POOL).put(capacity, bytes);
+    }
+}
+
+fn fresh(class: u64, keep: u64) -> Result<Bytes, Failure> {
+    let evicted = lock(&POOL).evict(keep);
+    drop(evicted);
+    Bytes::zeroed(class)
+}

@@ -1,0 +1,124 @@
+//! CSV arguments: a table for a matrix, one row or column for a vector, or named columns for an array of structs.
+//!
+//! Empty rows are skipped, and so are titles and headers: the rows of words above the first row of values.
+
+use std::io::BufRead;
+
+use csv::{ByteRecord, ReaderBuilder, Trim};
+use hetc_abi::{Element, Failure, Scalar, Struct};
+
+use super::{Value, bad, grow, into_bytes, unreadable};
+use crate::layout::store;
+use crate::number::{self, excerpt};
+
+/// Words that stand for an absent value, which must not pass for a header.
+const ABSENT: [&str; 5] = ["na", "n/a", "#n/a", "null", "none"];
+
+pub fn read(mut text: impl BufRead, element: &Element, rank: usize) -> Result<Value, Failure> {
+    let separator = separator(text.fill_buf().map_err(unreadable)?);
+    let mut reader = ReaderBuilder::new();
+    let mut reader = reader.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All).from_reader(text);
+    let (mut row, mut heading, mut elements) = (ByteRecord::new(), ByteRecord::new(), Vec::new());
+    let (mut table, mut rows) = (None, 0);
+    while reader.read_byte_record(&mut row).map_err(bad)? {
+        // Spreadsheets pad rows with empty cells.
+        row.truncate((0..row.len()).rfind(|&column| !row[column].is_empty()).map_or(0, |last| last + 1));
+        let line = row.position().map_or(0, |position| position.line());
+        let table = match &table {
+            _ if row.is_empty() => continue,
+            Some(table) => table,
+            None if row.iter().all(is_label) => {
+                heading = row.clone();
+                continue;
+            }
+            None => table.insert(Table::new(element, &heading, row.len()).map_err(bad)?),
+        };
+        let start = elements.len();
+        grow(&mut elements, table.row_bytes)?;
+        table.convert(&row, &mut elements[start..]).map_err(|problem| bad(format!("line {line}{problem}")))?;
+        rows += 1;
+    }
+    let columns = table.map_or(0, |table| table.width as u64);
+    let shape = match (element, rank) {
+        _ if rows == 0 && (rank == 0 || !heading.is_empty()) => return Err(bad("the file has no row of values")),
+        _ if rows == 0 => vec![0],
+        (Element::Struct(_), 0) if rows == 1 => vec![],
+        (Element::Struct(_), 1) => vec![rows],
+        (Element::Scalar(_), 0) if rows * columns == 1 => vec![],
+        (Element::Scalar(_), 1) if rows == 1 || columns == 1 => vec![rows * columns],
+        (Element::Scalar(_), 2) => vec![rows, columns],
+        _ => return Err(bad(format!("expected rank {rank}, got a table with shape [{rows}, {columns}]"))),
+    };
+    Ok(Value { shape, bytes: into_bytes(elements)? })
+}
+
+/// Where each row's cells go.
+struct Table {
+    width: usize,
+    row_bytes: u64,
+    /// A column, its type, and its offset in the row's bytes.
+    cells: Vec<(usize, Scalar, u64)>,
+}
+
+impl Table {
+    fn new(element: &Element, heading: &ByteRecord, width: usize) -> Result<Self, String> {
+        match *element {
+            Element::Struct(ref record) => {
+                Ok(Self { width: heading.len(), row_bytes: element.bytes(), cells: named_cells(record, heading)? })
+            }
+            Element::Scalar(_) if heading.len() == width && heading[0].is_empty() => {
+                Err("the first column has no name, so it may be an index: name it or remove it".into())
+            }
+            Element::Scalar(scalar) => {
+                let cells = (0..width).map(|column| (column, scalar, column as u64 * scalar.bytes())).collect();
+                Ok(Self { width, row_bytes: width as u64 * scalar.bytes(), cells })
+            }
+        }
+    }
+
+    /// An error continues a sentence that starts with the line's number.
+    fn convert(&self, row: &ByteRecord, bytes: &mut [u8]) -> Result<(), String> {
+        for &(column, scalar, offset) in &self.cells {
+            let Some(cell) = row.get(column).filter(|_| row.len() <= self.width) else {
+                return Err(format!(": expected {} columns, got {}", self.width, row.len()));
+            };
+            let cell = String::from_utf8_lossy(cell);
+            let bits = number::parse(&cell, scalar).map_err(|problem| {
+                let advice = if cell.contains(',') { "; write decimals with a point, and no digit groups" } else { "" };
+                format!(", column {}: {problem}{advice}", column + 1)
+            })?;
+            store(scalar, bits, &mut bytes[offset as usize..]);
+        }
+        Ok(())
+    }
+}
+
+fn named_cells(record: &Struct, heading: &ByteRecord) -> Result<Vec<(usize, Scalar, u64)>, String> {
+    let cells = record.offsets().map(|(field, offset)| {
+        let name = &field.name;
+        let columns: Vec<_> = (0..heading.len()).filter(|&column| heading[column] == *name.as_bytes()).collect();
+        match (&field.element, &field.shape[..], &columns[..]) {
+            (&Element::Scalar(scalar), [], &[column]) => Ok((column, scalar, offset)),
+            (Element::Scalar(_), [], _) => {
+                let names = heading.iter().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",");
+                Err(format!("expected a header with one column `{name}`, got `{}`", excerpt(&names)))
+            }
+            _ => Err(format!("a column cannot hold the field `{name}`, which is not a scalar: use JSON or .npy")),
+        }
+    });
+    cells.collect()
+}
+
+/// Whether a cell is empty or a word, rather than a value or a misspelt one.
+fn is_label(cell: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(cell).to_lowercase();
+    let first = text.chars().find(|&character| character.is_alphanumeric() || character == char::REPLACEMENT_CHARACTER);
+    !first.is_some_and(char::is_numeric) && !number::is_scalar(&text) && !ABSENT.contains(&text.as_str())
+}
+
+/// Judged from the first row of values, below any title. Beside another separator, a comma is part of a value.
+fn separator(sample: &[u8]) -> u8 {
+    let mut lines = sample.split(|byte| b"\r\n".contains(byte));
+    let values = lines.find(|line| !line.split(|byte| b",;\t|".contains(byte)).map(<[u8]>::trim_ascii).all(is_label));
+    b";\t|".iter().copied().find(|separator| values.is_some_and(|line| line.contains(separator))).unwrap_or(b',')
+}

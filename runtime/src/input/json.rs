@@ -1,0 +1,123 @@
+//! JSON arguments, streamed straight into the parameter's type. Numbers are converted from their own text.
+
+use std::fmt;
+use std::io::Read;
+
+use hetc_abi::{Array, Element, Failure, Scalar, Struct};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Value, bad, grow, into_bytes};
+use crate::layout::store;
+use crate::number::{self, excerpt};
+
+pub fn read(text: impl Read, element: &Element, rank: usize) -> Result<Value, Failure> {
+    let (mut sizes, mut elements) = (vec![None; rank], Vec::new());
+    let mut parser = serde_json::Deserializer::from_reader(text);
+    let part = Part { element, sizes: &mut sizes, elements: &mut elements };
+    part.deserialize(&mut parser).and_then(|()| parser.end()).map_err(bad)?;
+    Ok(Value { shape: sizes.into_iter().flatten().collect(), bytes: into_bytes(elements)? })
+}
+
+/// A value written on the command line. A scalar needs no JSON spelling, since a shell strips the quotes of `"nan"`.
+pub fn read_word(word: &str, element: &Element, rank: usize) -> Result<Value, Failure> {
+    match element {
+        &Element::Scalar(scalar) if rank == 0 && number::is_scalar(word) => {
+            Array::scalar(scalar, number::parse(word, scalar).map_err(bad)?).map(Value::from)
+        }
+        _ if number::is_scalar(word) || word.trim_start().starts_with(|first: char| "[{\"-".contains(first)) => {
+            read(word.as_bytes(), element, rank)
+        }
+        _ => Err(bad(format!(
+            "expected JSON, a .npy, .json, .csv or .png file, zeros:SHAPE or random:SHAPE, got `{}`",
+            excerpt(word)
+        ))),
+    }
+}
+
+/// Appends an array of `sizes`, or one element if there are none. The first array on an axis sets an unknown size.
+struct Part<'a> {
+    element: &'a Element,
+    sizes: &'a mut [Option<u64>],
+    elements: &'a mut Vec<u8>,
+}
+
+struct Record<'a> {
+    record: &'a Struct,
+    bytes: &'a mut [u8],
+}
+
+impl<'de> DeserializeSeed<'de> for Part<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
+        if !self.sizes.is_empty() {
+            return parser.deserialize_seq(self);
+        }
+        let start = self.elements.len();
+        grow(self.elements, self.element.bytes()).map_err(de::Error::custom)?;
+        let bytes = &mut self.elements[start..];
+        match *self.element {
+            Element::Struct(ref record) => parser.deserialize_map(Record { record, bytes }),
+            Element::Scalar(scalar) => {
+                let text = Box::<RawValue>::deserialize(parser)?;
+                store(scalar, parse_scalar(text.get(), scalar).map_err(de::Error::custom)?, bytes);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Part<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "an array of rank {}", self.sizes.len())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let Self { element, sizes, elements } = self;
+        let mut count = 0;
+        while items.next_element_seed(Part { element, sizes: &mut sizes[1..], elements })?.is_some() {
+            count += 1;
+        }
+        match *sizes[0].get_or_insert(count) {
+            size if size == count => Ok(()),
+            size => Err(de::Error::custom(format!("expected an array of size {size}, got one of size {count}"))),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Record<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "an object with the fields of `{}`", self.record.name)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let refuse = |problem: &str, name: &str| {
+            de::Error::custom(format!("{problem} field `{}` of `{}`", excerpt(name), self.record.name))
+        };
+        let mut unread: Vec<_> = self.record.offsets().collect();
+        while let Some(name) = entries.next_key::<String>()? {
+            let Some(position) = unread.iter().position(|(field, _)| field.name == name) else {
+                let is_known = self.record.fields.iter().any(|field| field.name == name);
+                return Err(refuse(if is_known { "repeated" } else { "unknown" }, &name));
+            };
+            let (field, offset) = unread.remove(position);
+            let (mut sizes, mut elements) = (field.shape.iter().copied().map(Some).collect::<Vec<_>>(), Vec::new());
+            entries.next_value_seed(Part { element: &field.element, sizes: &mut sizes, elements: &mut elements })?;
+            self.bytes[offset as usize..][..elements.len()].copy_from_slice(&elements);
+        }
+        unread.first().map_or(Ok(()), |(field, _)| Err(refuse("missing", &field.name)))
+    }
+}
+
+fn parse_scalar(json: &str, scalar: Scalar) -> Result<u64, String> {
+    match json {
+        r#""nan""# | r#""inf""# | r#""-inf""# => number::parse(json.trim_matches('"'), scalar),
+        _ if json.starts_with('[') => Err(format!("expected {}, got an array: the rank is too high", scalar.name())),
+        _ => number::parse(json, scalar),
+    }
+}

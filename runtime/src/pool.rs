@@ -1,0 +1,70 @@
+//! Freed blocks of memory, kept for later allocations of the same size class.
+
+use std::collections::BTreeMap;
+
+/// What a pool may keep while new memory is taken. A run's peak exceeds its arrays by no more than this.
+pub const SLACK: u64 = 96 << 20;
+
+pub struct Pool<Block> {
+    idle: BTreeMap<u64, Vec<Block>>,
+    bytes: u64,
+}
+
+/// The size of the block that holds `bytes`: a multiple of 256 that wastes at most an eighth, and under 2 MiB.
+pub fn size_class(bytes: u64) -> u64 {
+    let grain = ((1 << bytes.max(1).ilog2()) / 8).clamp(256, 2 << 20);
+    bytes.max(1).checked_next_multiple_of(grain).unwrap_or(bytes)
+}
+
+impl<Block> Pool<Block> {
+    pub const fn new() -> Self {
+        Self { idle: BTreeMap::new(), bytes: 0 }
+    }
+
+    pub fn take(&mut self, class: u64) -> Option<Block> {
+        let block = self.idle.get_mut(&class)?.pop()?;
+        self.bytes -= class;
+        Some(block)
+    }
+
+    pub fn put(&mut self, class: u64, block: Block) {
+        self.bytes += class;
+        self.idle.entry(class).or_default().push(block);
+    }
+
+    /// Gives up blocks, largest first, until at most `keep` bytes remain.
+    pub fn evict(&mut self, keep: u64) -> Vec<Block> {
+        let mut evicted = Vec::new();
+        while self.bytes > keep
+            && let Some(&class) = self.idle.keys().next_back()
+        {
+            match self.take(class) {
+                Some(block) => evicted.push(block),
+                None => drop(self.idle.remove(&class)),
+            }
+        }
+        evicted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn classes_waste_little_and_are_their_own_class() {
+        for bytes in (0..46).flat_map(|shift| [(1u64 << shift) - 1, 1 << shift, (1 << shift) + 1, 3 << shift]) {
+            let class = size_class(bytes);
+            assert!(class >= bytes && class - bytes <= (bytes / 8).clamp(256, 2 << 20), "{bytes} takes {class}");
+            assert_eq!((class % 256, size_class(class)), (0, class));
+        }
+    }
+
+    #[test]
+    fn the_largest_blocks_leave_first() {
+        let mut pool = Pool::new();
+        [(256, 'a'), (1024, 'b'), (512, 'c')].into_iter().for_each(|(class, block)| pool.put(class, block));
+        assert_eq!(pool.evict(600), ['b', 'c']);
+        assert_eq!((pool.take(512), pool.take(256), pool.take(256)), (None, Some('a'), None));
+    }
+}

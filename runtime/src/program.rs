@@ -1,0 +1,118 @@
+//! A compiled program, loaded and checked against this runtime and this processor.
+
+use std::ffi::{CStr, CString};
+use std::path::Path;
+use std::sync::Arc;
+
+use hetc_abi::call::{self, Entry, PROGRAM_SYMBOL};
+use hetc_abi::{Failure, Metadata, Signature, VERSION};
+use libloading::Library;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Program(Arc<Loaded>);
+
+struct Loaded {
+    metadata: Metadata,
+    ptx: Option<CString>,
+    code: Vec<Entry>,
+    _library: Option<Library>,
+}
+
+impl Program {
+    /// Loads a shared library that hetc compiled, whose code is trusted. Every failure is a [`Failure::Device`].
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let unloadable = |error: libloading::Error| {
+            let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+            Failure::Device(format!("cannot load {}: {cause}", path.display()))
+        };
+        // SAFETY: hetc's libraries have no initialisers, and give this symbol this type.
+        unsafe {
+            // Without a slash, the loader would search its own folders.
+            let library = Library::new(Path::new(".").join(path)).map_err(unloadable)?;
+            let raw = *library.get::<*const call::Program>(PROGRAM_SYMBOL).map_err(unloadable)?;
+            Self::load(raw, Some(library))
+        }
+    }
+
+    /// # Safety
+    /// `raw` is a compiled program that stays loaded while the result, or a device that runs it, exists.
+    pub unsafe fn from_raw(raw: *const call::Program) -> Result<Self, Failure> {
+        unsafe { Self::load(raw, None) }
+    }
+
+    pub fn entries(&self) -> &[Signature] {
+        &self.0.metadata.entries
+    }
+
+    pub(crate) fn metadata(&self) -> &Metadata {
+        &self.0.metadata
+    }
+
+    pub(crate) fn has_target(&self, target: &str) -> bool {
+        self.metadata().targets.iter().any(|name| name == target)
+    }
+
+    /// `None` if there are no kernels.
+    pub(crate) fn ptx(&self) -> Option<&CStr> {
+        self.0.ptx.as_deref()
+    }
+
+    pub(crate) fn entry(&self, name: &str) -> Result<(&Signature, Entry), Failure> {
+        let mut entries = self.entries().iter().zip(self.0.code.iter().copied());
+        let found = entries.find(|(signature, _)| signature.name == name);
+        found.ok_or_else(|| Failure::BadInput(format!("there is no entry point `{name}`")))
+    }
+
+    unsafe fn load(raw: *const call::Program, library: Option<Library>) -> Result<Self, Failure> {
+        // SAFETY: every version starts with its number.
+        let version = unsafe { *raw.cast::<u64>() };
+        if version != VERSION {
+            return Err(Failure::Device(format!(
+                "the program was compiled for version {version} of the runtime, and this is version {VERSION}: \
+                 compile it again"
+            )));
+        }
+        // SAFETY: the version says that the layout and the promises of `call::Program` hold.
+        let (raw, json) = unsafe { (&*raw, CStr::from_ptr((*raw).metadata.cast())) };
+        let metadata: Metadata = serde_json::from_slice(json.to_bytes())
+            .map_err(|error| Failure::Device(format!("the program's metadata is damaged: {error}")))?;
+        check_processor(&metadata.cpu_features)?;
+        let has_kernels = !metadata.kernels.is_empty() && !raw.ptx.is_null();
+        let ptx = has_kernels.then(|| unsafe { CStr::from_ptr(raw.ptx.cast()) }.to_owned());
+        let code = (0..metadata.entries.len()).map(|index| unsafe { *raw.entries.add(index) }).collect();
+        Ok(Self(Arc::new(Loaded { metadata, ptx, code, _library: library })))
+    }
+}
+
+fn check_processor(features: &[String]) -> Result<(), Failure> {
+    let names = features.iter().map(|name| name.trim_start_matches('+'));
+    let missing: Vec<_> = names.filter(|name| processor_lacks(name)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let missing = missing.join(", ");
+    Err(Failure::Device(format!("the program needs a processor with {missing}: compile it again on this machine")))
+}
+
+/// Knows the instruction sets that LLVM uses unasked, by LLVM's names. The rest need intrinsics, which Het lacks.
+fn processor_lacks(feature: &str) -> bool {
+    macro_rules! lacks {
+        ($detected:ident: [$($name:tt)*] $($llvm:tt => $rust:tt)*) => {
+            match feature {
+                $($name => !std::arch::$detected!($name),)*
+                $($llvm => !std::arch::$detected!($rust),)*
+                _ => false,
+            }
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    return lacks!(is_x86_feature_detected:
+        ["sse3" "ssse3" "sse4.1" "sse4.2" "sse4a" "popcnt" "lzcnt" "movbe" "adx" "bmi2" "tbm" "f16c" "fma" "gfni"
+        "avx" "avx2" "avxvnni" "avxvnniint8" "avxvnniint16" "avxifma" "avxneconvert" "avx512f" "avx512cd" "avx512bw"
+        "avx512dq" "avx512vl" "avx512ifma" "avx512vbmi" "avx512vbmi2" "avx512vnni" "avx512bitalg" "avx512vpopcntdq"
+        "avx512bf16" "avx512fp16"]
+        "bmi" => "bmi1" "cx16" => "cmpxchg16b");
+    #[cfg(target_arch = "aarch64")]
+    return lacks!(is_aarch64_feature_detected: ["lse" "dotprod" "bf16" "i8mm" "sve" "sve2"] "fullfp16" => "fp16");
+}
