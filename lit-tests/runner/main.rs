@@ -1,0 +1,66 @@
+//! Runs the test files against the hetc that cargo has just built. docs/testing.md describes them.
+//!
+//! This is a test target of the `hetc` package, which is what makes cargo build the executable first.
+
+mod programs;
+mod scripts;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Output, Stdio};
+
+use libtest_mimic::{Arguments, Failed};
+use walkdir::WalkDir;
+
+const HETC: &str = env!("CARGO_BIN_EXE_hetc");
+/// Turns a hang into a failure. No test measures speed.
+const PATIENCE: &str = "600s";
+
+fn main() -> ExitCode {
+    let mut trials = Vec::new();
+    for file in ["lit-tests", "examples"].into_iter().flat_map(TestFile::all_under) {
+        trials.extend(scripts::trial(&file));
+        trials.extend(programs::trials(&file));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+#[derive(Clone)]
+struct TestFile {
+    path: PathBuf,
+    /// The path within the repository.
+    name: String,
+    text: String,
+}
+
+impl TestFile {
+    fn all_under(folder: &str) -> Vec<Self> {
+        let read = |path: PathBuf| Self {
+            name: path.strip_prefix(repository()).expect("the walk starts there").display().to_string(),
+            text: String::from_utf8_lossy(&std::fs::read(&path).expect("a readable test file")).into_owned(),
+            path,
+        };
+        let is_test =
+            |path: &PathBuf| ["het", "mlir", "test"].iter().any(|kind| path.extension() == Some(kind.as_ref()));
+        let entries = WalkDir::new(repository().join(folder)).sort_by_file_name().into_iter();
+        entries.map(|entry| entry.expect("a readable test folder").into_path()).filter(is_test).map(read).collect()
+    }
+}
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the package is in the workspace")
+}
+
+/// A command that cannot hang, and that leaves the user's cache alone.
+fn command(program: impl AsRef<OsStr>, scratch: &Path) -> Command {
+    let mut command = Command::new("timeout");
+    command.arg(PATIENCE).arg(program).env("HETC_CACHE_DIR", scratch.join("cache")).stdin(Stdio::null());
+    command
+}
+
+/// The standard output of a command that must succeed.
+fn succeed(command: &mut Command) -> Result<String, Failed> {
+    let Output { status, stdout, stderr } = command.output()?;
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    if status.success() { Ok(stdout) } else { Err(format!("{stdout}{stderr}({status})").into()) }
+}

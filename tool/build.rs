@@ -1,0 +1,55 @@
+//! Builds the runtime as one relocatable object, which hetc embeds and links into launchers.
+//!
+//! Stable cargo cannot depend on a static library, so this runs a second cargo.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// What `link.rs` and the generated C call.
+const ENTRY_POINTS: [&str; 5] = ["hetc_main", "hetc_use_device", "hetc_call", "hetc_free", "hetc_error"];
+
+fn main() {
+    for input in ["../abi", "../runtime", "../Cargo.lock", "prelink.ld"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let out = PathBuf::from(variable("OUT_DIR"));
+    prelink(&static_library(&out), &out.join("runtime.o"));
+}
+
+fn static_library(out: &Path) -> PathBuf {
+    // The outer cargo holds the lock on its own folder. Beside OUT_DIR, rather than in it, clippy shares the work.
+    let folder = out.ancestors().nth(2).expect("OUT_DIR is deep in the target folder").join("hetc-launcher-runtime");
+    let target = variable("TARGET");
+    run(Command::new(variable("CARGO"))
+        .args(["rustc", "--release", "--package", "hetc-runtime", "--lib", "--crate-type", "staticlib"])
+        .args(["--target", &target])
+        .env("CARGO_TARGET_DIR", &folder)
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER"));
+    folder.join(target).join("release/libhetc_runtime.a")
+}
+
+/// Drops unused code and debugging data here, once, so that each `hetc compile` has little to link.
+fn prelink(library: &Path, object: &Path) {
+    run(Command::new("cc")
+        .args([
+            "-r",
+            "-nostdlib",
+            "-Tprelink.ld",
+            "-Wl,--gc-sections,--strip-debug,--discard-all,--force-group-allocation",
+        ])
+        .args(ENTRY_POINTS.map(|name| format!("-Wl,--require-defined={name}")))
+        .arg(library)
+        .arg("-o")
+        .arg(object));
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|error| panic!("{name}: {error}"))
+}
+
+fn run(command: &mut Command) {
+    let status = command.status().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(status.success(), "{command:?} failed");
+}

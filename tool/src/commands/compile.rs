@@ -1,0 +1,59 @@
+//! `hetc compile`.
+
+use std::path::PathBuf;
+
+use crate::c_api::CApi;
+use crate::driver::{Settings, Target, Unit};
+use crate::error::{Error, Result};
+use crate::link;
+use crate::staging::Staging;
+
+#[derive(clap::Args)]
+pub struct Compile {
+    /// A .het file, whose name without the extension is NAME
+    file: PathBuf,
+    /// The folder that receives NAME, libNAME.so, NAME.h and NAME.ptx
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Where the parallel loops can run [default: every target]
+    #[arg(long, value_enum, value_delimiter = ',')]
+    target: Vec<Target>,
+    /// The languages to write bindings for
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "c")]
+    bind: Vec<Binding>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Binding {
+    C,
+    #[value(hide = true)]
+    Python,
+    #[value(hide = true)]
+    Java,
+    #[value(hide = true)]
+    Rust,
+}
+
+impl Compile {
+    pub fn execute(&self, strict_float: bool) -> Result<()> {
+        let settings = Settings::for_targets(&self.target, strict_float)?;
+        if self.bind.iter().any(|&binding| binding != Binding::C) {
+            return Err(Error::usage("bindings other than `c` are not available yet"));
+        }
+        let unit = Unit::read(&self.file)?;
+        let compiled = unit.emit(settings)?;
+        if compiled.metadata.entries.is_empty() {
+            return Err(Error::usage(format!("{} has no entry point: mark a function `pub`", self.file.display())));
+        }
+
+        let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
+        let api = CApi::new(&name, &compiled.metadata.entries);
+        let staging = Staging::new(&self.output)?;
+        staging.write(&format!("{name}.h"), api.header())?;
+        if let Some(ptx) = &compiled.ptx {
+            staging.write(&format!("{name}.ptx"), ptx)?;
+        }
+        link::launchers(&compiled.object, &api, &staging.path(&name), &staging.path(&format!("lib{name}.so")))?;
+        Ok(staging.finish(unit.inputs().map(|(path, _)| path))?)
+    }
+}

@@ -1,0 +1,51 @@
+//! One module for each command.
+
+mod compile;
+mod devices;
+mod explain;
+mod opt;
+mod run;
+mod test;
+
+use std::path::PathBuf;
+
+use crate::driver::Unit;
+use crate::error::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Compile a program, run one entry point and print its results
+    Run(run::Run),
+    /// Write device code, an executable, a shared library and a C header
+    Compile(compile::Compile),
+    /// Report errors, and build nothing
+    Check {
+        /// A .het file
+        file: PathBuf,
+    },
+    /// Say what became of each loop, and why
+    Explain(explain::Explain),
+    /// Time an entry point
+    Bench(run::Run),
+    /// Run the cases written in .het files' comments
+    Test(test::Test),
+    /// Run passes and print the MLIR
+    Opt(opt::Opt),
+    /// List the devices here
+    Devices(devices::Devices),
+}
+
+impl Command {
+    pub fn execute(&self, strict_float: bool) -> Result<()> {
+        match self {
+            Self::Run(command) => command.run(strict_float),
+            Self::Compile(command) => command.execute(strict_float),
+            Self::Check { file } => Unit::read(file)?.analyse(strict_float).map(drop),
+            Self::Explain(command) => command.execute(strict_float),
+            Self::Bench(command) => command.bench(strict_float),
+            Self::Test(command) => command.execute(strict_float),
+            Self::Opt(command) => command.execute(strict_float),
+            Self::Devices(command) => command.execute(),
+        }
+    }
+}

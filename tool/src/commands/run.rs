@@ -1,0 +1,66 @@
+//! `hetc run` and `hetc bench`.
+
+use std::path::PathBuf;
+
+use hetc_runtime::{Args, DeviceName};
+
+use crate::cache::Slot;
+use crate::driver::{Settings, Unit};
+use crate::error::Result;
+use crate::link::{self, Loaded};
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// A .het file
+    file: PathBuf,
+    #[command(flatten)]
+    args: Args,
+}
+
+impl Run {
+    pub fn run(&self, strict_float: bool) -> Result<()> {
+        Ok(match self.prepare(strict_float)? {
+            Ready::Source(unit) => {
+                self.args.run_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
+            }
+            Ready::Code(loaded) => self.args.run(&loaded.program),
+        }?)
+    }
+
+    pub fn bench(&self, strict_float: bool) -> Result<()> {
+        Ok(match self.prepare(strict_float)? {
+            Ready::Source(unit) => {
+                self.args.bench_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
+            }
+            Ready::Code(loaded) => self.args.bench(&loaded.program),
+        }?)
+    }
+
+    fn prepare(&self, strict_float: bool) -> Result<Ready> {
+        let device = self.args.device.resolve();
+        if device == DeviceName::Ref {
+            let unit = Unit::read(&self.file)?;
+            // A broken promise is a compile error on every device.
+            unit.analyse(strict_float)?;
+            return Ok(Ready::Source(unit));
+        }
+
+        let settings = Settings::for_device(device, strict_float);
+        let slot = Slot::of(&self.file, settings);
+        if let Some(library) = slot.as_ref().and_then(Slot::read) {
+            return Loaded::new(&library).map(Ready::Code);
+        }
+        let unit = Unit::read(&self.file)?;
+        let library = link::loadable(&unit.emit(settings)?.object)?;
+        if let Some(slot) = slot {
+            // A cache that cannot be written only costs time.
+            _ = slot.write(unit.inputs(), &library);
+        }
+        Loaded::new(&library).map(Ready::Code)
+    }
+}
+
+enum Ready {
+    Source(Unit),
+    Code(Loaded),
+}

@@ -1,0 +1,178 @@
+//! Runs one file's cases, compiling it once for each device.
+
+use std::path::Path;
+use std::sync::Once;
+
+use hetc_abi::{Failure, Signature};
+use hetc_runtime::{Device, DeviceName, Profile};
+use serde_json::{Value, json};
+
+use super::cases::{Bound, Call, Cases, Devices, Expected};
+use super::compare::difference;
+use crate::commands::explain::{self, Loop};
+use crate::driver::{Settings, Unit, cannot_read};
+use crate::error::{Error, Result};
+use crate::link::{self, Loaded};
+
+pub struct Outcome {
+    /// What follows the file's path in a report.
+    pub label: String,
+    pub problem: Option<String>,
+}
+
+impl Outcome {
+    pub fn of_file(error: &Error) -> Self {
+        Self { label: String::new(), problem: Some(error.render(false)) }
+    }
+
+    fn at(line: u32, problem: Option<String>) -> Self {
+        Self { label: format!(":{line}"), problem }
+    }
+}
+
+/// A file with no case for these devices counts as one: that it is free of errors.
+pub fn test(path: &Path, devices: &[DeviceName], strict_float: bool) -> Result<Vec<Outcome>> {
+    let cases = Cases::parse(&String::from_utf8_lossy(&std::fs::read(path).map_err(cannot_read(path))?));
+    let strict_float = strict_float || cases.strict_float;
+    let mut outcomes: Vec<_> =
+        cases.malformed.iter().map(|(line, why)| Outcome::at(*line, Some(why.clone()))).collect();
+
+    let checked = Unit::read(path).and_then(|unit| Ok((explain::loops(&unit, strict_float)?, unit)));
+    if !cases.compile_errors.is_empty() {
+        let error = checked.as_ref().err();
+        outcomes.extend(cases.compile_errors.iter().map(|&line| Outcome::at(line, missing_error(path, line, error))));
+        return Ok(outcomes);
+    }
+    let (loops, unit) = checked?;
+    outcomes.extend(cases.verdicts.iter().map(|(line, any)| Outcome::at(*line, wrong_verdict(&loops, *line, any))));
+
+    let subject = Subject { path, cases: &cases, entries: unit.module.entries(), unit };
+    for &device in devices {
+        for strictly in [false, true] {
+            let calls = cases.calls.iter().filter(|call| applies(call.devices, device));
+            let calls: Vec<_> = calls.filter(|call| strictly == (strict_float || call.words.strict_float)).collect();
+            match subject.test_on(device, strictly, &calls) {
+                Ok(more) => outcomes.extend(more),
+                Err(error) => outcomes.push(Outcome { label: format!(" on {device}"), ..Outcome::of_file(&error) }),
+            }
+        }
+    }
+    if outcomes.is_empty() {
+        outcomes.push(Outcome { label: String::new(), problem: None });
+    }
+    Ok(outcomes)
+}
+
+fn missing_error(path: &Path, line: u32, error: Option<&Error>) -> Option<String> {
+    let Some(error) = error else { return Some("the file compiles, but this line is marked as an error".into()) };
+    let remarks = if let Error::Compile(remarks, _) = error { &remarks[..] } else { &[] };
+    let mut places = remarks.iter().flat_map(|remark| &remark.labels).map(|label| &label.position);
+    let is_named = places.any(|place| place.line == line && path == Path::new(&place.file));
+    (!is_named).then(|| format!("no error names this line:\n{}", error.render(false)))
+}
+
+fn wrong_verdict(loops: &[Loop], line: u32, accepted: &[String]) -> Option<String> {
+    match loops.iter().rfind(|found| found.line == line) {
+        None => Some("this line has a verdict but no `for`".into()),
+        Some(found) if accepted.contains(&found.verdict) => None,
+        Some(Loop { verdict, reason, .. }) => {
+            Some(format!("the loop is {verdict}, expected {}: {reason}", accepted.join(" or ")))
+        }
+    }
+}
+
+struct Subject<'a> {
+    path: &'a Path,
+    cases: &'a Cases,
+    unit: Unit,
+    entries: Vec<Signature>,
+}
+
+impl Subject<'_> {
+    fn test_on(&self, name: DeviceName, strict_float: bool, calls: &[&Call]) -> Result<Vec<Outcome>> {
+        let test_all = |device: Option<&Device>| {
+            let test = |call: &&Call| Outcome {
+                label: format!(":{} on {name}", call.line),
+                problem: self.problem(call, device),
+            };
+            calls.iter().map(test).collect()
+        };
+        if name == DeviceName::Ref || calls.is_empty() {
+            return Ok(test_all(None));
+        }
+        let compiled = self.unit.emit(Settings::for_device(name, strict_float))?;
+        let loaded = Loaded::new(&link::loadable(&compiled.object)?)?;
+        let device = Device::open(&loaded.program, name)?;
+        let outcomes = test_all(Some(&device));
+        if name != DeviceName::Cpu {
+            // A driver tears its context down with the last user, and starting another takes far longer than a case.
+            static FIRST_GPU: Once = Once::new();
+            FIRST_GPU.call_once(|| std::mem::forget((device, loaded)));
+        }
+        Ok(outcomes)
+    }
+
+    fn problem(&self, call: &Call, device: Option<&Device>) -> Option<String> {
+        let tolerance = self.cases.tolerance;
+        match (&call.expected, self.call(call, device)) {
+            (Expected::Results(wanted), Ok((got, _))) => difference(&got, wanted, tolerance),
+            (Expected::Profile(bounds), Ok((_, profile))) => broken_bound(&profile, bounds),
+            (Expected::Fails | Expected::Rejected, Ok(_)) => Some("the call succeeded".into()),
+            (Expected::Fails, Err(failure)) => self.wrong_failure(&failure),
+            (Expected::Rejected, Err(Failure::BadInput(_))) => None,
+            (Expected::SameAsReference, got) => match (got, self.call(call, None)) {
+                (Ok((got, _)), Ok((wanted, _))) => difference(&got, &wanted, tolerance),
+                (Err(failure), Err(Failure::RunTime { .. })) => self.wrong_failure(&failure),
+                (Err(failure), _) => Some(failure.to_string()),
+                (Ok(_), Err(failure)) => Some(format!("the call succeeded, but on ref: {failure}")),
+            },
+            (_, Err(failure)) => Some(failure.to_string()),
+        }
+    }
+
+    /// With no device, the call runs on `ref`.
+    fn call(&self, call: &Call, device: Option<&Device>) -> Result<(Value, Profile), Failure> {
+        let entry = hetc_runtime::select_entry(&self.entries, call.words.entry.as_deref())?;
+        let arguments = hetc_runtime::bind(entry, &call.words.arguments)?;
+        let (results, profile) = match device {
+            Some(device) => device.call_with(&entry.name, arguments, false)?,
+            None => (self.unit.interpret(entry, arguments)?, Profile::default()),
+        };
+        let mut json = Vec::new();
+        let value =
+            hetc_runtime::write_json(&mut json, entry, &results).and_then(|()| Ok(serde_json::from_slice(&json)?));
+        Ok((value.map_err(|error| Failure::Device(format!("cannot read the results: {error}")))?, profile))
+    }
+
+    fn wrong_failure(&self, failure: &Failure) -> Option<String> {
+        let marked = &self.cases.failing_lines;
+        match failure {
+            Failure::RunTime { .. } if marked.is_empty() => None,
+            Failure::RunTime { file, line, .. } if self.path == Path::new(file) && marked.contains(line) => None,
+            Failure::RunTime { .. } => Some(format!("the error is on no line marked `fails here`: {failure}")),
+            _ => Some(format!("expected a run-time error, got: {failure}")),
+        }
+    }
+}
+
+fn applies(devices: Devices, name: DeviceName) -> bool {
+    match devices {
+        Devices::All => true,
+        Devices::Reference => name == DeviceName::Ref,
+        Devices::Compiled => name != DeviceName::Ref,
+        Devices::Offloading => !matches!(name, DeviceName::Ref | DeviceName::Cpu),
+    }
+}
+
+fn broken_bound(profile: &Profile, bounds: &[Bound]) -> Option<String> {
+    if profile.kernel_launches == 0 {
+        return Some("no kernel ran".into());
+    }
+    let profile = json!(profile);
+    bounds.iter().find_map(|&Bound { ref key, at_most, limit }| match profile[key].as_f64() {
+        None => Some(format!("a profile has no count `{key}`")),
+        Some(count) if at_most && count > limit => Some(format!("{key} is {count}, expected at most {limit}")),
+        Some(count) if !at_most && count < limit => Some(format!("{key} is {count}, expected at least {limit}")),
+        Some(_) => None,
+    })
+}

@@ -1,0 +1,66 @@
+//! `hetc test`.
+
+mod cases;
+mod compare;
+mod file;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use hetc_runtime::DeviceName;
+use walkdir::WalkDir;
+
+use self::file::Outcome;
+use crate::error::{Error, Result};
+use crate::threads::on_large_stack;
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// .het files, and folders to search for them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The devices to run the cases on
+    #[arg(long, value_delimiter = ',', default_value = "auto")]
+    device: Vec<DeviceName>,
+}
+
+impl Test {
+    pub fn execute(&self, strict_float: bool) -> Result<()> {
+        let files = self.paths.iter().map(|path| het_files(path)).collect::<Result<Vec<_>>>()?.concat();
+        let devices: Vec<_> = self.device.iter().map(|device| device.resolve()).collect();
+        let [next, passed, failed] = [const { AtomicUsize::new(0) }; 3];
+
+        let work = || {
+            while let Some(path) = files.get(next.fetch_add(1, Relaxed)) {
+                let outcomes = on_large_stack(|| file::test(path, &devices, strict_float));
+                for Outcome { label, problem } in outcomes.unwrap_or_else(|error| vec![Outcome::of_file(&error)]) {
+                    if problem.is_some() { &failed } else { &passed }.fetch_add(1, Relaxed);
+                    if let Some(problem) = problem {
+                        // The closing line reports an output that cannot be written.
+                        _ = hetc_runtime::print(|out| {
+                            writeln!(out, "{}{label}: {}", path.display(), problem.trim_end())
+                        });
+                    }
+                }
+            }
+        };
+        let workers = thread::available_parallelism().map_or(1, usize::from).min(files.len());
+        thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
+
+        let (passed, failed) = (passed.into_inner(), failed.into_inner());
+        hetc_runtime::print(|out| writeln!(out, "{passed} passed, {failed} failed"))?;
+        if failed == 0 { Ok(()) } else { Err(Error::FailedCases) }
+    }
+}
+
+fn het_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in WalkDir::new(path).sort_by_file_name() {
+        let entry = entry.map_err(|error| Error::usage(error.to_string()))?;
+        if entry.path().is_file() && (entry.depth() == 0 || entry.path().extension() == Some("het".as_ref())) {
+            files.push(entry.into_path());
+        }
+    }
+    if files.is_empty() { Err(Error::usage(format!("there is no .het file in {}", path.display()))) } else { Ok(files) }
+}

@@ -1,0 +1,42 @@
+//! The `hetc` command. docs/cli.md is its manual.
+
+mod c_api;
+mod cache;
+mod commands;
+mod driver;
+mod error;
+mod excerpt;
+mod link;
+mod mlir_limits;
+mod staging;
+mod threads;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Compiles plain loops for the GPU and the CPU.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_STATUSES)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    /// Keep every float operation as written: no fused multiply-add, no regrouped sums
+    #[arg(long, global = true)]
+    strict_float: bool,
+}
+
+const EXIT_STATUSES: &str =
+    "Exit status: 0 success, 1 compile error, 2 bad usage or input, 3 run-time error, 4 device missing or failed.";
+
+fn main() -> ExitCode {
+    let Cli { command, strict_float } = Cli::parse();
+    threads::silence_panics();
+    match threads::on_large_stack(|| command.execute(strict_float)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            error::tell(&error.render(excerpt::wants_colour(&std::io::stderr())));
+            ExitCode::from(error.exit_status())
+        }
+    }
+}
