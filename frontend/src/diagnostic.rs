@@ -66,16 +66,32 @@ impl Diagnostic {
 pub(crate) struct Errors {
     list: Vec<Diagnostic>,
     places: HashSet<Option<Span>>,
+    worded: usize,
+    /// The use that the instance being checked comes from, which each error then points to.
+    pub context: Option<Label>,
 }
 
 impl Errors {
-    pub fn push(&mut self, error: Diagnostic) {
+    pub fn push(&mut self, mut error: Diagnostic) {
         if !self.is_full() && self.places.insert(error.labels.first().map(|label| label.span)) {
+            error.labels.extend(self.context.clone());
             self.list.push(error);
         }
     }
 
-    pub fn is_full(&self) -> bool {
+    pub fn extend(&mut self, errors: impl IntoIterator<Item = Diagnostic>) {
+        errors.into_iter().for_each(|error| self.push(error));
+    }
+
+    /// For an error that is costly to word: a program can raise very many, over and over in its instances.
+    pub fn report(&mut self, error: impl FnOnce() -> Diagnostic) {
+        self.worded += 1;
+        if !self.is_full() && self.worded <= 10 * limits::ERRORS {
+            self.push(error());
+        }
+    }
+
+    fn is_full(&self) -> bool {
         self.list.len() >= limits::ERRORS
     }
 

@@ -1,0 +1,166 @@
+//! Expressions, as values and as places.
+
+use hetc_dialects::{self as ir, Value, code};
+
+use super::{Emitter, scalar_of};
+use crate::Span;
+use crate::builtin::Builtin;
+use crate::number::Binary;
+use crate::typed::{Expr, ExprId, ExprKind};
+
+impl Emitter<'_> {
+    /// A scalar, or a place that nothing else refers to. `name` titles it; an empty one leaves that to the source.
+    pub(super) fn value(&mut self, id: ExprId, name: &str) -> Value {
+        let expr = &self.body.exprs[id];
+        if !expr.ty.is_aggregate() {
+            return self.scalar(id);
+        }
+        match expr.kind {
+            ExprKind::Array(_) | ExprKind::Struct(_) if !self.is_table(id) => self.literal(id, name),
+            ExprKind::Call(_) | ExprKind::If { .. } if !self.is_table(id) => self.place(id),
+            _ => self.cloned(id, name),
+        }
+    }
+
+    pub(super) fn scalar(&mut self, id: ExprId) -> Value {
+        let expr = &self.body.exprs[id];
+        let (span, ty) = (expr.span, self.context.element_type(expr.ty.element));
+        if let Some(number) = self.instance.facts[id].number() {
+            return self.at(span).constant(ty, number.to_bits(scalar_of(expr.ty.element)));
+        }
+        match expr.kind {
+            ExprKind::Local(local) if !self.body.locals[local].role.is_mutable() => self.locals[&local],
+            ExprKind::Local(_) | ExprKind::Index { .. } | ExprKind::Field(..) => {
+                let place = self.place(id);
+                self.at(span).load(place)
+            }
+            ExprKind::Unary(operator, input) => self.at(span).unary(operator, self.scalar(input)),
+            ExprKind::Binary { operator, at, lhs, rhs } => {
+                let (lhs, rhs) = (self.scalar(lhs), self.scalar(rhs));
+                self.binary(operator, lhs, rhs, at)
+            }
+            ExprKind::Compare(comparison, lhs, rhs) => {
+                self.at(span).compare(comparison, self.scalar(lhs), self.scalar(rhs))
+            }
+            ExprKind::Cast(input) => self.at(span).cast(self.scalar(input), ty),
+            ExprKind::Math(math, ref inputs) => {
+                let kind = code::Builtin::from_name(Builtin::Math(math).name()).unwrap_or(code::Builtin::FromBits);
+                self.at(span).builtin(kind, &self.scalars(inputs), ty)
+            }
+            ExprKind::If { condition, then, otherwise } => self.choice(condition, [then, otherwise], expr),
+            ExprKind::Dim { array, axis } => self.at(span).dim(self.place(array), self.axis(axis)),
+            ExprKind::Call(call) => self.call(call)[0],
+            ExprKind::Atomic(atomic, place, ref inputs) => {
+                self.at(span).atomic(atomic, self.target(place), &self.scalars(inputs))
+            }
+            ExprKind::Position(position, axis) => self.at(span).position(position, self.axis(axis)),
+            ExprKind::Collective(collective, input, thread) => {
+                self.at(span).collective(collective, self.scalar(input), thread.map(|thread| self.integer(thread)), ty)
+            }
+            _ => unreachable!("a literal has a value, and the rest are not scalars"),
+        }
+    }
+
+    pub(super) fn scalars(&mut self, exprs: &[ExprId]) -> Vec<Value> {
+        exprs.iter().map(|&expr| self.scalar(expr)).collect()
+    }
+
+    /// An index, a size or a bound, as an `i64`.
+    pub(super) fn integer(&mut self, id: ExprId) -> Value {
+        let span = self.body.exprs[id].span;
+        match self.instance.facts[id].integer() {
+            Some(known) => self.i64(known, span),
+            None => self.at(span).cast(self.scalar(id), ir::Type::i64()),
+        }
+    }
+
+    pub(super) fn integers(&mut self, exprs: &[ExprId]) -> Vec<Value> {
+        exprs.iter().map(|&expr| self.integer(expr)).collect()
+    }
+
+    pub(super) fn i64(&self, value: i64, span: Span) -> Value {
+        self.at(span).constant(ir::Type::i64(), value as u64)
+    }
+
+    pub(super) fn binary(&self, operator: Binary, lhs: Value, rhs: Value, span: Span) -> Value {
+        // Only a shift count can have another type.
+        self.at(span).binary(operator, lhs, self.at(span).cast(rhs, lhs.ty()))
+    }
+
+    /// A place to modify.
+    pub(super) fn target(&mut self, id: ExprId) -> Value {
+        self.select(id, Self::target_base)
+    }
+
+    /// A place to read at once.
+    pub(super) fn place(&mut self, id: ExprId) -> Value {
+        let expr = &self.body.exprs[id];
+        match expr.kind {
+            _ if self.is_table(id) => self.table(id),
+            ExprKind::Array(_) | ExprKind::Struct(_) => self.literal(id, ""),
+            ExprKind::Call(call) => self.call(call)[0],
+            ExprKind::If { condition, then, otherwise } => self.choice(condition, [then, otherwise], expr),
+            _ => self.select(id, Self::operand_base),
+        }
+    }
+
+    /// A variable or a part of something. `whole` emits that something, given the text of the selection.
+    fn select(&mut self, id: ExprId, whole: fn(&mut Self, ExprId, Span) -> Value) -> Value {
+        let expr = &self.body.exprs[id];
+        let code = self.at(expr.span);
+        match expr.kind {
+            ExprKind::Local(local) => self.locals[&local],
+            ExprKind::Field(base, position) => code.field(whole(self, base, expr.span), position),
+            ExprKind::Reshape(base, ref sizes) => code.reshape(whole(self, base, expr.span), &self.integers(sizes)),
+            ExprKind::Index { base, ref indices, range, unchecked } => {
+                let (base, indices) = (whole(self, base, expr.span), self.integers(indices));
+                let range = range.map(|range| range.map(|bound| self.integer(bound)));
+                let part = if indices.is_empty() { base } else { code.index(base, &indices, unchecked) };
+                range.map_or(part, |[low, high]| code.slice(part, low, high, unchecked))
+            }
+            _ => unreachable!("only these have an address"),
+        }
+    }
+
+    fn target_base(&mut self, base: ExprId, _: Span) -> Value {
+        self.target(base)
+    }
+
+    /// An operand is evaluated before the indices that follow it, so it must not see what they modify.
+    fn operand_base(&mut self, base: ExprId, selection: Span) -> Value {
+        let indices = Span { start: self.body.exprs[base].span.end, ..selection };
+        let mut written = self.body.written_in(indices).peekable();
+        let is_modified = written.peek().is_some() && {
+            let aliased = self.aliased_variable(base);
+            written.any(|local| Some(local) == aliased)
+        };
+        if is_modified { self.cloned(base, "") } else { self.place(base) }
+    }
+
+    fn aliased_variable(&self, id: ExprId) -> Option<usize> {
+        match self.body.exprs[id].kind {
+            ExprKind::Local(local) => Some(local),
+            ExprKind::Index { base, .. } | ExprKind::Field(base, _) | ExprKind::Reshape(base, _) => {
+                self.aliased_variable(base)
+            }
+            _ => None,
+        }
+    }
+
+    fn cloned(&mut self, id: ExprId, name: &str) -> Value {
+        let source = self.aliased_variable(id).map_or("copy", |local| &self.body.locals[local].name);
+        self.at(self.body.exprs[id].span).clone_place(if name.is_empty() { source } else { name }, self.place(id))
+    }
+
+    fn choice(&mut self, condition: ExprId, sides: [ExprId; 2], expr: &Expr) -> Value {
+        let op = self.at(expr.span).if_(self.scalar(condition), &[self.context.value_type(expr.ty)]);
+        for (side, block) in sides.into_iter().zip(op.blocks()) {
+            self.inside(block, |this| this.at(this.body.exprs[side].span).yield_(&[this.value(side, "")]));
+        }
+        op.result(0)
+    }
+
+    fn axis(&self, id: ExprId) -> usize {
+        self.instance.facts[id].integer().expect("an axis is a constant") as usize
+    }
+}

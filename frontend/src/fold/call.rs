@@ -1,0 +1,68 @@
+//! The sizes at a call or a launch.
+
+use super::{Fact, Folder};
+use crate::typed::{CallId, ExprKind, Function, Launch, LocalId, Role};
+use crate::{Diagnostic, Span, limits};
+
+impl Folder<'_, '_> {
+    /// The facts of the results.
+    pub(super) fn call(&mut self, call: CallId) -> Vec<Fact> {
+        let call = &self.body.calls[call];
+        let arguments: Vec<_> = call.arguments.iter().map(|it| (self.fold(it.value), self.span(it.value))).collect();
+        self.check_disjoint(call);
+        if let Some(launch) = &call.launch {
+            self.launch(launch);
+        }
+        let Some(instance) = call.instance else { return Vec::new() };
+        let callee = &self.instances[instance].function;
+        Folder::new(self.program, self.instances, &callee.body, self.session).signature(callee, &arguments)
+    }
+
+    /// Folds the callee's declared sizes with what is known of one call's arguments.
+    fn signature(mut self, callee: &Function, arguments: &[(Fact, Span)]) -> Vec<Fact> {
+        let mut origins = Vec::new();
+        for ((local, declared), (argument, span)) in callee.parameters.iter().zip(arguments) {
+            self.locals.insert(*local, argument.clone());
+            let repeats = declared.constraints().filter_map(|(axis, expr)| match self.body.exprs[expr].kind {
+                ExprKind::Local(name) if self.body.locals[name].role == Role::Size => Some((axis, name)),
+                _ => None,
+            });
+            for (axis, name) in declared.bindings().chain(repeats) {
+                if let (Some(size), false) = (argument.size(axis), self.locals.contains_key(&name)) {
+                    self.locals.insert(name, Fact::of_size(Some(size)));
+                    origins.push((name, *span, size));
+                }
+            }
+        }
+        for ((_, declared), (argument, span)) in callee.parameters.iter().zip(arguments) {
+            for (axis, expr) in declared.constraints() {
+                let (Some(expected), Some(found)) = (self.fold(expr).integer(), argument.size(axis)) else { continue };
+                if expected != found {
+                    let mut error = super::size_mismatch(axis, (expected, self.span(expr)), (found, *span));
+                    let is_named = |&&(name, ..): &&(LocalId, _, _)| matches!(self.body.exprs[expr].kind, ExprKind::Local(it) if it == name);
+                    if let Some(&(name, origin, size)) = origins.iter().find(is_named) {
+                        error = error.and(origin, format!("this makes `{}` {size}", self.body.locals[name].name));
+                    }
+                    self.error(error);
+                }
+            }
+        }
+        callee.results.iter().map(|result| Fact::shaped(self.declared_shape(result))).collect()
+    }
+
+    fn launch(&mut self, launch: &Launch) {
+        self.fold_all(&launch.groups);
+        let mut product = 1_i64;
+        for &expr in &launch.threads {
+            match self.required(expr, "a size in `threads`").integer() {
+                Some(size @ 1..) => product = product.saturating_mul(size),
+                Some(_) => self.error(Diagnostic::new(self.span(expr), "a group has at least one thread on each axis")),
+                None => {}
+            }
+        }
+        if product > limits::THREADS {
+            let message = format!("a group has at most {} threads, and this has {product}", limits::THREADS);
+            self.error(Diagnostic::new(launch.threads_span, message));
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Dependences through statements and control flow.
+
+use super::{Flow, Loop, Tracer};
+use crate::Span;
+use crate::builtin::Builtin;
+use crate::kernel::dependence::{Node, UNIFORM};
+use crate::typed::{Block, ExprId, ExprKind, For, LocalId, Statement, StatementKind, Values};
+
+impl Tracer<'_, '_> {
+    pub(super) fn block(&mut self, block: &Block) {
+        block.reachable().iter().for_each(|statement| self.statement(statement));
+    }
+
+    pub(super) fn condition(&mut self, expr: ExprId) -> Node {
+        let value = self.expr(expr).data;
+        self.traced.graph.noted(value, self.body.exprs[expr].span, "this can differ between threads")
+    }
+
+    /// Records that part of a place's variable takes a value.
+    pub(super) fn modify(&mut self, place: ExprId, causes: [Node; 2]) {
+        if let Some(root) = self.body.root(place) {
+            let value = self.node(causes.into_iter().chain([self.variables[root].data]));
+            self.overwrite(root, value);
+        }
+    }
+
+    pub(super) fn overwrite(&mut self, variable: LocalId, value: Node) {
+        if !self.is_shared[variable] {
+            let control = self.control();
+            self.variables[variable].data = self.node([value, control]);
+        }
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        let span = statement.span;
+        match &statement.kind {
+            StatementKind::Zeroed(local, declared) => {
+                let sizes: Vec<_> = declared.constraints().map(|(_, size)| size).collect();
+                self.variables[*local] = Flow { data: UNIFORM, shape: self.all(&sizes) };
+            }
+            StatementKind::Bind { locals, declared, values } => {
+                declared.iter().flat_map(|it| it.constraints()).for_each(|(_, size)| _ = self.expr(size));
+                locals.iter().zip(self.values(values)).for_each(|(&local, flow)| self.variables[local] = flow);
+            }
+            StatementKind::Assign { place, operator, value } => {
+                let value = self.expr(*value).data;
+                let position = self.expr(*place).data;
+                match (&self.body.exprs[*place].kind, operator) {
+                    (ExprKind::Local(whole), None) => self.overwrite(*whole, value),
+                    _ => self.modify(*place, [value, position]),
+                }
+            }
+            StatementKind::Swap(first, second) => {
+                let causes = [first, second].map(|&place| self.expr(place).data);
+                [first, second].into_iter().for_each(|&place| self.modify(place, causes));
+            }
+            StatementKind::Discard(values) => drop(self.values(values)),
+            StatementKind::Print(_, values) => _ = self.all(values),
+            StatementKind::Assert(condition, _) => _ = self.expr(*condition),
+            StatementKind::Barrier => self.meet(Builtin::Barrier, span),
+            StatementKind::If { condition, then, otherwise } => {
+                let condition = self.condition(*condition);
+                self.branch(condition, span, |this, is_then| {
+                    let side = if is_then { then } else { otherwise };
+                    this.block(side);
+                    side.diverges()
+                });
+            }
+            StatementKind::While { condition, body } => self.repeat(body, span, |this| this.condition(*condition)),
+            StatementKind::For(counted) => self.counted_loop(counted, span),
+            StatementKind::Break | StatementKind::Continue => {
+                let exit = self.exit(span);
+                if let (StatementKind::Break, Some(innermost)) = (&statement.kind, self.loops.last()) {
+                    self.traced.graph.link(exit, innermost.ended);
+                }
+                self.end_iteration(span);
+            }
+            StatementKind::Return(values) => {
+                let (values, exit) = (self.values(values), self.exit(span));
+                for (value, result) in values.iter().zip(&self.traced.results) {
+                    let links = [
+                        (value.data, result.data),
+                        (value.shape, result.shape),
+                        (exit, result.data),
+                        (exit, result.shape),
+                    ];
+                    links.into_iter().for_each(|(cause, dependent)| self.traced.graph.link(cause, dependent));
+                }
+                self.leave_function();
+                self.return_from_loop(exit);
+            }
+        }
+    }
+
+    fn counted_loop(&mut self, counted: &For, span: Span) {
+        let [low, high, step] = [counted.low, counted.high, counted.step].map(|bound| self.condition(bound));
+        self.variables[counted.counter].data = self.node([low, step]);
+        let bounds = self.node([low, high, step]);
+        self.repeat(&counted.body, span, |_| bounds);
+    }
+
+    fn repeat(&mut self, body: &Block, span: Span, test: impl FnOnce(&mut Self) -> Node) {
+        let written = self.written_in(span).into_iter();
+        let carried: Vec<_> = written.map(|local| (local, self.node([self.variables[local].data]))).collect();
+        carried.iter().for_each(|&(local, node)| self.variables[local].data = node);
+        let (escaped, ended, returned) = (self.escaped, self.node([]), self.node([]));
+        self.loops.push(Loop { carried, ended, returned });
+        self.escaped = self.node([escaped, ended, returned]);
+
+        let test = test(self);
+        self.traced.graph.link(test, ended);
+        self.end_iteration(span);
+        self.block(body);
+        if !body.diverges() {
+            self.end_iteration(span);
+        }
+
+        let finished = self.loops.pop().expect("the loop is open");
+        finished.carried.iter().for_each(|&(local, node)| self.variables[local].data = node);
+        self.escaped = self.node([escaped, returned]);
+        self.return_from_loop(returned);
+    }
+
+    /// Makes what follows depend on whether this exit is taken.
+    fn exit(&mut self, span: Span) -> Node {
+        let control = self.control();
+        self.escaped = self.traced.graph.noted(control, span, "only some threads leave here");
+        self.escaped
+    }
+
+    fn end_iteration(&mut self, span: Span) {
+        let Some(innermost) = self.loops.last() else { return };
+        if self.session.afford(innermost.carried.len(), span) {
+            innermost
+                .carried
+                .iter()
+                .for_each(|&(local, head)| self.traced.graph.link(self.variables[local].data, head));
+        }
+    }
+
+    fn return_from_loop(&mut self, cause: Node) {
+        if let Some(innermost) = self.loops.last() {
+            self.traced.graph.link(cause, innermost.returned);
+        }
+    }
+
+    fn values(&mut self, values: &Values) -> Vec<Flow> {
+        match values {
+            Values::List(exprs) => exprs.iter().map(|&expr| self.expr(expr)).collect(),
+            Values::Call(call) => self.call(*call),
+        }
+    }
+}
