@@ -10,7 +10,7 @@ use crate::{HETC, TestFile, command, repository, succeed};
 const LLVM_TOOLS: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/bin");
 
 const PRELUDE: &str = r#"
-set -euo pipefail
+set -Eeuo pipefail
 exec 2>&1
 trap 'echo "failed: $running"' ERR
 exits() {

@@ -54,8 +54,8 @@ impl Excerpts {
         // Unlike the others, a custom kind is coloured even when colour is off.
         let mut report = Report::build(ReportKind::Error, place.clone())
             .with_config(Config::default().with_color(colour))
-            .with_message(&remark.message)
-            .with_helps(&remark.help);
+            .with_message(&remark.message);
+        report.with_helps(&remark.help);
         for (index, (label, span)) in remark.labels.iter().zip(&spans).enumerate() {
             let Some(span) = span else {
                 report.add_note(placed(&label.position, &label.message));

@@ -22,7 +22,9 @@ impl CApi {
         let prefix = format!("het_{}", identifier(library));
         let mut namer = Namer::default();
         let mut global = |name: &str| namer.unique(&format!("{prefix}_{name}"));
-        ["use_device", "error", "free", "INCLUDED"].map(&mut global);
+        for in_template in ["use_device", "error", "free", "INCLUDED"] {
+            global(in_template);
+        }
         let names: Vec<_> = entries.iter().map(|entry| global(&entry.name)).collect();
         let types = Types::new(entries, global);
         let functions: Vec<_> =

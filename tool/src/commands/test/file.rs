@@ -38,9 +38,8 @@ pub fn test(path: &Path, devices: &[DeviceName], strict_float: bool) -> Result<V
         cases.malformed.iter().map(|(line, why)| Outcome::at(*line, Some(why.clone()))).collect();
 
     let checked = Unit::read(path).and_then(|unit| Ok((explain::loops(&unit, strict_float)?, unit)));
-    if !cases.compile_errors.is_empty() {
-        let error = checked.as_ref().err();
-        outcomes.extend(cases.compile_errors.iter().map(|&line| Outcome::at(line, missing_error(path, line, error))));
+    if let Some(&line) = cases.compile_errors.first() {
+        outcomes.push(Outcome::at(line, missing_error(path, &cases.compile_errors, checked.as_ref().err())));
         return Ok(outcomes);
     }
     let (loops, unit) = checked?;
@@ -63,12 +62,12 @@ pub fn test(path: &Path, devices: &[DeviceName], strict_float: bool) -> Result<V
     Ok(outcomes)
 }
 
-fn missing_error(path: &Path, line: u32, error: Option<&Error>) -> Option<String> {
+fn missing_error(path: &Path, marked: &[u32], error: Option<&Error>) -> Option<String> {
     let Some(error) = error else { return Some("the file compiles, but this line is marked as an error".into()) };
     let remarks = if let Error::Compile(remarks, _) = error { &remarks[..] } else { &[] };
     let mut places = remarks.iter().flat_map(|remark| &remark.labels).map(|label| &label.position);
-    let is_named = places.any(|place| place.line == line && path == Path::new(&place.file));
-    (!is_named).then(|| format!("no error names this line:\n{}", error.render(false)))
+    let is_named = places.any(|place| marked.contains(&place.line) && path == Path::new(&place.file));
+    (!is_named).then(|| format!("no error is on a line marked `compile error`:\n{}", error.render(false)))
 }
 
 fn wrong_verdict(loops: &[Loop], line: u32, accepted: &[String]) -> Option<String> {
