@@ -19,11 +19,13 @@ mod output;
 mod pool;
 mod profile;
 mod program;
+#[cfg(test)]
+mod testing;
 mod threads;
 
 pub use command::{Args, Format, select_entry};
 pub use device::{Device, DeviceInfo, DeviceName, devices};
-pub use input::bind;
+pub use input::{bind, heading};
 pub use output::{print, result_names, write_json};
 pub use profile::Profile;
 pub use program::Program;

@@ -12,6 +12,7 @@ use hetc_abi::call::status;
 use hetc_abi::{Failure, Kernel};
 
 use crate::layout::word;
+use crate::output::print_lines;
 use crate::pool::{Pool, SLACK, size_class};
 use crate::{Profile, Program};
 use ring::Ring;
@@ -166,7 +167,7 @@ impl Gpu {
             self.driver.mark(Mark::End)?;
         }
         if let Some(ring) = self.ring.as_mut().filter(|_| prints) {
-            ring.drain(self.driver.as_mut(), &self.program.metadata().messages)?;
+            ring.drain(self.driver.as_mut(), &self.program.metadata().messages, print_lines)?;
         }
         if self.is_timed {
             self.profile.kernel_seconds += self.driver.seconds_between_marks()?;

@@ -7,7 +7,6 @@ use hetc_abi::call::ring::{CONSUMED, FIRST_RECORD, MESSAGE, RECORDS, STAMP, VALU
 use hetc_abi::{Failure, Message};
 
 use super::Driver;
-use crate::output::print_lines;
 
 /// Tickets count on from call to call, as the status block's do.
 pub struct Ring {
@@ -24,14 +23,19 @@ impl Ring {
         Ok((Self { start, record_words, consumed: 0 }, address))
     }
 
-    /// Prints the kernels' lines until the queue is empty.
-    pub fn drain(&mut self, driver: &mut dyn Driver, messages: &[Message]) -> Result<(), Failure> {
+    /// Hands the kernels' lines to `print` until the queue is empty.
+    pub fn drain(
+        &mut self,
+        driver: &mut dyn Driver,
+        messages: &[Message],
+        mut print: impl FnMut(&str),
+    ) -> Result<(), Failure> {
         loop {
             // Asked first: once it holds, the ring has every line that remains.
             let has_ended = driver.is_idle()?;
             let lines: String = (0..RECORDS).map_while(|_| self.next_line(messages)).collect();
             self.word(CONSUMED).store(self.consumed, Release);
-            print_lines(&lines);
+            print(&lines);
             if has_ended {
                 return Ok(());
             }
@@ -55,5 +59,24 @@ impl Ring {
     fn word(&self, index: u64) -> &AtomicU64 {
         // SAFETY: every index is within what `new` mapped, and the driver that owns it is alive.
         unsafe { &*(self.start as *const AtomicU64).add(index as usize) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RECORDS;
+    use crate::gpu::mock;
+    use crate::testing::{do_nothing, program, signature};
+
+    #[test]
+    fn no_line_is_lost_when_kernels_outrun_the_ring() {
+        let program = program(signature(vec![], &[]), do_nothing);
+        let (mut gpu, _) = mock::gpu(&program);
+        for lines in [3, 3 * RECORDS + 1, 0, RECORDS] {
+            let (mut printed, messages) = (String::new(), &program.metadata().messages);
+            gpu.driver.launch(mock::PRINT as usize, 1, 1, gpu.status, &[lines]).unwrap();
+            gpu.ring.as_mut().unwrap().drain(gpu.driver.as_mut(), messages, |text| printed += text).unwrap();
+            assert_eq!(printed, (0..lines).map(|line| format!("line {line}\n")).collect::<String>());
+        }
     }
 }

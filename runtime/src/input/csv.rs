@@ -2,28 +2,37 @@
 //!
 //! Empty rows are skipped, and so are titles and headers: the rows of words above the first row of values.
 
-use std::io::BufRead;
+use std::io::Read;
 
-use csv::{ByteRecord, ReaderBuilder, Trim};
+use csv::{ByteRecord, ReaderBuilder, Terminator, Trim};
 use hetc_abi::{Element, Failure, Scalar, Struct};
 
 use super::{Value, bad, grow, into_bytes, unreadable};
 use crate::layout::store;
 use crate::number::{self, excerpt};
 
+const SAMPLE_BYTES: u64 = 1 << 16;
 /// Words that stand for an absent value, which must not pass for a header.
 const ABSENT: [&str; 5] = ["na", "n/a", "#n/a", "null", "none"];
 
-pub fn read(mut text: impl BufRead, element: &Element, rank: usize) -> Result<Value, Failure> {
-    let separator = separator(text.fill_buf().map_err(unreadable)?);
-    let mut reader = ReaderBuilder::new();
-    let mut reader = reader.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All).from_reader(text);
+pub fn read(mut text: impl Read, element: &Element, rank: usize) -> Result<Value, Failure> {
+    let mut sample = Vec::new();
+    (&mut text).take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(unreadable)?;
+    // With one terminator, the reader has counted a row's line when the row ends. Trimming removes the CR of CRLF.
+    let line_end = if sample.contains(&b'\r') && !sample.contains(&b'\n') { b"\r" } else { b"\n" };
+    let mut reader = ReaderBuilder::new()
+        .delimiter(separator(&sample))
+        .terminator(Terminator::Any(line_end[0]))
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(sample.chain(text).chain(&line_end[..]));
     let (mut row, mut heading, mut elements) = (ByteRecord::new(), ByteRecord::new(), Vec::new());
     let (mut table, mut rows) = (None, 0);
     while reader.read_byte_record(&mut row).map_err(bad)? {
         // Spreadsheets pad rows with empty cells.
         row.truncate((0..row.len()).rfind(|&column| !row[column].is_empty()).map_or(0, |last| last + 1));
-        let line = row.position().map_or(0, |position| position.line());
+        let line = (reader.position().line() - 1).max(reader.position().record());
         let table = match &table {
             _ if row.is_empty() => continue,
             Some(table) => table,

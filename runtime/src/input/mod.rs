@@ -18,6 +18,7 @@ use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Signature};
 
 use crate::number::excerpt;
 use crate::result_names;
+pub use sizes::heading;
 
 /// Reads one array for each parameter, in order, from `NAME=VALUE` words, and checks their sizes together.
 pub fn bind(signature: &Signature, words: &[impl AsRef<str>]) -> Result<Vec<Array>, Failure> {
@@ -36,7 +37,7 @@ pub fn bind(signature: &Signature, words: &[impl AsRef<str>]) -> Result<Vec<Arra
 pub(crate) fn usage(entries: &[Signature]) -> String {
     let describe = |entry: &Signature| {
         let doc: String = entry.doc.lines().map(|line| format!("\n      {}", line.trim())).collect();
-        format!("\n  {}{doc}", sizes::heading(entry))
+        format!("\n  {}{doc}", heading(entry))
     };
     format!("Entry points:{}", entries.iter().map(describe).collect::<String>())
 }
@@ -55,7 +56,7 @@ impl From<Array> for Value {
 
 /// The text after `=` for each parameter.
 fn values<'a>(signature: &Signature, words: &'a [impl AsRef<str>]) -> Result<Vec<&'a str>, Failure> {
-    let refuse = |problem: String| bad(format!("{problem}; the entry point is `{}`", sizes::heading(signature)));
+    let refuse = |problem: String| bad(format!("{problem}; the entry point is `{}`", heading(signature)));
     let mut values = vec![None; signature.parameters.len()];
     for word in words.iter().map(AsRef::as_ref) {
         let (name, value) =

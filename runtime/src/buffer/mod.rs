@@ -4,6 +4,10 @@
 //! itself, so they never travel. While a buffer is blank, each side that has memory is current. Once it is not, at
 //! least one side is.
 
+mod host_memory;
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 
 use hetc_abi::call::Intent;
@@ -12,6 +16,7 @@ use hetc_abi::{Bytes, Failure};
 use crate::gpu::Gpu;
 use crate::host;
 use crate::layout::word;
+pub use host_memory::{Borrowed, HostMemory};
 
 /// Stores beyond this many end a buffer's blankness, since each is a transfer of its own.
 const MAX_PATCHES: usize = 64;
@@ -28,15 +33,6 @@ pub struct Buffer {
     /// The stores so far, while the buffer is blank.
     patches: Option<Vec<Patch>>,
 }
-
-pub enum HostMemory {
-    Owned(Bytes),
-    Borrowed(Borrowed),
-}
-
-/// Memory of the call's caller.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Borrowed(*mut u8, usize);
 
 struct Patch {
     range: Range<usize>,
@@ -146,7 +142,7 @@ impl Buffer {
 
     /// Puts the contents in `home`, which no other buffer may still be using.
     pub fn store_at(&mut self, home: Borrowed, gpu: Option<&mut Gpu>) -> Result<(), Failure> {
-        if home.1 as u64 != self.length {
+        if home.length() != self.length {
             return Err(lost());
         }
         if self.patches.is_some() {
@@ -188,49 +184,6 @@ impl Buffer {
         let end = offset.checked_add(length).filter(|&end| end <= self.length && length <= 8);
         end.map(|end| offset as usize..end as usize)
             .ok_or_else(|| Failure::Device(format!("illegal access at byte {offset} of {}", self.length)))
-    }
-}
-
-impl Borrowed {
-    /// # Safety
-    /// The memory is not null, outlives the call, and is writable if the call writes it.
-    pub unsafe fn new(start: *mut u8, length: usize) -> Self {
-        Self(start, length)
-    }
-
-    pub fn overlaps(self, other: Self) -> bool {
-        self.0 < other.0.wrapping_add(other.1) && other.0 < self.0.wrapping_add(self.1)
-    }
-}
-
-impl HostMemory {
-    pub fn bytes(&self) -> &[u8] {
-        match *self {
-            Self::Owned(ref bytes) => bytes,
-            // SAFETY: promised to `Borrowed::new`.
-            Self::Borrowed(Borrowed(start, length)) => unsafe { std::slice::from_raw_parts(start, length) },
-        }
-    }
-
-    pub fn copy(&self) -> Result<Self, Failure> {
-        let mut bytes = host::allocate(self.bytes().len() as u64, false)?;
-        bytes.copy_from_slice(self.bytes());
-        Ok(Self::Owned(bytes))
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        match *self {
-            Self::Owned(ref mut bytes) => bytes,
-            // SAFETY: promised to `Borrowed::new`.
-            Self::Borrowed(Borrowed(start, length)) => unsafe { std::slice::from_raw_parts_mut(start, length) },
-        }
-    }
-
-    fn address(&self) -> u64 {
-        match self {
-            Self::Owned(bytes) => bytes.address() as u64,
-            Self::Borrowed(borrowed) => borrowed.0 as u64,
-        }
     }
 }
 
