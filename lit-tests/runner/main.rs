@@ -2,6 +2,7 @@
 //!
 //! This is a test target of the `hetc` package, which is what makes cargo build the executable first.
 
+mod accuracy;
 mod programs;
 mod scripts;
 
@@ -17,7 +18,7 @@ const HETC: &str = env!("CARGO_BIN_EXE_hetc");
 const PATIENCE: &str = "600s";
 
 fn main() -> ExitCode {
-    let mut trials = Vec::new();
+    let mut trials = accuracy::trials();
     for file in ["lit-tests", "examples"].into_iter().flat_map(TestFile::all_under) {
         trials.extend(scripts::trial(&file));
         trials.extend(programs::trials(&file));

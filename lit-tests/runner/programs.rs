@@ -9,7 +9,7 @@ use libtest_mimic::{Completion, Failed, Trial};
 use crate::{HETC, TestFile, command, succeed};
 
 const FOLDERS: [&str; 2] = ["lit-tests/run/", "examples/"];
-const DEVICES: [&str; 3] = ["ref", "cpu", "cuda"];
+pub const DEVICES: [&str; 3] = ["ref", "cpu", "cuda"];
 /// The oldest that we support, and a recent one.
 const ARCHITECTURES: [&str; 2] = ["sm_70", "sm_90"];
 
@@ -37,7 +37,7 @@ fn run_cases(file: &TestFile, device: &str) -> Result<Completion, Failed> {
     Ok(Completion::Completed)
 }
 
-fn has_gpu() -> Result<bool, Failed> {
+pub fn has_gpu() -> Result<bool, Failed> {
     static DEVICES: LazyLock<Result<String, Failed>> = LazyLock::new(|| succeed(Command::new(HETC).arg("devices")));
     Ok(DEVICES.clone()?.lines().any(|line| line.starts_with("cuda:0")))
 }
