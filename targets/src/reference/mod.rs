@@ -11,6 +11,8 @@ mod numbers;
 mod places;
 mod promise;
 mod resolve;
+#[cfg(test)]
+mod tests;
 
 use hetc_abi::{Array, Element, Failure, Parameter};
 use hetc_dialects::Module;
