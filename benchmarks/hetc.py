@@ -73,7 +73,9 @@ class Hetc:
 
     def call(self, *words: str | Path) -> str:
         command = [self.binary, *words]
-        done = subprocess.run(command, capture_output=True, text=True, env=self.environment, timeout=TIMEOUT_SECONDS)
+        done = subprocess.run(
+            command, check=False, capture_output=True, text=True, env=self.environment, timeout=TIMEOUT_SECONDS
+        )
         if done.returncode != 0:
             raise RuntimeError(f"hetc {words[0]} ended with status {done.returncode}: {done.stderr.strip()}")
         return done.stdout

@@ -62,7 +62,7 @@ def main() -> int:
         overheads = list(measure_overheads(hetc, devices, options.filter, options.shrink))
         rows: list[Row] = [*overheads]
         for device in devices:
-            peer: Callable[[], Peer] = cache(Torch if device == "cuda" else partial(OpenMp, folder))
+            peer = partial(open_peer, device, folder)
             chosen = [
                 workload for workload in workloads(device, options.shrink) if options.filter.search(workload.name)
             ]
@@ -93,12 +93,17 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+@cache
+def open_peer(device: str, folder: Path) -> Peer:
+    return Torch() if device == "cuda" else OpenMp(folder)
+
+
 @contextmanager
 def recording_failure(row: Row) -> Iterator[None]:
     """Keeps one row's failure, of whatever kind, from losing the others."""
     try:
         yield
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         row.failure = f"{type(error).__name__}: {error}"
     print(row, file=sys.stderr, flush=True)
 

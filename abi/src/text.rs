@@ -13,12 +13,14 @@ impl Scalar {
     }
 
     /// The value of an integer or a `bool`. Bits above the width are ignored.
+    #[inline]
     pub fn integer_value(self, bits: u64) -> i128 {
         let unused = if self == Self::Bool { 63 } else { 64 - 8 * self.bytes() };
         if self.is_signed() { ((bits << unused) as i64 >> unused).into() } else { (bits << unused >> unused).into() }
     }
 
     /// The exact value of a float, or `None` for any other type.
+    #[inline]
     pub fn float_value(self, bits: u64) -> Option<f64> {
         match self {
             Self::F16 => Some(f16::from_bits(bits as u16).into()),

@@ -2,11 +2,16 @@
 
 use hetc_abi::{Array, Element, Scalar, Struct};
 
-use crate::number::Number;
+use crate::number;
 
 /// Up to eight little-endian bytes, zero-extended.
+#[inline]
 pub fn word(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        _ => bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+    }
 }
 
 /// Stores a scalar at the start of `bytes`.
@@ -77,8 +82,12 @@ pub fn runs(element: &Element) -> Vec<Run> {
     all
 }
 
-/// How to turn one element of a file into one of an array, or back.
-pub struct Conversion(pub Vec<Step>);
+/// How to turn the elements of a file into those of an array, or back.
+pub struct Conversion {
+    pub source_bytes: usize,
+    pub target_bytes: usize,
+    pub steps: Vec<Step>,
+}
 
 pub struct Step {
     pub source: Run,
@@ -87,26 +96,48 @@ pub struct Step {
 }
 
 impl Conversion {
-    /// Whether elements of one size can be copied as they are. A `bool` cannot, since it must be checked.
+    /// Whether the bytes can be copied as they are. A `bool` cannot, since it must be checked.
     pub fn is_copy(&self) -> bool {
-        self.0
-            .iter()
-            .all(|step| step.source == step.target && !step.source_is_big_endian && step.source.scalar != Scalar::Bool)
+        let is_copy = |step: &Step| {
+            step.source == step.target && !step.source_is_big_endian && step.source.scalar != Scalar::Bool
+        };
+        self.source_bytes == self.target_bytes && self.steps.iter().all(is_copy)
     }
 
-    /// Leaves the target's padding alone. An error names the value that does not fit.
-    pub fn apply(&self, source: &[u8], target: &mut [u8]) -> Result<(), String> {
-        for &Step { source: from, source_is_big_endian, target: to } in &self.0 {
-            let (from_width, to_width) = (from.scalar.bytes() as usize, to.scalar.bytes() as usize);
-            for index in 0..from.count {
-                let mut bits = word(&source[from.offset + index * from_width..][..from_width]);
-                if source_is_big_endian {
+    /// Converts consecutive elements, and leaves the target's padding alone. An error has the index of the element
+    /// that does not fit, and names its value.
+    pub fn apply(&self, source: &[u8], target: &mut [u8]) -> Result<(), (usize, String)> {
+        for step in &self.steps {
+            // Each constant pair of types gets a loop of its own: these are the ones that NumPy's defaults need.
+            match (step.source.scalar, step.target.scalar) {
+                (Scalar::F64, Scalar::F32) => self.apply_step(step, (Scalar::F64, Scalar::F32), source, target),
+                (Scalar::F32, Scalar::F64) => self.apply_step(step, (Scalar::F32, Scalar::F64), source, target),
+                (Scalar::I64, Scalar::I32) => self.apply_step(step, (Scalar::I64, Scalar::I32), source, target),
+                types => self.apply_step(step, types, source, target),
+            }?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn apply_step(
+        &self,
+        step: &Step,
+        (from, to): (Scalar, Scalar),
+        source: &[u8],
+        target: &mut [u8],
+    ) -> Result<(), (usize, String)> {
+        let (from_width, to_width) = (from.bytes() as usize, to.bytes() as usize);
+        let elements =
+            source.chunks_exact(self.source_bytes.max(1)).zip(target.chunks_exact_mut(self.target_bytes.max(1)));
+        for (element, (source, target)) in elements.enumerate() {
+            for index in 0..step.source.count {
+                let mut bits = word(&source[step.source.offset + index * from_width..][..from_width]);
+                if step.source_is_big_endian {
                     bits = bits.swap_bytes() >> (64 - 8 * from_width);
                 }
-                if from.scalar != to.scalar || from.scalar == Scalar::Bool {
-                    bits = Number::from_bits(from.scalar, bits).to_bits(to.scalar)?;
-                }
-                store(to.scalar, bits, &mut target[to.offset + index * to_width..]);
+                let bits = number::convert(bits, from, to).map_err(|problem| (element, problem))?;
+                store(to, bits, &mut target[step.target.offset + index * to_width..]);
             }
         }
         Ok(())

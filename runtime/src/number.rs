@@ -5,37 +5,25 @@ use std::cmp::Ordering;
 use half::{bf16, f16};
 use hetc_abi::Scalar;
 
-#[derive(Clone, Copy)]
-pub enum Number {
-    Integer(i128),
-    Float(f64),
-}
-
-impl Number {
-    /// A `bool` is its whole byte, so that a damaged one is caught.
-    pub fn from_bits(scalar: Scalar, bits: u64) -> Self {
-        match scalar.float_value(bits) {
-            Some(value) => Self::Float(value),
-            None if scalar == Scalar::Bool => Self::Integer(bits.into()),
-            None => Self::Integer(scalar.integer_value(bits)),
-        }
+/// The bits of a scalar's value in another type. A `bool` must be a byte that is 0 or 1.
+#[inline(always)]
+pub fn convert(bits: u64, source: Scalar, target: Scalar) -> Result<u64, String> {
+    if source == Scalar::Bool && bits > 1 {
+        return Err(misfit(&bits.to_string(), source));
     }
-
-    pub fn to_bits(self, target: Scalar) -> Result<u64, String> {
-        match (self, target) {
-            (Self::Integer(value), Scalar::F64) => Ok((value as f64).to_bits()),
-            (Self::Float(value), Scalar::F64) => Ok(value.to_bits()),
-            (Self::Integer(value), _) if target.is_float() => {
-                Ok(narrow(target, value as f32, |near| Some(value.cmp(&(near as i128)))))
-            }
-            (Self::Float(value), _) if target.is_float() => {
-                Ok(narrow(target, value as f32, |near| value.partial_cmp(&near.into())))
-            }
-            (Self::Integer(value), _) => integer(target, Some(value)).ok_or_else(|| misfit(&value.to_string(), target)),
-            (Self::Float(value), _) => integer(target, (value.fract() == 0.0).then_some(value as i128))
-                .ok_or_else(|| misfit(&Scalar::F64.render(value.to_bits()), target)),
+    let whole = source.integer_value(bits);
+    let converted = match (source.float_value(bits), target) {
+        _ if source == target => Some(bits),
+        (Some(value), Scalar::F64) => Some(value.to_bits()),
+        (Some(value), _) if target.is_float() => {
+            Some(narrow(target, value as f32, |near| value.partial_cmp(&near.into())))
         }
-    }
+        (Some(value), _) => integer(target, (value.fract() == 0.0).then_some(value as i128)),
+        (None, Scalar::F64) => Some((whole as f64).to_bits()),
+        (None, _) if target.is_float() => Some(narrow(target, whole as f32, |near| Some(whole.cmp(&(near as i128))))),
+        (None, _) => integer(target, Some(whole)),
+    };
+    converted.ok_or_else(|| misfit(&source.render(bits), target))
 }
 
 /// Whether [`parse`] takes the text for some type.
@@ -82,12 +70,14 @@ fn misfit(value: &str, target: Scalar) -> String {
     format!("{} cannot hold {}", target.name(), excerpt(value))
 }
 
+#[inline]
 fn integer(target: Scalar, value: Option<i128>) -> Option<u64> {
     let bits = value? as u64 & u64::MAX >> (64 - 8 * target.bytes());
     (Some(target.integer_value(bits)) == value).then_some(bits)
 }
 
 /// Rounds to `f32` or narrower, given the nearest `f32` and how the exact value compares with it.
+#[inline]
 fn narrow(target: Scalar, near: f32, compare: impl FnOnce(f32) -> Option<Ordering>) -> u64 {
     if target == Scalar::F32 {
         return near.to_bits().into();
@@ -161,9 +151,7 @@ mod tests {
         for (text, scalar) in refused {
             assert_eq!(parse(text, scalar), Err(format!("{} cannot hold {text}", scalar.name())));
         }
-        assert!(
-            Number::Float(2f64.powi(63)).to_bits(I64).is_err() && Number::Float(f64::INFINITY).to_bits(U8).is_err()
-        );
+        assert!([2f64.powi(63), f64::INFINITY].iter().all(|value| convert(value.to_bits(), F64, I64).is_err()));
     }
 
     #[test]
@@ -173,9 +161,9 @@ mod tests {
         assert_eq!(parse("1.00048828125000000000000001", F16), Ok(0x3c01));
         assert_eq!(parse("-1.00146484374999999999999999", F16), Ok(0xbc01));
         assert_eq!(parse("1.00000005960464477539062500001", F32), Ok(0x3f80_0001));
-        assert_eq!(Number::Float(1.0 + 2f64.powi(-8) + 2f64.powi(-50)).to_bits(Bf16), Ok(0x3f81));
-        assert_eq!(Number::Integer((1 << 60) + (1 << 52) + 1).to_bits(Bf16), Ok(0x5d81));
-        assert_eq!(Number::Integer((1 << 60) + (1 << 36) + 1).to_bits(F32), Ok(0x5d80_0001));
+        assert_eq!(convert((1.0 + 2f64.powi(-8) + 2f64.powi(-50)).to_bits(), F64, Bf16), Ok(0x3f81));
+        assert_eq!(convert((1 << 60) + (1 << 52) + 1, I64, Bf16), Ok(0x5d81));
+        assert_eq!(convert((1 << 60) + (1 << 36) + 1, I64, F32), Ok(0x5d80_0001));
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub fn read(mut text: impl Read, element: &Element, rank: usize) -> Result<Value
         .trim(Trim::All)
         .from_reader(sample.chain(text).chain(&line_end[..]));
     let (mut row, mut heading, mut elements) = (ByteRecord::new(), ByteRecord::new(), Vec::new());
-    let (mut table, mut rows) = (None, 0);
+    let (mut table, mut rows, mut label_lines) = (None, 0, [None; 2]);
     while reader.read_byte_record(&mut row).map_err(bad)? {
         // Spreadsheets pad rows with empty cells.
         row.truncate((0..row.len()).rfind(|&column| !row[column].is_empty()).map_or(0, |last| last + 1));
@@ -37,8 +37,14 @@ pub fn read(mut text: impl Read, element: &Element, rank: usize) -> Result<Value
             _ if row.is_empty() => continue,
             Some(table) => table,
             None if row.iter().all(is_label) => {
-                heading = row.clone();
+                (heading, label_lines) = (row.clone(), [label_lines[1], Some(line)]);
                 continue;
+            }
+            None if row.len() == 1
+                && label_lines.map(|above| above.map(|above| line - above)) == [Some(2), Some(1)] =>
+            {
+                let (line, word) = (line - 1, excerpt(&String::from_utf8_lossy(&heading[0])));
+                return Err(bad(format!("line {line}: `{word}` may be a header or a bad value: keep one header line")));
             }
             None => table.insert(Table::new(element, &heading, row.len()).map_err(bad)?),
         };
@@ -49,8 +55,7 @@ pub fn read(mut text: impl Read, element: &Element, rank: usize) -> Result<Value
     }
     let columns = table.map_or(0, |table| table.width as u64);
     let shape = match (element, rank) {
-        _ if rows == 0 && (rank == 0 || !heading.is_empty()) => return Err(bad("the file has no row of values")),
-        _ if rows == 0 => vec![0],
+        _ if rows == 0 => return Err(bad("the file has no row of values")),
         (Element::Struct(_), 0) if rows == 1 => vec![],
         (Element::Struct(_), 1) => vec![rows],
         (Element::Scalar(_), 0) if rows * columns == 1 => vec![],
@@ -79,6 +84,7 @@ impl Table {
                 Err("the first column has no name, so it may be an index: name it or remove it".into())
             }
             Element::Scalar(scalar) => {
+                let width = width.max(heading.len());
                 let cells = (0..width).map(|column| (column, scalar, column as u64 * scalar.bytes())).collect();
                 Ok(Self { width, row_bytes: width as u64 * scalar.bytes(), cells })
             }

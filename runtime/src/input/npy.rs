@@ -12,7 +12,7 @@ use crate::number::excerpt;
 
 const MAX_HEADER_BYTES: u64 = 1 << 17;
 /// The header's parser takes time exponential in the depth of its brackets. This allows structs six deep.
-const MAX_HEADER_DEPTH: usize = 14;
+const MAX_HEADER_DEPTH: i32 = 14;
 const BLOCK_BYTES: usize = 1 << 18;
 
 pub fn read(mut file: File, element: &Element, rank: usize) -> Result<Value, Failure> {
@@ -21,8 +21,8 @@ pub fn read(mut file: File, element: &Element, rank: usize) -> Result<Value, Fai
     let mut rest = &start[..];
     let header = read_header(&mut rest)?;
     let (dtype, shape) = (header.dtype(), header.shape());
-    let mut conversion = Conversion(Vec::new());
-    plan(&mut conversion, (&dtype, 0), (element, 0), 1).map_err(bad)?;
+    let mut steps = Vec::new();
+    plan(&mut steps, (&dtype, 0), (element, 0), 1).map_err(bad)?;
     check_rank(shape, rank)?;
 
     let stride = dtype.num_bytes().unwrap_or(0);
@@ -41,20 +41,23 @@ pub fn read(mut file: File, element: &Element, rank: usize) -> Result<Value, Fai
     let mut array = Array::zeros(element.clone(), shape.to_vec())?;
     let is_transposed = header.order() == Order::Fortran && rank > 1;
     let width = element.bytes() as usize;
-    if array.bytes.is_empty() || (conversion.is_copy() && stride == width && !is_transposed) {
+    let conversion = Conversion { source_bytes: stride, target_bytes: width, steps };
+    if array.bytes.is_empty() || (conversion.is_copy() && !is_transposed) {
         fill(&mut array.bytes)?;
         return Ok(array.into());
     }
     let (count, per_block) = (array.bytes.len() / width, BLOCK_BYTES.div_ceil(stride));
     let mut block = Bytes::zeroed((per_block * stride) as u64)?;
-    let mut position = Position::new(if is_transposed { shape } else { &[] });
+    let mut unordered = is_transposed.then(|| Bytes::zeroed((per_block * width) as u64)).transpose()?;
+    let mut position = Position::new(shape);
     for first in (0..count).step_by(per_block) {
-        let block = &mut block[..per_block.min(count - first) * stride];
-        fill(block)?;
-        for source in block.chunks(stride) {
-            let index = position.advance();
-            let converted = conversion.apply(source, &mut array.bytes[index * width..]);
-            converted.map_err(|problem| bad(format!("element {index}: {problem}")))?;
+        let length = per_block.min(count - first);
+        fill(&mut block[..length * stride])?;
+        let target = unordered.as_deref_mut().unwrap_or(&mut array.bytes[first * width..]);
+        let converted = conversion.apply(&block[..length * stride], target);
+        converted.map_err(|(index, problem)| bad(format!("element {}: {problem}", first + index)))?;
+        for element in unordered.iter().flat_map(|elements| elements.chunks(width).take(length)) {
+            array.bytes[position.advance() * width..][..width].copy_from_slice(element);
         }
     }
     Ok(array.into())
@@ -63,8 +66,15 @@ pub fn read(mut file: File, element: &Element, rank: usize) -> Result<Value, Fai
 fn read_header(bytes: &mut &[u8]) -> Result<NpyHeader, Failure> {
     // Past the magic string, version and length, which may hold any byte.
     let text = bytes.iter().skip(12).take_while(|&&byte| byte != b'\n');
-    let mut depths = text.scan(0usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"([{".contains(byte))).saturating_sub(usize::from(b")]}".contains(byte)));
+    let mut depths = text.scan(0, |depth, byte| {
+        // A brace costs the parser more than a bracket does.
+        *depth += match byte {
+            b'(' | b'[' => 1,
+            b')' | b']' => -1,
+            b'{' => 2,
+            b'}' => -2,
+            _ => 0,
+        };
         Some(*depth)
     });
     if bytes.starts_with(b"\x93NUMPY") && depths.any(|depth| depth > MAX_HEADER_DEPTH) {
@@ -75,16 +85,11 @@ fn read_header(bytes: &mut &[u8]) -> Result<NpyHeader, Failure> {
 }
 
 /// Adds the steps for `count` consecutive values, each side from its offset. Fields are matched by name.
-fn plan(
-    steps: &mut Conversion,
-    source: (&DType, usize),
-    target: (&Element, usize),
-    count: usize,
-) -> Result<(), String> {
+fn plan(steps: &mut Vec<Step>, source: (&DType, usize), target: (&Element, usize), count: usize) -> Result<(), String> {
     let ((dtype, from), (element, to)) = (source, target);
     let mismatch = || format!("expected {}, got dtype {}", element.name(), excerpt(&dtype.descr()));
     match (dtype, element) {
-        (DType::Plain(stored), &Element::Scalar(scalar)) => steps.0.push(Step {
+        (DType::Plain(stored), &Element::Scalar(scalar)) => steps.push(Step {
             source: Run { scalar: stored_scalar(stored).ok_or_else(mismatch)?, offset: from, count },
             source_is_big_endian: stored.endianness() == Endianness::Big,
             target: Run { scalar, offset: to, count },
@@ -135,7 +140,7 @@ fn stored_scalar(stored: &TypeStr) -> Option<Scalar> {
     Scalar::ALL.into_iter().find(|&scalar| is_of_kind(scalar) && scalar.bytes() == stored.size_field())
 }
 
-/// The row-major index of each element in turn, where the first axis runs fastest. With no axes, it just counts.
+/// The row-major index of each element in turn, where the first axis runs fastest.
 struct Position {
     index: usize,
     /// Each axis's size, row-major stride and current index.
@@ -145,7 +150,7 @@ struct Position {
 impl Position {
     fn new(shape: &[u64]) -> Self {
         let axis = |axis: usize| (shape[axis] as usize, shape[axis + 1..].iter().product::<u64>() as usize, 0);
-        Self { index: 0, axes: (0..shape.len()).map(axis).chain([(usize::MAX, 1, 0)]).collect() }
+        Self { index: 0, axes: (0..shape.len()).map(axis).collect() }
     }
 
     fn advance(&mut self) -> usize {

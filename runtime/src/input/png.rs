@@ -31,11 +31,11 @@ pub fn read(file: File, element: &Element, rank: usize) -> Result<Value, Failure
     if (sample, scalar) == (Scalar::U8, Scalar::U8) {
         return Ok(samples.into());
     }
-    let count = samples.bytes.len() / sample.bytes() as usize;
-    let [source, target] = [sample, scalar].map(|scalar| Run { scalar, offset: 0, count });
-    let mut bytes = Bytes::zeroed(count as u64 * scalar.bytes())?;
-    Conversion(vec![Step { source, source_is_big_endian: true, target }])
-        .apply(&samples.bytes, &mut bytes)
-        .map_err(bad)?;
+    let [source, target] = [sample, scalar].map(|scalar| Run { scalar, offset: 0, count: 1 });
+    let [source_bytes, target_bytes] = [sample, scalar].map(|scalar| scalar.bytes() as usize);
+    let steps = vec![Step { source, source_is_big_endian: true, target }];
+    let mut bytes = Bytes::zeroed((samples.bytes.len() / source_bytes * target_bytes) as u64)?;
+    let converted = Conversion { source_bytes, target_bytes, steps }.apply(&samples.bytes, &mut bytes);
+    converted.map_err(|(_, problem)| bad(problem))?;
     Ok(Value { shape: samples.shape, bytes })
 }

@@ -128,6 +128,10 @@ fn npy_loads_in_any_order_and_byte_order() {
     let big: Vec<_> = (1..=12i16).flat_map(i16::to_be_bytes).collect();
     let load = |scalar, rank, file| echo_file(&of(scalar, rank), "x.npy", file);
     assert_eq!(load(U8, 3, npy("'>i2'", "True", "(2, 3, 2)", &big)), "[[[1,7],[3,9],[5,11]],[[2,8],[4,10],[6,12]]]");
+    let ramp: Vec<_> = (0..100_000).flat_map(|value| f64::from(value).to_le_bytes()).collect();
+    for (order, last_row) in [("False", "[99998.0,99999.0]]"), ("True", "[49999.0,99999.0]]")] {
+        assert!(load(F32, 2, npy("'<f8'", order, "(50000, 2)", &ramp)).ends_with(last_row));
+    }
     assert_eq!(load(F64, 0, npy("'<f2'", "False", "()", &[0, 0x3e])), "1.5");
     assert_eq!(load(F32, 2, npy("'<f8'", "True", "(2, 0)", &[])), "[[],[]]");
     assert_says(load(I32, 1, npy("'<f2'", "False", "(1,)", &[0, 0x3e])), "element 0: i32 cannot hold 1.5");
@@ -188,6 +192,9 @@ fn csv_names_what_it_cannot_read() {
     assert_says(refusal("1,2\r\n\r\n3"), "line 3: expected 2 columns, got 1");
     assert_says(refusal("1,5;2,5\n"), "line 1, column 1: expected f32, got `1,5`; write decimals with a point");
     assert_says(refusal("N/A\n1\n"), "line 1, column 1: expected f32, got `N/A`");
+    assert_says(refusal("v\n#DIV/0!\n1\n"), "line 2: `#DIV/0!` may be a header or a bad value");
+    assert_says(refusal("a,b\n1,\n2,\n"), "line 2: expected 2 columns, got 1");
+    assert_says(refusal(""), "no row of values");
     assert_says(refusal("$5\n1\n"), "got `$5`");
     assert_says(refusal(",a\n0,7\n"), "it may be an index");
     assert_says(echo_file(&of(F32, 1), "x.csv", "1,2\n3,4"), "expected rank 1, got a table with shape [2, 2]");

@@ -1,8 +1,9 @@
 //! Writing a set of files, none of which replaces an earlier one until all are complete.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use hetc_abi::{Array, Failure, Signature};
@@ -37,6 +38,7 @@ impl Files {
 
     fn create(&mut self, path: &Path) -> io::Result<File> {
         let (path, permissions) = match fs::metadata(path) {
+            Ok(existing) if let Some(stream) = standard_stream(&existing) => return Ok(stream),
             // A pipe or a terminal cannot be replaced, and a folder fails here, before anything is.
             Ok(existing) if !existing.is_file() => return File::create(path),
             // A link goes on pointing at the file.
@@ -48,6 +50,13 @@ impl Files {
         self.0.push((draft, path));
         Ok(file)
     }
+}
+
+/// Standard output or error, if it goes to this file, which must then be neither replaced nor rewound.
+fn standard_stream(file: &Metadata) -> Option<File> {
+    let streams = [io::stdout().as_fd(), io::stderr().as_fd()].map(|stream| stream.try_clone_to_owned());
+    let is_same = |other: Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+    streams.into_iter().flatten().map(File::from).find(|stream| stream.metadata().is_ok_and(is_same))
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Failure {

@@ -9,6 +9,7 @@ use crate::layout::{Conversion, Step, runs};
 
 /// npyz panics on a header past 64 KiB.
 const MAX_DESCRIPTION: usize = 60_000;
+const BLOCK_BYTES: usize = 1 << 16;
 
 pub fn write_npy(out: &mut dyn Write, array: &Array) -> io::Result<()> {
     let stored = widened(&array.element);
@@ -23,10 +24,13 @@ pub fn write_npy(out: &mut dyn Write, array: &Array) -> io::Result<()> {
     // Structs go this way too, so that their padding is written as zeros.
     let pairs = runs(&array.element).into_iter().zip(runs(&stored));
     let steps = pairs.map(|(source, target)| Step { source, source_is_big_endian: false, target });
-    let (conversion, mut record) = (Conversion(steps.collect()), vec![0; stored.bytes() as usize]);
-    array.bytes.chunks(array.element.bytes() as usize).try_for_each(|element| {
-        conversion.apply(element, &mut record).map_err(io::Error::other)?;
-        out.write_all(&record)
+    let [source_bytes, target_bytes] = [&array.element, &stored].map(|element| element.bytes() as usize);
+    let conversion = Conversion { source_bytes, target_bytes, steps: steps.collect() };
+    let per_block = BLOCK_BYTES.div_ceil(target_bytes);
+    let mut converted = vec![0; per_block * target_bytes];
+    array.bytes.chunks(per_block * source_bytes).try_for_each(|block| {
+        conversion.apply(block, &mut converted).map_err(|(_, problem)| io::Error::other(problem))?;
+        out.write_all(&converted[..block.len() / source_bytes * target_bytes])
     })
 }
 
