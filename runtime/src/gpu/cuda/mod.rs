@@ -137,7 +137,8 @@ impl Driver for Cuda {
             let (mut free, mut total, index) = (0, 0, self.card.index);
             unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
             return Err(Failure::Device(format!(
-                "out of device memory: cannot allocate {bytes} bytes on `cuda:{index}`, where {free} of {total} are free"
+                "out of device memory: cannot allocate {bytes} bytes on `cuda:{index}`, \
+                 where {free} of {total} are free"
             )));
         }
         check("allocate memory", result)?;
