@@ -1,5 +1,7 @@
 //! Ordering things after what they depend on, without recursion.
 
+use crate::limits;
+
 pub struct Ordered {
     /// Every node, after those that it depends on except along a cycle.
     pub nodes: Vec<usize>,
@@ -35,7 +37,7 @@ pub fn order(edges: &[Vec<usize>]) -> Ordered {
                     visits[next] = Visit::OnPath(path.len());
                     path.push((next, 0));
                 }
-                Some((_, Visit::OnPath(first))) if ordered.cycles.len() < crate::limits::ERRORS => {
+                Some((_, Visit::OnPath(first))) if ordered.cycles.len() < limits::ERRORS => {
                     ordered.cycles.push(path[first..].to_vec());
                     path[top].1 += 1;
                 }

@@ -27,7 +27,11 @@ impl<'a> Session<'a> {
             }
             left => self.budget = left.flatten(),
         }
-        self.budget.is_some()
+        !self.is_exhausted()
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.budget.is_none()
     }
 
     /// Reports the first limit that is passed, and affords nothing more.

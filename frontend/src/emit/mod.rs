@@ -6,6 +6,7 @@ mod expression;
 mod literal;
 mod statement;
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use hetc_abi as abi;
@@ -25,7 +26,7 @@ struct Context<'a> {
     sources: &'a Sources,
     /// The symbol of each instance that is emitted.
     symbols: HashMap<usize, String>,
-    struct_types: Vec<std::cell::OnceCell<ir::Type>>,
+    struct_types: Vec<OnceCell<ir::Type>>,
 }
 
 /// Emits the expressions of one instance: its body, or at a call, the sizes in its signature.

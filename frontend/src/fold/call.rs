@@ -1,6 +1,6 @@
 //! The sizes at a call or a launch.
 
-use super::{Fact, Folder};
+use super::{Fact, Folder, size_mismatch};
 use crate::typed::{CallId, ExprKind, Function, Launch, LocalId, Role};
 use crate::{Diagnostic, Span, limits};
 
@@ -38,7 +38,7 @@ impl Folder<'_, '_> {
             for (axis, expr) in declared.constraints() {
                 let (Some(expected), Some(found)) = (self.fold(expr).integer(), argument.size(axis)) else { continue };
                 if expected != found {
-                    let mut error = super::size_mismatch(axis, (expected, self.span(expr)), (found, *span));
+                    let mut error = size_mismatch(axis, (expected, self.span(expr)), (found, *span));
                     let is_named = |&&(name, ..): &&(LocalId, _, _)| matches!(self.body.exprs[expr].kind, ExprKind::Local(it) if it == name);
                     if let Some(&(name, origin, size)) = origins.iter().find(is_named) {
                         error = error.and(origin, format!("this makes `{}` {size}", self.body.locals[name].name));

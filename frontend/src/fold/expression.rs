@@ -5,7 +5,7 @@ use hetc_abi::Scalar;
 use super::{Fact, Folder, Obstacle};
 use crate::number::{Fault, Number};
 use crate::typed::{Expr, ExprId, ExprKind};
-use crate::{Diagnostic, Span};
+use crate::{Diagnostic, Span, limits};
 
 impl Folder<'_, '_> {
     pub(super) fn fold(&mut self, id: ExprId) -> Fact {
@@ -127,7 +127,7 @@ impl Folder<'_, '_> {
     fn dim(&mut self, array: ExprId, axis: ExprId) -> Fact {
         let fact = self.fold(array);
         let ty = self.body.exprs[array].ty;
-        let axis = self.axis(axis, if ty.is_unknown() { crate::limits::RANK } else { ty.rank });
+        let axis = self.axis(axis, if ty.is_unknown() { limits::RANK } else { ty.rank });
         let mut whole = array;
         while let ExprKind::Field(base, _) = self.body.exprs[whole].kind {
             whole = base;

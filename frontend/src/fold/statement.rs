@@ -1,6 +1,6 @@
 //! Folds a function's statements, and compares the shapes that they bring together.
 
-use super::{Fact, Facts, Folder};
+use super::{Fact, Facts, Folder, Obstacle};
 use crate::typed::{Block, Declared, ExprId, Function, LocalId, Role, StatementKind, Values};
 use crate::{Diagnostic, Span};
 
@@ -71,7 +71,7 @@ impl<'a> Folder<'a, '_> {
         for (&local, (fact, span)) in locals.iter().zip(self.values(values)) {
             let shape =
                 declared.map_or_else(|| fact.shape.clone(), |declared| self.check_declared(declared, &fact, span));
-            if self.is_kernel && shape.contains(&None) && !matches!(self.obstacle, Some(super::Obstacle::Excused)) {
+            if self.is_kernel && shape.contains(&None) && !matches!(self.obstacle, Some(Obstacle::Excused)) {
                 let error = Diagnostic::new(span, "the size of a kernel's array must be a constant");
                 self.error(error.help("declare the variable's type, with constant sizes"));
             }

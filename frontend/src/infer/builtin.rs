@@ -4,7 +4,7 @@ use hetc_abi::Scalar;
 
 use super::Checker;
 use super::call::{Outcome, wrong_count};
-use super::mismatch::{Need, Rule};
+use super::mismatch::Need;
 use super::table::Open;
 use crate::builtin::{Atomic, Builtin, Collective};
 use crate::diagnostic::counted;
@@ -42,6 +42,17 @@ impl Checker<'_, '_> {
         declared: &Signature,
         span: Span,
     ) -> Outcome {
+        let modified = match builtin {
+            Builtin::Swap => 2,
+            Builtin::Atomic(_) => 1,
+            _ => 0,
+        };
+        if let Some(parameter) = declared.parameters.iter().take(modified).find(|parameter| !parameter.mutable) {
+            self.error(Diagnostic::new(
+                parameter.span,
+                format!("`{}` needs this parameter to be `mut`", builtin.name()),
+            ));
+        }
         match (self.apply_builtin(builtin, values, span), &declared.results[..]) {
             (Outcome::Value(value), &[(ty, place)]) => {
                 self.expect(value, ty, Some((place, "expected because of this")));
@@ -56,11 +67,10 @@ impl Checker<'_, '_> {
         }
     }
 
-    /// The type of a built-in that is passed as an argument. Those with no one type are checked where called.
+    /// As much of the type of a built-in passed as an argument as inference needs. The rest is checked at its calls.
     pub(super) fn builtin_signature(&mut self, builtin: Builtin, span: Span) -> Option<Signature> {
         let Builtin::Math(math) = builtin else { return None };
         let ty = self.table.fresh(Open::Any).with_rank(0);
-        self.enforce(Rule { need: need_of(math), ty, span, user: format!("`{}`", builtin.name()) });
         let input = if let Math::FromBits(float) = math { Type::of(bits_of(float)) } else { ty };
         let parameters = vec![Parameter { mutable: false, takes: Takes::Data(input), span }; math.arity()];
         Some(Signature { parameters, results: vec![(self.math_result(math, ty, span), span)] })
@@ -190,7 +200,7 @@ impl Checker<'_, '_> {
 fn need_of(math: Math) -> Need {
     match math {
         Math::Abs | Math::Min | Math::Max | Math::Clamp => Need::Number,
-        Math::Popcount | Math::LeadingZeros | Math::TrailingZeros | Math::FromBits(_) => Need::Integer,
+        Math::Popcount | Math::LeadingZeros | Math::TrailingZeros => Need::Integer,
         _ => Need::Float,
     }
 }

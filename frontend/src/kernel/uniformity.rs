@@ -69,7 +69,7 @@ fn report(traced: &Traced, session: &mut Session) {
                 error = error.and(span, "the call leads here");
             }
             let mut notes = traced.graph.explain(&reached, control);
-            let origin = notes.pop();
+            let origin = notes.pop().filter(|origin| notes.iter().all(|note| note.0 != origin.0));
             notes.into_iter().take(2).chain(origin).fold(error, |error, (span, note)| error.and(span, note))
         });
     }

@@ -46,8 +46,8 @@ impl Program {
     /// Gives each field its offset, as C does.
     fn lay_out(&self, fields: &mut IndexMap<String, Field>) -> Result<Layout, String> {
         let too_large = || format!("is larger than the limit of {} MiB", limits::STRUCT_BYTES >> 20);
-        let mut whole = Layout { bytes: 0, scalars: 0, alignment: 1, depth: 0, fields: 0 };
-        for field in fields.values_mut() {
+        let mut whole = Layout { bytes: 0, scalars: 0, alignment: 1, depth: 0, fields: 0, description: 0 };
+        for (name, field) in fields {
             let part = self.layout(field.ty.element);
             // An axis of size zero must not hide that the others overflow.
             let extent = field.shape.iter().fold(part.bytes, |bytes, &size| bytes.saturating_mul(size.max(1)));
@@ -62,6 +62,11 @@ impl Program {
                 alignment: whole.alignment.max(part.alignment),
                 depth: whole.depth.max(part.depth + 1),
                 fields: whole.fields + part.fields + 1,
+                description: whole.description
+                    + part.description
+                    + name.len()
+                    + self.element_name(field.ty.element).len()
+                    + 32,
             };
         }
         whole.bytes = whole.bytes.next_multiple_of(whole.alignment);

@@ -47,6 +47,8 @@ pub struct Layout {
     alignment: u64,
     depth: usize,
     fields: usize,
+    /// About how many bytes it takes to spell out the type.
+    description: usize,
 }
 
 pub struct Constant {
@@ -148,7 +150,7 @@ impl Program {
 
 impl Layout {
     fn scalar(bytes: u64) -> Self {
-        Self { bytes, scalars: 1, alignment: bytes, depth: 0, fields: 0 }
+        Self { bytes, scalars: 1, alignment: bytes, depth: 0, fields: 0, description: 0 }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::infer::attributes;
 use crate::session::Session;
 use crate::syntax::ast::{self, ElementName, ParameterType};
 use crate::types::{Element, Parameter, Signature, Takes, Type};
-use crate::{Diagnostic, limits};
+use crate::{Diagnostic, Span, limits};
 
 /// The type parameters in scope, with what they stand for.
 pub type Generics<'a> = [(&'a str, Element)];
@@ -48,10 +48,23 @@ impl Program {
         errors.extend(duplicates("the parameter", syntax.parameters.iter().map(|parameter| &parameter.name)));
         errors.extend(header_error(syntax));
         let generics = syntax.generics.iter().enumerate().map(|(at, name)| (name.text.as_str(), Element::Generic(at)));
-        let generics: Vec<_> = generics.take(limits::PARAMETERS).collect();
+        let generics: Vec<_> = generics.collect();
         let signature = self.signature(&syntax.parameters, &syntax.results, &generics, errors);
         let unchecked = attributes::of_function(&syntax.attributes, errors);
+        if syntax.public {
+            self.count_description(&signature, syntax.name.span, session);
+        }
         (self.functions[id].signature, self.functions[id].unchecked) = (signature, unchecked);
+    }
+
+    /// An entry point's signature spells out each of its structs.
+    fn count_description(&self, signature: &Signature, span: Span, session: &mut Session) {
+        let parameters = signature.parameters.iter().filter_map(|parameter| match parameter.takes {
+            Takes::Data(ty) => Some(ty),
+            Takes::Function(_) => None,
+        });
+        let types = parameters.chain(signature.results.iter().map(|&(ty, _)| ty));
+        _ = session.afford(types.map(|ty| self.layout(ty.element).description).sum(), span);
     }
 
     fn signature(
@@ -85,10 +98,6 @@ fn header_error(function: &ast::Function) -> Option<Diagnostic> {
     let is_function = |parameter: &&ast::Parameter| matches!(parameter.declared, ParameterType::Function { .. });
     let if_public =
         |span: Option<_>, message| span.filter(|_| function.public).map(|span| Diagnostic::new(span, message));
-    if generics.len().max(parameters.len()).max(results.len()) > limits::PARAMETERS {
-        let message = format!("`{}` passes the limit of {} parameters or results", name.text, limits::PARAMETERS);
-        return Some(Diagnostic::new(name.span, message));
-    }
     if let Some(result) = results.first().filter(|_| function.kernel) {
         return Some(Diagnostic::new(result.span, "a kernel returns nothing").help("write to a `mut` parameter"));
     }

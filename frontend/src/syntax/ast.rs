@@ -189,6 +189,17 @@ pub struct Index {
     pub high: Option<Expr>,
 }
 
+impl Item {
+    pub fn function(function: Function) -> Result<Self, Diagnostic> {
+        let Function { name, generics, parameters, results, .. } = &function;
+        if generics.len().max(parameters.len()).max(results.len()) > limits::PARAMETERS {
+            let message = format!("`{}` passes the limit of {} parameters or results", name.text, limits::PARAMETERS);
+            return Err(Diagnostic::new(name.span, message));
+        }
+        Ok(Self::Function(function))
+    }
+}
+
 impl Operator {
     pub fn symbol(self) -> &'static str {
         match self {

@@ -76,7 +76,8 @@ impl<'a> Parser<'a> {
         let found = &self.text[span.range()];
         let (previous, previous_end) = self.previous(span.start).unwrap_or((&Token::Semicolon, 0));
         let ends_statement = *token == Token::CloseBrace || self.text[previous_end..span.start].contains('\n');
-        if expected.has(";") && ends_statement && !expected.has("a number") {
+        let is_bare_value = expected.has("+=") && *previous != Token::CloseParen;
+        if expected.has(";") && ends_statement && !is_bare_value && !expected.has("a number") {
             let last = self.span(self.text.floor_char_boundary(previous_end.saturating_sub(1)), previous_end);
             return Diagnostic::new(last, format!("expected `;`, found `{found}`")).here("add `;` after this");
         }
@@ -93,6 +94,11 @@ impl<'a> Parser<'a> {
                 Diagnostic::new(span, "comparisons cannot be chained").help("join them with `&&`")
             }
             Token::Mut if *previous == Token::Let => error.help("declare a mutable variable with `var`"),
+            Token::Scalar(scalar) if expected.has("a number") => {
+                error.help(format!("convert a value with `x as {}`", scalar.name()))
+            }
+            _ if expected.has("+=") || expected.has("while") => error
+                .help("a statement starts with a keyword, or is a call or an assignment; give a result with `return`"),
             Token::Equal if expected.has("==") => error.help("compare with `==`"),
             Token::Dot if expected.has("a number") => error.help("a point needs a digit on both sides"),
             _ if *previous == Token::Dot && self.text[..previous_end - 1].ends_with(|c: char| c.is_ascii_digit()) => {

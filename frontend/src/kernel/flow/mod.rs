@@ -133,7 +133,7 @@ impl Tracer<'_, '_> {
 
     /// The private variables that some code modifies.
     fn written_in(&mut self, span: Span) -> Vec<LocalId> {
-        if !self.session.afford(0, span) {
+        if self.session.is_exhausted() {
             return Vec::new();
         }
         let mut locals: Vec<_> = self.body.written_in(span).collect();
