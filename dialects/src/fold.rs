@@ -83,6 +83,11 @@ fn evaluate(kind: Kind, x: i64, y: i64, ty: Type) -> Option<i64> {
 fn fold_comparison(op: Op) -> Option<Value> {
     use Predicate::*;
     let (lhs, rhs, predicate) = (op.operand(0), op.operand(1), Predicate::of(op));
+    if lhs.ty() == Type::bool() && matches!(predicate, Eq | Ne) {
+        let b = Builder::before(op);
+        let differs = b.binary(Kind::XorI, lhs, rhs);
+        return Some(if predicate == Eq { b.invert(differs) } else { differs });
+    }
     let (x, y) = if lhs == rhs && lhs.ty().is_integer() { (0, 0) } else { (lhs.as_int()?, rhs.as_int()?) };
     // Sign extension keeps the unsigned order.
     let order = if matches!(predicate, Ult | Ule | Ugt | Uge) { (x as u64).cmp(&(y as u64)) } else { x.cmp(&y) };

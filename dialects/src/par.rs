@@ -204,3 +204,16 @@ pub fn constant_bytes(alloc: Op) -> Option<u64> {
     let times = |bytes: u64, size: Value| bytes.checked_mul(size.as_int()?.try_into().ok()?);
     alloc.operands().into_iter().try_fold(alloc.get("element_bytes").as_i64() as u64, times)
 }
+
+/// Whether a `par.alloc` is small enough for a thread's stack.
+pub fn fits_on_stack(alloc: Op) -> bool {
+    constant_bytes(alloc).is_some_and(|bytes| bytes <= 2048)
+}
+
+/// Whether the runtime must know of a buffer, because more happens to it than loads and stores.
+pub fn is_managed(buffer: Value) -> bool {
+    match buffer.definition() {
+        Some(op) => op.kind() == Kind::Alloc && buffer.users().into_iter().any(|user| Access::of(user).is_none()),
+        None => buffer.block().owner().has("signature"),
+    }
+}

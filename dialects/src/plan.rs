@@ -10,8 +10,8 @@ pub const CPU_STUB: &str = ".cpu";
 
 /// On a loop in a kernel or a worker: how many times the emitter should unroll it.
 pub const UNROLL: &str = "unroll";
-/// On a loop in a worker: its iterations are independent, apart from reductions that may be regrouped.
-pub const VECTORIZE: &str = "vectorize";
+/// On a loop in a kernel that may be very long: it stops soon after another thread fails.
+pub const POLL: &str = "poll";
 /// On a kernel: how many groups must fit on one multiprocessor at once.
 pub const RESIDENT_GROUPS: &str = "resident_groups";
 
@@ -32,7 +32,11 @@ pub fn group_size(kernel: Op) -> i64 {
 impl Module {
     /// Every `gpu.func`.
     pub fn kernels(self) -> Vec<Op> {
-        self.items(Kind::GpuModule).into_iter().flat_map(|module| module.block(0).ops()).collect()
+        self.items(Kind::GpuModule)
+            .into_iter()
+            .flat_map(|module| module.block(0).ops())
+            .filter(|op| op.kind() == Kind::GpuFunc)
+            .collect()
     }
 }
 
@@ -71,7 +75,7 @@ impl Builder {
     /// Memory for a group.
     pub fn shared(self, name: &str, shape: &[Value], element: Type) -> Value {
         let buffer = self.alloc(name, shape, element.bytes());
-        buffer.definition().map(|op| op.with_flag("shared", true));
+        buffer.definition().into_iter().for_each(|op| op.set_attr("shared", Attr::unit()));
         buffer
     }
 

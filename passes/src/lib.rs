@@ -1,0 +1,93 @@
+//! hetc's analyses and passes. Each pass reads and writes MLIR, and leaves alone what it does not apply to.
+//! Only the passes' names are stable.
+
+mod analysis;
+mod contraction;
+mod cpu;
+mod expand_arithmetic;
+mod extract;
+mod forward_zeros;
+mod gpu;
+mod hoist_checks;
+mod inline;
+mod lower_code;
+mod marks;
+mod nest;
+mod outline;
+mod parallelize;
+mod place_transfers;
+mod promote_scalars;
+mod reduce;
+mod remove_checks;
+mod remove_copies;
+mod rows;
+mod simplify;
+
+use hetc_dialects::{Diagnostic, Module};
+pub use parallelize::{LoopReport, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    pub strict_float: bool,
+    /// Which targets must implement the tasks.
+    pub gpu: bool,
+    pub cpu: bool,
+}
+
+pub struct Pass {
+    pub name: &'static str,
+    pub summary: &'static str,
+    function: fn(Module, &Options) -> Outcome,
+}
+
+type Outcome = Result<(), Vec<Diagnostic>>;
+
+/// Every pass, in the order in which a program goes through them.
+pub const PIPELINE: &[Pass] = &[
+    pass("inline", inline::run, "replace each call by its callee's body"),
+    pass("remove-copies", remove_copies::run, "drop the copies of arrays and structs that nothing can observe"),
+    pass("lower-code", lower_code::run, "turn the code model into structured loops over buffers"),
+    pass("promote-scalars", promote_scalars::run, "turn variables into SSA values"),
+    pass("simplify", simplify::run, "fold, share and hoist computations, and drop dead code"),
+    pass("remove-checks", remove_checks::run, "drop the checks that can be proved"),
+    pass("hoist-checks", hoist_checks::run, "test before a loop what every iteration would check"),
+    pass("parallelize", parallelize::run, "find the parallel loops, and bring them outermost"),
+    pass("reduce", reduce::run, "make parallel loops of reductions"),
+    pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
+    pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
+    pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
+    pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),
+    pass("lower-to-cpu", cpu::run, "implement each task on threads and vectors"),
+    pass("expand-arithmetic", expand_arithmetic::run, "spell out the arithmetic that targets lack"),
+];
+
+impl Pass {
+    pub fn run(&self, module: Module, options: &Options) -> Result<(), Vec<Diagnostic>> {
+        (self.function)(module, options)?;
+        module.verify().map_err(|mut errors| {
+            errors
+                .iter_mut()
+                .for_each(|error| error.message = format!("`{}` made invalid code: {}", self.name, error.message));
+            errors
+        })
+    }
+}
+
+/// The passes that must run on source before this one can.
+pub fn preparation(pass: &Pass) -> &'static [Pass] {
+    up_to(pass.name)
+}
+
+/// The verdict on each source loop, or the promises that are broken. The module is left part-way lowered.
+pub fn analyse(module: Module, options: &Options) -> Result<Vec<LoopReport>, Vec<Diagnostic>> {
+    up_to("parallelize").iter().try_for_each(|pass| pass.run(module, options))?;
+    parallelize::parallelize(module, options)
+}
+
+const fn pass(name: &'static str, function: fn(Module, &Options) -> Outcome, summary: &'static str) -> Pass {
+    Pass { name, summary, function }
+}
+
+fn up_to(name: &str) -> &'static [Pass] {
+    &PIPELINE[..PIPELINE.iter().take_while(|pass| pass.name != name).count()]
+}

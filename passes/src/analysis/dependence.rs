@@ -1,0 +1,170 @@
+//! Whether two accesses in a loop can touch one place.
+//!
+//! Accesses that see a buffer in the same shape are compared index by index, since each index is in bounds or
+//! the call fails. Any others are assumed to meet.
+
+use std::cell::Cell;
+
+use hetc_dialects::par::Access;
+use hetc_dialects::{Loop, Op, Value};
+use indexmap::{IndexMap, IndexSet};
+
+use super::effects::{is_unconditional, same_values, written_buffers};
+use super::facts::{Facts, Path};
+use super::problem::{Instance, Problem, Sum, cannot_wrap_into_bounds};
+
+/// The most questions that one loop may put to isl.
+const MAX_QUESTIONS: u32 = 1500;
+
+/// How the iteration of the first access relates to that of the second.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// They differ in this counter, which is the loop's own or that of a loop inside.
+    Differ(Value),
+    Earlier,
+    Same,
+    Any,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meeting {
+    Never,
+    Possible,
+    TooHard,
+}
+
+/// Two accesses in different iterations that may touch one place. The first writes.
+#[derive(Clone)]
+pub struct Conflict {
+    pub write: Access,
+    pub other: Access,
+    pub meeting: Meeting,
+}
+
+pub struct Dependences {
+    pub nest: Loop,
+    pub facts: Facts,
+    pub written: IndexSet<Value>,
+    /// The accesses to each buffer from outside that the loop writes.
+    pub accesses: IndexMap<Value, Vec<Access>>,
+    questions: Cell<u32>,
+}
+
+impl Dependences {
+    pub fn of(nest: Loop) -> Self {
+        let written = written_buffers(nest.op());
+        let mut accesses: IndexMap<_, Vec<_>> = IndexMap::new();
+        for access in Access::within(nest.op()) {
+            if written.contains(&access.buffer()) && !access.buffer().is_defined_inside(nest.op()) {
+                accesses.entry(access.buffer()).or_default().push(access);
+            }
+        }
+        Self { nest, facts: Facts::at(nest.op()), written, accesses, questions: Cell::new(0) }
+    }
+
+    /// The conflicts on one buffer between iterations that differ in `counter`.
+    pub fn conflicts(&self, buffer: Value, counter: Value) -> impl Iterator<Item = Conflict> {
+        let accesses = &self.accesses[&buffer];
+        let writes = accesses.iter().enumerate().filter(|(_, access)| access.writes());
+        let pairs = writes.flat_map(move |(at, write)| {
+            let others =
+                accesses.iter().enumerate().filter(move |(position, other)| *position >= at || !other.writes());
+            others.map(move |(_, other)| (write, other))
+        });
+        pairs.filter_map(move |(write, other)| {
+            let meeting = self.meeting(write, other, Order::Differ(counter));
+            (meeting != Meeting::Never).then(|| Conflict { write: write.clone(), other: other.clone(), meeting })
+        })
+    }
+
+    pub fn meeting(&self, first: &Access, second: &Access, order: Order) -> Meeting {
+        if first.buffer() != second.buffer() || first.ty != second.ty {
+            return Meeting::Never;
+        }
+        let comparable = same_values(&first.address.shape, &second.address.shape);
+        if comparable && self.are_plainly_apart(first, second, order) {
+            return Meeting::Never;
+        }
+        self.questions.set(self.questions.get() + 1);
+        if self.questions.get() > MAX_QUESTIONS {
+            return Meeting::TooHard;
+        }
+        let mut problem = Problem::new(&self.facts.ranges);
+        let (one, other) = (self.instance(1), self.instance(2));
+        let counter = if let Order::Differ(counter) = order { counter } else { self.nest.counters()[0] };
+        let (here, there) = (problem.exact(counter, one), problem.exact(counter, other));
+        match order {
+            Order::Differ(_) => problem.require(here.differs(&there)),
+            Order::Earlier => problem.require(here.below(&there)),
+            Order::Same => problem.require(here.equals(&there)),
+            Order::Any => {}
+        }
+        let (left, right) = (subscripts(&mut problem, first, one), subscripts(&mut problem, second, other));
+        left.iter().zip(&right).filter(|_| comparable).for_each(|(x, y)| problem.require(x.equals(y)));
+        problem.assume_path(&Path::to(first.op, self.nest.op()), one);
+        problem.assume_path(&Path::to(second.op, self.nest.op()), other);
+        self.facts.add_to(&mut problem);
+        match problem.is_impossible() {
+            Some(true) => Meeting::Never,
+            Some(false) => Meeting::Possible,
+            None => Meeting::TooHard,
+        }
+    }
+
+    /// Whether a conflict is sure to arise once the loops run long enough, whatever the data and parameters.
+    pub fn is_certain(&self, conflict: &Conflict) -> bool {
+        let (write, other, ranges) = (&conflict.write, &conflict.other, &self.facts.ranges);
+        let is_counter = |atom: Value| Loop::counting(atom).is_some() && self.varies(atom);
+        let is_decided = |(x, y): (&Value, &Value)| {
+            let (x, y) = (ranges.expansion(*x), ranges.expansion(*y));
+            [&x, &y].iter().all(|form| form.terms.iter().all(|term| is_counter(term.0) || !self.varies(term.0)))
+                && x.plus(&y, -1).terms.iter().all(|term| is_counter(term.0))
+        };
+        let always_runs = |op: Op| {
+            let inner_counters = Path::to(op, self.nest.op()).counters.into_iter().filter_map(Loop::counting);
+            is_unconditional(op, self.nest.op()) && inner_counters.into_iter().all(|(_, trips)| !self.varies(trips))
+        };
+        conflict.meeting == Meeting::Possible
+            && always_runs(write.op)
+            && always_runs(other.op)
+            && same_values(&write.address.shape, &other.address.shape)
+            && write.address.indices.iter().zip(&other.address.indices).all(is_decided)
+    }
+
+    /// Whether a value may differ between iterations.
+    pub fn varies(&self, value: Value) -> bool {
+        self.instance(1).varies(value)
+    }
+
+    fn instance(&self, number: usize) -> Instance<'_> {
+        Instance { number, scope: Some((self.nest.op(), &self.written)) }
+    }
+
+    /// The common cases, without isl: on some axis, both are the same multiple of the counter, or differ by a constant.
+    fn are_plainly_apart(&self, first: &Access, second: &Access, order: Order) -> bool {
+        let ranges = &self.facts.ranges;
+        first.address.indices.iter().zip(&second.address.indices).any(|(x, y)| {
+            let (mut x, y) = (ranges.expansion(*x), ranges.expansion(*y));
+            let Some(distance) = x.clone().plus(&y, -1).as_constant() else { return false };
+            x.terms.retain(|term| self.varies(term.0));
+            match (&x.terms[..], order) {
+                ([], _) => distance != 0,
+                ([(atom, _)], Order::Differ(counter)) => {
+                    *atom == counter && distance == 0 && cannot_wrap_into_bounds(ranges, &x, 1 << 63)
+                }
+                _ => false,
+            }
+        })
+    }
+}
+
+/// The access's indices, which the problem then knows to be in bounds.
+pub fn subscripts(problem: &mut Problem, access: &Access, instance: Instance) -> Vec<Sum> {
+    let one = |(index, size): (&Value, &Value)| {
+        let (index, size) = (problem.subscript(*index, instance), problem.exact(*size, instance));
+        problem.require(Sum::constant(0).at_most(&index));
+        problem.require(index.below(&size));
+        index
+    };
+    access.address.indices.iter().zip(&access.address.shape).map(one).collect()
+}

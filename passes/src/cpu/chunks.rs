@@ -1,0 +1,138 @@
+//! Cuts a nest into chunks of consecutive iterations.
+
+use hetc_dialects::par::Address;
+use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Value};
+
+use super::{Workers, columns};
+use crate::nest;
+use crate::rows::{Rows, combine_partials, device_scratch};
+
+/// Less work than this, in operations, is not worth another chunk.
+const GRAIN: i64 = 1 << 16;
+/// Several chunks for each thread even out uneven work.
+const CHUNKS_PER_THREAD: i64 = 8;
+/// A long nest has at least one chunk for so much work: a failure then stops it soon, and float sums stay accurate.
+const MAX_CHUNK_WORK: i64 = 1 << 22;
+const MAX_CHUNKS: i64 = 1 << 16;
+/// The iterations assumed of a loop whose length is not known at the fork.
+const UNKNOWN_TRIPS: i64 = 32;
+/// The most columns for which each piece of a column reduction keeps its own totals.
+const MAX_PIECE_COLUMNS: i64 = 1 << 14;
+
+pub fn map_task(nest: Loop, workers: &mut Workers) {
+    let b = Builder::before(nest.op());
+    let wanted = chunks_for(b, nest);
+    let Some(rows) = Rows::of(nest).filter(|rows| rows.can_split() && !crate::outline::is_tiny(rows.inner)) else {
+        return fork(nest, wanted, workers);
+    };
+    // Rows are cut if they are too few for the threads, or if whole columns would be narrow strips of memory.
+    let (count, length) =
+        (b.max(nest::iterations(b, &nest.trips()), b.i64(1)), nest::iterations(b, &rows.inner.trips()));
+    let goes_down_columns = columns::suits(&rows);
+    if rows.inner.depth() > 1 {
+        return fork(nest, wanted, workers);
+    }
+    let most = b.min(wanted, b.times(b.processors(), b.i64(CHUNKS_PER_THREAD)));
+    let pieces = match goes_down_columns {
+        true => b.select(b.less(b.i64(MAX_PIECE_COLUMNS), count), b.i64(1), b.min(most, b.quotient(length, b.i64(64)))),
+        false => b.quotient(wanted, count),
+    };
+    let pieces = b.max(pieces, b.i64(1));
+    let piece_length = b.max(b.divide_up(length, pieces), b.i64(1));
+    let chunks = match goes_down_columns {
+        true => b.select(b.less(b.times(b.processors(), b.i64(2)), pieces), b.divide_up(length, piece_length), most),
+        false => wanted,
+    };
+    let (main, finish) = rows.split(piece_length, true);
+    fork(main, chunks, workers);
+    finish.into_iter().for_each(|finish| fork(finish, chunks_for(Builder::before(finish.op()), finish), workers));
+}
+
+/// Replaces the nest by a fork of about `wanted` chunks.
+fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
+    let (b, reductions, trips) = (Builder::before(nest.op()), nest.reductions(), nest.trips());
+    let total = nest::iterations(b, &trips);
+    let size = b.max(b.divide_up(total, b.max(wanted, b.i64(1))), b.i64(1));
+    let chunks = b.divide_up(total, size);
+    let partials: Vec<_> =
+        nest.inits().iter().map(|init| device_scratch(b, "partials", chunks, init.ty().bytes())).collect();
+    let rows = Rows::of(nest).filter(columns::suits);
+    workers.fork(b, chunks, |b, chunk| {
+        let start = b.times(chunk, size);
+        let end = b.min(b.plus(start, size), total);
+        let totals = each_stretch(
+            b,
+            &trips,
+            start..end,
+            &b.neutrals(&reductions, &nest.inits()),
+            |b, outer, from, count, carried| {
+                if let Some(rows) = &rows {
+                    columns::build(b, rows, outer, from, count);
+                    return Vec::new();
+                }
+                b.fold(count, carried, |b, step, carried| {
+                    b.clone_block(
+                        nest.body(),
+                        &[outer, &[b.plus(from, step)], carried].concat(),
+                        &mut Mapping::default(),
+                    )
+                })
+            },
+        );
+        totals
+            .into_iter()
+            .zip(&partials)
+            .for_each(|(total, buffer)| _ = b.store(total, &Address::new(*buffer, &[chunk], &[chunks])));
+    });
+    if reductions.is_empty() {
+        return nest.op().erase();
+    }
+    let finish = Rows::single(combine_partials(b, nest, &partials, chunks)).nest;
+    let (b, after) = (Builder::before(finish.op()), Builder::after(finish.op()));
+    partials.into_iter().for_each(|buffer| _ = after.effect(Kind::Free, &[buffer]));
+    workers.fork(b, b.i64(1), |b, only| _ = b.absorb_block(finish.body(), &[only]));
+    finish.op().erase();
+}
+
+/// Walks a range of a nest's iterations in stretches along its last counter. `body` gets the other counters,
+/// and the stretch's start and length.
+fn each_stretch(
+    b: Builder,
+    trips: &[Value],
+    range: std::ops::Range<Value>,
+    inits: &[Value],
+    body: impl FnOnce(Builder, &[Value], Value, Value, &[Value]) -> Vec<Value>,
+) -> Vec<Value> {
+    let (width, outer) = trips.split_last().expect("a nest has a counter");
+    if outer.is_empty() {
+        return body(b, &[], range.start, b.minus(range.end, range.start), inits);
+    }
+    let first = b.quotient(range.start, *width);
+    b.fold(b.minus(b.divide_up(range.end, *width), first), inits, |b, step, carried| {
+        let row = b.plus(first, step);
+        let from = b.max(b.minus(range.start, b.times(row, *width)), b.i64(0));
+        let to = b.min(b.minus(range.end, b.times(row, *width)), *width);
+        body(b, &b.delinearize(row, outer), from, b.minus(to, from), carried)
+    })
+}
+
+fn chunks_for(b: Builder, nest: Loop) -> Value {
+    let work = nest::iterations(b, &[nest::iterations(b, &nest.trips()), cost(b, nest.body(), nest)]);
+    let for_threads = b.min(b.quotient(work, b.i64(GRAIN)), b.times(b.processors(), b.i64(CHUNKS_PER_THREAD)));
+    b.max(b.max(for_threads, b.min(b.quotient(work, b.i64(MAX_CHUNK_WORK)), b.i64(MAX_CHUNKS))), b.i64(1))
+}
+
+/// Roughly how many operations one run of a block is.
+fn cost(b: Builder, block: Block, nest: Loop) -> Value {
+    let plain = block.iter().map(|op| if op.kind() == Kind::Call { 20 } else { 1 }).sum();
+    block.iter().flat_map(|op| op.blocks()).fold(b.i64(plain), |sum, inner| {
+        let owner = inner.owner();
+        let known = |trips: Value| {
+            if trips.is_defined_inside(nest.op()) { b.i64(trips.as_int().unwrap_or(UNKNOWN_TRIPS)) } else { trips }
+        };
+        let mut factors: Vec<_> = Loop::of(owner).into_iter().flat_map(Loop::trips).map(known).collect();
+        factors.extend((owner.kind() == Kind::While).then(|| b.i64(UNKNOWN_TRIPS)));
+        factors.push(cost(b, inner, nest));
+        b.plus(sum, b.min(nest::iterations(b, &factors), b.i64(1 << 40)))
+    })
+}

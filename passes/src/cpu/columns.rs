@@ -1,0 +1,68 @@
+//! Runs many rows of a nest in step, for when each row walks down a column of memory. The innermost loop then
+//! goes across the rows, where memory is contiguous, and their carried values wait in small arrays.
+
+use hetc_dialects::par::{Access, Address};
+use hetc_dialects::{Builder, Kind, Value};
+
+use crate::analysis::effects::holds;
+use crate::analysis::stride::{Stride, Variation};
+use crate::rows::Rows;
+
+/// The rows that go together: their carried values stay in the first-level cache.
+const TILE: i64 = 4096;
+/// A row takes this many steps for each load and store of its carried values, if a step is short.
+const STEPS_AT_ONCE: i64 = 4;
+const SHORT_STEP: usize = 24;
+
+pub fn suits(rows: &Rows) -> bool {
+    let (across, inner) = (Variation::of(rows.nest.counters()[rows.nest.depth() - 1]), rows.inner);
+    let accesses = Access::within(inner.op());
+    let is_simple = inner.depth() == 1
+        && !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
+    let down = Variation::of(inner.counters()[0]);
+    is_simple
+        && rows.prologue_can_repeat()
+        && !across.contains(inner.trips()[0])
+        && accesses.iter().any(|access| down.stride(access) == Stride::Far)
+        && across.locality(&accesses) > down.locality(&accesses)
+}
+
+/// Builds the `count` rows from `from` along the nest's last counter.
+pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value) {
+    let inner = rows.inner;
+    let capacity = b.min(count, b.i64(TILE));
+    let waiting: Vec<_> =
+        inner.inits().iter().map(|init| (b.alloc("carried", &[capacity], init.ty().bytes()), init.ty())).collect();
+    let home = |buffer: Value, column| Address::new(buffer, &[column], &[capacity]);
+    let read =
+        |b: Builder, column| waiting.iter().map(|(buffer, ty)| b.load(&home(*buffer, column), *ty)).collect::<Vec<_>>();
+    let write = |b: Builder, column, values: Vec<Value>| {
+        values.into_iter().zip(&waiting).for_each(|(value, slot)| _ = b.store(value, &home(slot.0, column)))
+    };
+    b.repeat(b.divide_up(count, b.i64(TILE)), |b, tile| {
+        let done = b.times(tile, b.i64(TILE));
+        let (first, width) = (b.plus(from, done), b.min(b.minus(count, done), b.i64(TILE)));
+        let begin = |b: Builder, column| rows.begin(b, &[outer, &[b.plus(first, column)]].concat());
+        b.repeat(width, |b, column| write(b, column, begin(b, column).get_all(&inner.inits())));
+
+        let steps = b.max(begin(b, b.i64(0)).get(inner.trips()[0]), b.i64(0));
+        let advance = |start: Value, turns: Value, at_once: i64| {
+            b.repeat(turns, |b, turn| {
+                b.repeat(width, |b, column| {
+                    let (mut mapping, step) = (begin(b, column), b.plus(start, b.times(turn, b.i64(at_once))));
+                    let one = |carried: Vec<Value>, more| {
+                        b.clone_block(inner.body(), &[vec![b.plus(step, b.i64(more))], carried].concat(), &mut mapping)
+                    };
+                    write(b, column, (0..at_once).fold(read(b, column), one));
+                });
+            });
+        };
+        let at_once = if inner.op().descendants().len() <= SHORT_STEP { STEPS_AT_ONCE } else { 1 };
+        let left = b.remainder(steps, b.i64(at_once));
+        advance(b.i64(0), b.quotient(steps, b.i64(at_once)), at_once);
+        if at_once > 1 {
+            advance(b.minus(steps, left), left, 1);
+        }
+        b.repeat(width, |b, column| rows.end(b, &read(b, column), &mut begin(b, column)));
+    });
+}

@@ -1,0 +1,64 @@
+//! `expand-arithmetic`: spells out trip counts, arithmetic on half floats, and conversions of `bf16`.
+//!
+//! Afterwards an `f16` is only moved or converted to and from `f32`, and a `bf16` is only moved.
+
+use hetc_abi::Scalar;
+use hetc_dialects::{Builder, FloatPredicate, Kind, Module, Op, Predicate, Type, Value};
+
+use crate::{Options, Outcome};
+
+pub fn run(module: Module, _: &Options) -> Outcome {
+    use Kind::*;
+    let (single, brain) = (Type::scalar(Scalar::F32), Type::scalar(Scalar::Bf16));
+    for op in module.op().descendants() {
+        let b = Builder::before(op);
+        let value = match op.kind() {
+            Trips => trips(b, op),
+            Size => op.operand(0),
+            ExtF if op.operand(0).ty() == brain => b.convert(ExtF, widen(b, op.operand(0)), op.result(0).ty()),
+            TruncF if op.operand(0).ty() == single && op.result(0).ty() == brain => narrow(b, op.operand(0), brain),
+            AddF | SubF | MulF | DivF | NegF | MinNumF | MaxNumF | CmpF if op.operand(0).ty().lane().bits() == 16 => {
+                let (wide, ty): (Vec<_>, _) =
+                    (op.operands().into_iter().map(|half| widen(b, half)).collect(), op.result(0).ty());
+                match op.attr("predicate") {
+                    Some(predicate) => b.value(CmpF, &wide, ty, &[("predicate", predicate)]),
+                    None => narrow(b, b.value(op.kind(), &wide, single, &[]), ty),
+                }
+            }
+            _ => continue,
+        };
+        op.replace_with(&[value]);
+    }
+    Ok(())
+}
+
+fn trips(b: Builder, op: Op) -> Value {
+    let (low, high, step) = (op.operand(0), op.operand(1), op.operand(2));
+    let rises = b.less(b.i64(0), step);
+    let (from, to) = (b.select(rises, low, high), b.select(rises, high, low));
+    let stride = b.binary(Kind::MaxUI, b.select(rises, step, b.minus(b.i64(0), step)), b.i64(1));
+    let (runs, gap) = if op.has("inclusive") { (Predicate::Sle, 0) } else { (Predicate::Slt, 1) };
+    let last = b.binary(Kind::MinUI, b.quotient(b.minus(b.minus(to, from), b.i64(gap)), stride), b.i64(i64::MAX - 1));
+    b.select(b.compare(runs, from, to), b.plus(last, b.i64(1)), b.i64(0))
+}
+
+fn widen(b: Builder, half: Value) -> Value {
+    let single = Type::scalar(Scalar::F32);
+    if half.ty() == Type::scalar(Scalar::F16) {
+        return b.convert(Kind::ExtF, half, single);
+    }
+    let bits = b.convert(Kind::ExtUI, b.convert(Kind::Bitcast, half, Type::int(16)), Type::int(32));
+    b.convert(Kind::Bitcast, b.shift_left(bits, b.int(bits.ty(), 16)), single)
+}
+
+fn narrow(b: Builder, single: Value, ty: Type) -> Value {
+    if ty == Type::scalar(Scalar::F16) {
+        return b.convert(Kind::TruncF, single, ty);
+    }
+    let bits = b.convert(Kind::Bitcast, single, Type::int(32));
+    let constant = |value| b.int(bits.ty(), value);
+    let bias = b.plus(b.and(b.shift_right(bits, constant(16)), constant(1)), constant(0x7fff));
+    let nearest = b.shift_right(b.plus(bits, bias), constant(16));
+    let rounded = b.select(b.compare_floats(FloatPredicate::Une, single, single), constant(0x7fc0), nearest);
+    b.convert(Kind::Bitcast, b.convert(Kind::TruncI, rounded, Type::int(16)), ty)
+}

@@ -1,0 +1,55 @@
+//! Moving code into a function of its own, whose parameters are the values that it used.
+
+use hetc_dialects::{Builder, Kind, Mapping, Module, Op, Type, Value};
+
+use crate::analysis::effects::captured;
+
+/// Moves `ops` into the operation that `make` builds for the parameter types, and ends it with `terminator`.
+/// The parameters are `leading`, then the arguments that this returns. Constants are copied instead.
+pub fn extract(ops: &[Op], leading: &[Value], terminator: Kind, make: impl FnOnce(&[Type]) -> Op) -> Vec<Value> {
+    let constant = |value: &Value| value.definition().filter(|op| matches!(op.kind(), Kind::Constant | Kind::Table));
+    let (constants, arguments): (Vec<_>, Vec<_>) =
+        captured(ops).into_iter().filter(|value| !leading.contains(value)).partition(|value| constant(value).is_some());
+    let parameters = [leading, &arguments].concat();
+    let function = make(&parameters.iter().map(|value| value.ty()).collect::<Vec<_>>());
+    let b = Builder::at_end(function.block(0), function.location());
+    let mut mapping = Mapping::default();
+    mapping.set_all(&parameters, &function.block(0).arguments());
+    b.clone_ops(&constants.iter().filter_map(constant).collect::<Vec<_>>(), &mut mapping);
+    b.clone_ops(ops, &mut mapping);
+    b.effect(terminator, &[]);
+    ops.iter().for_each(|op| op.erase());
+    arguments
+}
+
+/// A stub for each task that has none for this target. It starts as a copy of the task.
+pub fn new_stubs(module: Module, suffix: &str) -> Vec<Op> {
+    let existing: std::collections::HashSet<_> = module.items(Kind::Func).into_iter().map(Op::symbol).collect();
+    let stub = |task: Op| {
+        let name = Some(task.symbol() + suffix).filter(|name| !existing.contains(name))?;
+        let types: Vec<_> = task.block(0).arguments().into_iter().map(Value::ty).collect();
+        let stub = Builder::after(task).func(&name, &types, &[]);
+        let b = Builder::at_end(stub.block(0), task.location());
+        b.clone_block(task.block(0), &stub.block(0).arguments(), &mut Mapping::default());
+        b.effect(Kind::Return, &[]);
+        Some(stub)
+    };
+    module.items(Kind::Task).into_iter().filter_map(stub).collect()
+}
+
+/// The library functions that some operations call, directly or not.
+pub fn called_functions(module: Module, callers: &[Op]) -> Vec<Op> {
+    let library: Vec<_> = module.items(Kind::Func).into_iter().filter(|function| function.has("library")).collect();
+    let (mut found, mut pending) = (Vec::new(), callers.to_vec());
+    while let Some(caller) = pending.pop() {
+        for callee in caller.descendants().into_iter().filter(|op| op.kind() == Kind::Call).map(Op::callee) {
+            if let Some(function) =
+                library.iter().find(|function| function.symbol() == callee && !found.contains(*function))
+            {
+                found.push(*function);
+                pending.push(*function);
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,142 @@
+//! Chooses how the threads of a GPU share a nest: which way neighbouring threads walk, how many lanes a row
+//! gets, and whether long rows are cut into pieces.
+
+use hetc_dialects::par::Access;
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
+
+use super::kernel::{self, Layout, THREADS};
+use super::{Kernels, scratch, wide_access};
+use crate::analysis::bounds::{Bounds, can_bound};
+use crate::analysis::stride::{Stride, Variation};
+use crate::nest;
+use crate::rows::Rows;
+
+/// The threads that one multiprocessor keeps in flight.
+const RESIDENT_THREADS: i64 = 2048;
+/// A reduction is cut into about this many groups for each multiprocessor, a few times what is resident.
+const GROUPS_PER_PROCESSOR: i64 = 32;
+/// The fewest accesses that a lane makes in one piece of a reduction, and the most in one of a map.
+const REDUCTION_STEPS: i64 = 8;
+const MAP_STEPS: i64 = 2;
+/// The length assumed of a row that only the data decides.
+const UNKNOWN_LENGTH: i64 = 16;
+
+pub fn map_task(nest: Loop, kernels: &mut Kernels) {
+    let inner = kernel::shared_loops(nest);
+    let is_flat = inner.is_empty() && !scratch::is_needed(nest.op());
+    if is_flat && nest.op().result_count() > 0 {
+        return split(Rows::single(nest), true, kernels);
+    }
+    let is_streaming = is_flat && wide_access::lanes(nest) > 1;
+    if is_streaming {
+        return split(Rows::along_last_counter(nest), true, kernels);
+    }
+    if inner.is_empty() {
+        return kernel::build(nest, None, kernels);
+    }
+    inner.into_iter().for_each(|inner| _ = nest::arrange(inner));
+    let inner = kernel::shared_loops(nest);
+    let lanes_adjacent = prefers_adjacent_lanes(nest, &inner);
+    let nest = if inner.iter().any(|inner| inner.depth() > 1) && !lanes_adjacent {
+        spare_the_divisions(nest, kernels)
+    } else {
+        nest
+    };
+    match Rows::of(nest)
+        .filter(|rows| rows.can_split() && kernel::shared_loops(nest) == [rows.inner] && !scratch::is_needed(nest.op()))
+    {
+        Some(rows) => split(rows, lanes_adjacent, kernels),
+        None => map_rows(nest, lanes_adjacent, kernels),
+    }
+}
+
+/// Maps a nest without cutting its rows.
+pub fn map_rows(nest: Loop, lanes_adjacent: bool, kernels: &mut Kernels) {
+    let inner = kernel::shared_loops(nest);
+    let layout = (!inner.is_empty()).then(|| choose_layout(nest, &inner, lanes_adjacent));
+    kernel::build(nest, layout, kernels);
+}
+
+/// Neighbouring threads take neighbouring rows, unless that scatters the accesses of the inner loops.
+fn prefers_adjacent_lanes(nest: Loop, inner: &[Loop]) -> bool {
+    let last = |nest: Loop| Variation::of(nest.counters()[nest.depth() - 1]);
+    let across = last(nest);
+    let gain = |inner: &Loop| {
+        let accesses = Access::within(inner.op());
+        let scatters = accesses.iter().any(|access| across.stride(access) == Stride::Far);
+        if scatters { last(*inner).locality(&accesses) - across.locality(&accesses) } else { -1 }
+    };
+    inner.iter().map(gain).sum::<i64>() > 0
+}
+
+/// Sharing out an inner nest costs a division an iteration, so where the rows alone fill the GPU, each gets
+/// one thread. Returns the nest for the other case.
+fn spare_the_divisions(nest: Loop, kernels: &mut Kernels) -> Loop {
+    if nest.op().result_count() > 0 {
+        return nest;
+    }
+    let b = Builder::before(nest.op());
+    let is_full = b.less(b.times(b.processors(), b.i64(RESIDENT_THREADS / 4)), nest::iterations(b, &nest.trips()));
+    b.branch(is_full, |b, is_full| {
+        match is_full {
+            true => {
+                kernel::build(Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop"), None, kernels)
+            }
+            false => b.insert(nest.op()),
+        }
+        Vec::new()
+    });
+    nest
+}
+
+fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool) -> Layout {
+    let b = Builder::before(nest.op());
+    let rows = b.max(nest::iterations(b, &nest.trips()), b.i64(1));
+    let steps = |inner: &Loop| {
+        b.divide_up(length(b, *inner, nest), b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 }))
+    };
+    let useful = power_of_two(b, inner.iter().map(steps).fold(b.i64(1), |most, steps| b.max(most, steps)));
+    let to_fill = power_of_two(b, b.quotient(b.times(b.processors(), b.i64(RESIDENT_THREADS)), rows));
+    let reduces = inner.iter().any(|inner| inner.op().result_count() > 0);
+    let wanted = match (lanes_adjacent, reduces) {
+        // A warp's worth of neighbouring rows keeps the accesses whole.
+        (false, _) => b.min(to_fill, b.quotient(b.i64(THREADS), b.min(power_of_two(b, rows), b.i64(32)))),
+        // Combining lanes costs more than a few accesses do.
+        (true, true) => b.max(to_fill, b.max(b.min(b.quotient(useful, b.i64(4)), b.i64(32)), b.i64(2))),
+        (true, false) => useful,
+    };
+    Layout { lanes: b.min(wanted, useful), lanes_adjacent }
+}
+
+fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
+    let b = Builder::before(rows.nest.op());
+    let layout = choose_layout(rows.nest, &[rows.inner], lanes_adjacent);
+    let width = if lanes_adjacent { wide_access::lanes(rows.inner) as i64 } else { 1 };
+    let step = b.times(layout.lanes, b.i64(width));
+    let steps = if rows.inner.op().result_count() == 0 && rows.epilogue.is_empty() && lanes_adjacent {
+        b.i64(MAP_STEPS)
+    } else {
+        let threads = b.times(b.min(nest::iterations(b, &rows.nest.trips()), b.i64(1 << 40)), layout.lanes);
+        let wanted = b.times(b.processors(), b.i64(GROUPS_PER_PROCESSOR * THREADS));
+        // Rows that nearly fill the GPU are not worth a second kernel.
+        let is_full = b.less(b.times(b.processors(), b.i64(RESIDENT_THREADS)), threads);
+        let pieces = b.select(is_full, b.i64(1), b.quotient(wanted, b.max(threads, b.i64(1))));
+        b.max(b.divide_up(b.divide_up(nest::iterations(b, &rows.inner.trips()), step), pieces), b.i64(REDUCTION_STEPS))
+    };
+    let (main, finish) = rows.split(b.times(steps, step), !lanes_adjacent);
+    kernel::build(main, Some(layout), kernels);
+    finish.into_iter().for_each(|finish| map_rows(finish, lanes_adjacent, kernels));
+}
+
+/// About how many iterations an inner loop has at most.
+fn length(b: Builder, inner: Loop, nest: Loop) -> Value {
+    let mut bounds = Bounds::new(b, nest.op());
+    let most = |trips: Value| if can_bound(trips, nest.op()) { bounds.of(trips).1 } else { b.i64(UNKNOWN_LENGTH) };
+    nest::iterations(b, &inner.trips().into_iter().map(most).collect::<Vec<_>>())
+}
+
+/// The least power of two that is at least `count`, but at most a group.
+fn power_of_two(b: Builder, count: Value) -> Value {
+    let below = b.minus(b.max(b.min(count, b.i64(THREADS)), b.i64(1)), b.i64(1));
+    b.shift_left(b.i64(1), b.minus(b.i64(64), b.unary(Kind::Ctlz, below)))
+}

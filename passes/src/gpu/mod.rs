@@ -1,0 +1,68 @@
+//! `lower-to-gpu`: implements each task as a stub and kernels.
+//!
+//! A contraction gets register and shared-memory tiles ([`product`]). Every other nest is a set of *rows*, each
+//! run by some *lanes* of one group ([`mapping`] chooses how many, [`kernel`] builds the code). The stub makes
+//! each choice that depends on sizes at the launch.
+//!
+//! Kernels hold only arithmetic, `scf`, `par`'s accesses, allocations, checks and prints, `vector`'s `extract`
+//! and `from_elements`, and `gpu`'s ids and barrier.
+
+mod exchange;
+mod kernel;
+mod mapping;
+mod product;
+mod scratch;
+mod wide_access;
+
+use hetc_dialects::plan::GPU_STUB;
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Value};
+
+use crate::extract::{called_functions, extract, new_stubs};
+use crate::simplify::simplify;
+use crate::{Options, Outcome, nest, outline};
+
+pub fn run(module: Module, options: &Options) -> Outcome {
+    outline::run(module, options)?;
+    let stubs = if options.gpu { new_stubs(module, GPU_STUB) } else { Vec::new() };
+    if stubs.is_empty() {
+        return Ok(());
+    }
+    module.op().with_flag("gpu.container_module", true);
+    let home = module.builder().create(Kind::GpuModule, &[], &[], &[("sym_name", Attr::string("kernels"))], &[&[]]);
+    let mut kernels = Kernels { home, count: 0 };
+    for stub in stubs {
+        for found in stub.block(0).ops().into_iter().filter_map(Loop::parallel) {
+            let rest = product::tile(found, &mut kernels);
+            mapping::map_task(nest::arrange(rest), &mut kernels);
+        }
+        simplify(stub);
+    }
+    Builder::at_start(home.block(0)).clone_ops(&called_functions(module, &[home]), &mut Mapping::default());
+    Ok(())
+}
+
+struct Kernels {
+    home: Op,
+    count: usize,
+}
+
+impl Kernels {
+    /// Builds a kernel where it is dispatched, so that it can use the stub's values, then moves it out.
+    fn dispatch(&mut self, b: Builder, groups: Value, threads: i64, body: impl FnOnce(Builder)) -> Op {
+        let draft = b.create(Kind::If, &[b.bool(true)], &[], &[], &[&[], &[]]);
+        body(b.inside(draft.block(0)));
+        draft.blocks().into_iter().for_each(|block| _ = b.inside(block).effect(Kind::Yield, &[]));
+        nest::make_all_sequential(draft);
+        crate::simplify::remove_dead_code(draft);
+
+        let name = format!("line{}_{}", draft.position().map_or(0, |position| position.line), self.count);
+        self.count += 1;
+        let make = |types: &[_]| Builder::at_end(self.home.block(0), draft.location()).kernel(&name, types, threads);
+        let arguments = extract(&draft.block(0).statements(), &[], Kind::GpuReturn, make);
+        draft.erase();
+        b.start(Kind::Dispatch, &name, &[&[groups], &arguments[..]].concat());
+        let kernel = self.home.block(0).terminator();
+        simplify(kernel);
+        kernel
+    }
+}

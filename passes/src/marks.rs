@@ -1,0 +1,18 @@
+//! The attributes with which passes leave notes on upstream's operations.
+
+/// On a loop that stands for a source `for`: its variable's name.
+pub const SOURCE_LOOP: &str = "source";
+/// `@parallel`, or `@reduce`.
+pub const PROMISED: &str = "promised";
+/// `@reduce`.
+pub const USER_REDUCTION: &str = "user_reduction";
+/// `@expect(parallel)`.
+pub const EXPECTED: &str = "expected";
+/// `@sequential`.
+pub const IN_ORDER: &str = "in_order";
+/// On an `scf.for` whose iterations may run at once, given that the values it carries are reductions.
+pub const INDEPENDENT: &str = "independent";
+/// On an `scf.for`: the name of each variable that it carries.
+pub const VARIABLES: &str = "variables";
+/// On a `par.swap` whose first buffer is not read again.
+pub const CONSUME: &str = "consume";

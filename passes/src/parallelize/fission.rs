@@ -1,0 +1,172 @@
+//! Splits a loop into several over the same range.
+//!
+//! A *part* is some of the body's effects and carried values, with all that they compute from and the checks
+//! before them. Arithmetic, loads and checks may stand in several parts. Parts that depend on each other both
+//! ways stay together, and the rest run in an order that keeps every dependence (Allen and Kennedy).
+
+use hetc_dialects::par::Access;
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
+use indexmap::IndexSet;
+
+use super::verdict::only_updates;
+use crate::analysis::accumulator::Chain;
+use crate::analysis::dependence::{Dependences, Meeting, Order};
+use crate::analysis::effects::{captured, has_side_effects, holds};
+use crate::marks;
+
+const MAX_PARTS: usize = 24;
+
+#[derive(Clone, Default)]
+struct Part {
+    ops: IndexSet<Op>,
+    slots: IndexSet<usize>,
+}
+
+/// A parallel loop is split to set its deep nests apart; any other, to free what is parallel in it.
+pub fn split(nest: Loop, is_parallel: bool) -> Option<Vec<Loop>> {
+    let is_deep = |op: Op| op.kind() == Kind::For && op.descendants().iter().any(|inner| inner.kind() == Kind::For);
+    if is_parallel && !nest.body().iter().any(is_deep)
+        || holds(nest.op(), &[Kind::Print, Kind::Swap, Kind::Move, Kind::Kernel, Kind::While])
+    {
+        return None;
+    }
+    let parts = parts(nest).filter(|parts| parts.len() > 1)?;
+    let dependences = Dependences::of(nest);
+    let mut pieces: Vec<(Part, bool)> = Vec::new();
+    for part in in_dependence_order(parts, &dependences) {
+        let stands_alone =
+            if is_parallel { part.ops.iter().any(|op| is_deep(*op)) } else { is_promising(&part, &dependences) };
+        match pieces.last_mut() {
+            Some((last, false)) if !stands_alone => last.absorb(part),
+            _ => pieces.push((part, stands_alone)),
+        }
+    }
+    if pieces.len() < 2 {
+        return None;
+    }
+    let loops = pieces.iter().map(|(part, _)| build(nest, part)).collect();
+    nest.op().erase();
+    Some(loops)
+}
+
+impl Part {
+    fn absorb(&mut self, other: Self) {
+        self.ops.extend(other.ops);
+        self.slots.extend(other.slots);
+    }
+
+    /// Adds whatever the values, and then the part's operations, are computed from.
+    fn close(mut self, mut needed: Vec<Value>, nest: Loop) -> Self {
+        needed.extend(captured(&self.ops.iter().copied().collect::<Vec<_>>()));
+        while let Some(value) = needed.pop() {
+            match value.definition() {
+                _ if value.block() != nest.body() => {}
+                Some(op) if self.ops.insert(op) => needed.extend(captured(&[op])),
+                None if value.position() > 0 && self.slots.insert(value.position() - 1) => {
+                    needed.push(nest.body().yielded()[value.position() - 1])
+                }
+                _ => {}
+            }
+        }
+        self
+    }
+
+    fn is_tied_to(&self, other: &Self) -> bool {
+        let is_unique = |op: &Op| has_side_effects(*op) || holds(*op, &[Kind::For, Kind::Alloc]);
+        !self.slots.is_disjoint(&other.slots) || self.ops.intersection(&other.ops).any(is_unique)
+    }
+
+    fn accesses<'a>(&self, dependences: &'a Dependences) -> Vec<&'a Access> {
+        let is_mine =
+            |access: &&Access| access.op.ancestor_in(dependences.nest.body()).is_some_and(|op| self.ops.contains(&op));
+        dependences.accesses.values().flatten().filter(is_mine).collect()
+    }
+}
+
+fn parts(nest: Loop) -> Option<Vec<Part>> {
+    let (mut checks, mut seeds) = (Part::default(), Vec::new());
+    for op in nest.body().statements() {
+        if has_side_effects(op) {
+            let mut part = checks.clone();
+            part.ops.insert(op);
+            seeds.push(part.close(Vec::new(), nest));
+        } else if holds(op, &[Kind::Check]) {
+            checks.ops.insert(op);
+        }
+        if seeds.len() + nest.op().result_count() > MAX_PARTS {
+            return None;
+        }
+    }
+    seeds.extend(nest.carried().into_iter().map(|carried| checks.clone().close(vec![carried], nest)));
+    seeds.last_mut()?.absorb(checks.close(Vec::new(), nest));
+    let mut parts: Vec<Part> = Vec::new();
+    for mut seed in seeds {
+        while let Some(tied) = parts.iter().position(|part| part.is_tied_to(&seed)) {
+            seed.absorb(parts.remove(tied));
+        }
+        parts.push(seed);
+    }
+    Some(parts)
+}
+
+/// Merges the parts on each cycle of dependences, and sorts what remains.
+fn in_dependence_order(parts: Vec<Part>, dependences: &Dependences) -> Vec<Part> {
+    let body = dependences.nest.body();
+    let precedes = |first: &Access, second: &Access| {
+        let meets = |order| dependences.meeting(first, second, order) != Meeting::Never;
+        let comes_first =
+            first.op.ancestor_in(body).zip(second.op.ancestor_in(body)).is_some_and(|(x, y)| x.is_before(y));
+        (first.writes() || second.writes()) && (comes_first && meets(Order::Same) || meets(Order::Earlier))
+    };
+    let accesses: Vec<_> = parts.iter().map(|part| part.accesses(dependences)).collect();
+    let count = parts.len();
+    let leads = |from: usize, to: usize| {
+        from == to || accesses[from].iter().any(|first| accesses[to].iter().any(|second| precedes(first, second)))
+    };
+    let mut reaches: Vec<Vec<_>> = (0..count).map(|from| (0..count).map(|to| leads(from, to)).collect()).collect();
+    for via in 0..count {
+        let onward = reaches[via].clone();
+        for row in reaches.iter_mut().filter(|row| row[via]) {
+            row.iter_mut().zip(&onward).for_each(|(reached, further)| *reached |= further);
+        }
+    }
+    let mut merged = vec![Part::default(); count];
+    for (at, part) in parts.into_iter().enumerate() {
+        merged[(0..at).find(|other| reaches[at][*other] && reaches[*other][at]).unwrap_or(at)].absorb(part);
+    }
+    let mut sorted: Vec<_> =
+        merged.into_iter().enumerate().filter(|(_, part)| !part.ops.is_empty() || !part.slots.is_empty()).collect();
+    sorted.sort_by_key(|(at, _)| reaches.iter().filter(|row| row[*at]).count());
+    sorted.into_iter().map(|(_, part)| part).collect()
+}
+
+/// Whether the part alone would be parallel, or a reduction.
+fn is_promising(part: &Part, dependences: &Dependences) -> bool {
+    let (nest, accesses) = (dependences.nest, part.accesses(dependences));
+    let is_free = |buffer: &Value| {
+        let own: Vec<_> =
+            accesses.iter().filter(|access| access.buffer() == *buffer).map(|access| (*access).clone()).collect();
+        let meets = |write: &Access| {
+            own.iter()
+                .any(|other| dependences.meeting(write, other, Order::Differ(nest.counters()[0])) != Meeting::Never)
+        };
+        !own.iter().filter(|access| access.writes()).any(meets) || only_updates(&own, nest)
+    };
+    part.slots.iter().all(|slot| Chain::of_carried(nest, *slot).is_ok()) && dependences.accesses.keys().all(is_free)
+}
+
+fn build(nest: Loop, part: &Part) -> Loop {
+    let pick = |values: Vec<Value>| part.slots.iter().map(|slot| values[*slot]).collect::<Vec<_>>();
+    let piece = Builder::before(nest.op()).for_(nest.trips()[0], &pick(nest.inits()), |b, counter, carried| {
+        let mut mapping = Mapping::default();
+        mapping.set(nest.counters()[0], counter);
+        mapping.set_all(&pick(nest.carried()), carried);
+        b.clone_ops(&nest.body().iter().filter(|op| part.ops.contains(op)).collect::<Vec<_>>(), &mut mapping);
+        mapping.get_all(&pick(nest.body().yielded()))
+    });
+    let names = nest.op().attr(marks::VARIABLES).map(Attr::as_array).unwrap_or_default();
+    piece.op().set_attr(marks::VARIABLES, Attr::array(part.slots.iter().filter_map(|slot| names.get(*slot).copied())));
+    piece.op().with_flag(marks::PROMISED, nest.op().has(marks::PROMISED));
+    pick(nest.op().results()).into_iter().zip(piece.op().results()).for_each(|(old, new)| old.replace_uses(new));
+    piece
+}

@@ -1,0 +1,83 @@
+//! The verdicts, as users see them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use hetc_dialects::{Diagnostic, Op, Position};
+
+use super::verdict::Judgement;
+use crate::marks;
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Parallel,
+    Reduction,
+    Sequential,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoopReport {
+    pub position: Position,
+    pub verdict: Verdict,
+    pub reason: String,
+}
+
+/// What the source says of a loop.
+pub struct Source {
+    position: Position,
+    is_promised: bool,
+    is_expected: bool,
+}
+
+#[derive(Default)]
+pub struct Reports {
+    loops: BTreeMap<Position, LoopReport>,
+    errors: BTreeMap<Position, Diagnostic>,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(["parallel", "reduction", "sequential"][*self as usize])
+    }
+}
+
+impl Source {
+    pub fn of(op: Op) -> Self {
+        Self {
+            position: op.position().unwrap_or_default(),
+            is_promised: op.has(marks::PROMISED),
+            is_expected: op.has(marks::EXPECTED),
+        }
+    }
+}
+
+impl Reports {
+    /// A loop that is inlined more than once gets its worst verdict.
+    pub fn add(&mut self, source: Source, judgement: &Judgement) {
+        let Source { position, is_promised, is_expected } = source;
+        let (verdict, reason) = (judgement.verdict, judgement.reason.clone());
+        let complaint = match verdict {
+            Verdict::Sequential if is_promised && judgement.is_certain => {
+                Some("this loop breaks its `@parallel` promise")
+            }
+            Verdict::Sequential if is_expected => Some("this loop is expected to be parallel, but is sequential"),
+            _ => None,
+        };
+        if let Some(complaint) = complaint {
+            let (message, notes) = (format!("{complaint}: {reason}"), judgement.places.clone());
+            self.errors.insert(position.clone(), Diagnostic { position: Some(position.clone()), message, notes });
+        }
+        if self.loops.get(&position).is_none_or(|known| known.verdict < verdict) {
+            self.loops.insert(position.clone(), LoopReport { position, verdict, reason });
+        }
+    }
+
+    pub fn finish(self) -> Result<Vec<LoopReport>, Vec<Diagnostic>> {
+        if self.errors.is_empty() {
+            Ok(self.loops.into_values().collect())
+        } else {
+            Err(self.errors.into_values().collect())
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! Decides whether a loop's iterations interact, and how.
+
+use hetc_dialects::par::{Access, Reduction, buffer_name};
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Position, Value};
+use indexmap::IndexSet;
+
+use super::report::Verdict;
+use crate::analysis::accumulator::{Chain, Update};
+use crate::analysis::dependence::{Conflict, Dependences, Meeting};
+use crate::analysis::effects::{holds, same_values};
+use crate::analysis::private::can_privatize;
+use crate::{marks, outline, reduce};
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub reason: String,
+    pub can_run_in_parallel: bool,
+    /// Whether the dependence that makes it sequential is proved, not just possible.
+    pub is_certain: bool,
+    /// The accesses that the reason speaks of.
+    pub places: Vec<(Position, String)>,
+}
+
+impl Judgement {
+    pub fn sequential(reason: impl Into<String>) -> Self {
+        Self {
+            verdict: Verdict::Sequential,
+            reason: reason.into(),
+            can_run_in_parallel: false,
+            is_certain: false,
+            places: Vec::new(),
+        }
+    }
+}
+
+/// What a loop that is not sequential needs.
+#[derive(Default)]
+struct Findings {
+    reduced: IndexSet<String>,
+    private: Vec<Value>,
+    /// Updates that must become atomic.
+    scattered: Vec<CellUpdate>,
+    in_order_because: Option<&'static str>,
+    is_trusted: bool,
+}
+
+/// An element that is loaded, combined with something and stored back.
+struct CellUpdate {
+    load: Access,
+    stores: Vec<Op>,
+    reduction: Reduction,
+}
+
+/// Also makes scratch arrays private and promised updates atomic, if the loop can then run in parallel.
+pub fn judge(nest: Loop, strict_float: bool) -> Judgement {
+    let op = nest.op();
+    if op.has(marks::IN_ORDER) {
+        return Judgement::sequential("it is marked `@sequential`");
+    }
+    if holds(op, &[Kind::Kernel]) {
+        return Judgement::sequential("it launches an explicit kernel");
+    }
+    if op.has(marks::USER_REDUCTION) {
+        return Judgement {
+            verdict: Verdict::Reduction,
+            ..Judgement::sequential("`@reduce` promises it; it runs in order")
+        };
+    }
+    let mut findings = Findings::default();
+    if let Err(judgement) =
+        carried_values(nest, strict_float, &mut findings).and_then(|()| buffers(nest, strict_float, &mut findings))
+    {
+        return judgement;
+    }
+    let names = |names: Vec<String>| names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+    let (verdict, mut reason) = match findings.reduced.into_iter().collect::<Vec<_>>() {
+        reduced if !reduced.is_empty() => {
+            (Verdict::Reduction, format!("its iterations meet only in reducing {}", names(reduced)))
+        }
+        _ if findings.is_trusted => {
+            (Verdict::Parallel, "`@parallel` promises that its iterations are independent".into())
+        }
+        _ => (Verdict::Parallel, "its iterations are independent".into()),
+    };
+    if !findings.private.is_empty() {
+        reason += &format!(
+            ", given a private {}",
+            names(findings.private.iter().map(|buffer| buffer_name(*buffer)).collect())
+        );
+    }
+    if findings.in_order_because.is_none() {
+        findings.private.into_iter().for_each(|buffer| privatize(buffer, nest));
+        findings.scattered.into_iter().for_each(make_atomic);
+    }
+    if let Some(cause) = findings.in_order_because.or_else(|| outline::obstacle(op)) {
+        reason += &format!("; it runs in order, because {cause}");
+    }
+    Judgement {
+        verdict,
+        reason,
+        can_run_in_parallel: findings.in_order_because.is_none(),
+        is_certain: false,
+        places: Vec::new(),
+    }
+}
+
+fn carried_values(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<(), Judgement> {
+    let names = nest.op().attr(marks::VARIABLES).map(Attr::as_strings).unwrap_or_default();
+    for (slot, next) in nest.body().yielded().into_iter().enumerate() {
+        let name = names.get(slot).cloned().unwrap_or_default();
+        let chain = Chain::of_carried(nest, slot).map_err(|spoiler| {
+            let read = if spoiler.kind().is_terminator() {
+                nest.carried()[slot].users().first().copied().unwrap_or(spoiler)
+            } else {
+                spoiler
+            };
+            let is_unconditional =
+                |op: Op| op.parent() == Some(nest.op()) && op.kind() != Kind::Select && op.region_count() == 0;
+            let write = next.definition().unwrap_or(nest.op());
+            Judgement {
+                is_certain: is_unconditional(read) && is_unconditional(write),
+                ..carried_by(&name, write, read, "reads it")
+            }
+        })?;
+        if strict_float && chain.regroups_floats() {
+            return Err(Judgement::sequential(format!(
+                "`--strict-float` forbids regrouping the arithmetic on `{name}`"
+            )));
+        }
+        if !reduce::is_possible(nest, chain.update) {
+            findings.in_order_because = Some("a NaN would restart its minimum or maximum");
+        }
+        if chain.update != Update::Assigned || chain.values.len() > 1 && !is_set_by_inner_loops(&chain) {
+            findings.reduced.insert(name);
+        }
+    }
+    Ok(())
+}
+
+/// Such a variable is as private as one that the loop sets itself.
+fn is_set_by_inner_loops(chain: &Chain) -> bool {
+    chain.values.iter().filter_map(|value| value.definition()).all(|op| op.kind() == Kind::For)
+}
+
+fn buffers(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<(), Judgement> {
+    let dependences = Dependences::of(nest);
+    for buffer in dependences.written.iter().copied().filter(|buffer| !buffer.is_defined_inside(nest.op())) {
+        let name = buffer_name(buffer);
+        let exchange = buffer.users().into_iter().find(|user| nest.op().contains(*user) && Access::of(*user).is_none());
+        let first = if exchange.is_none() { dependences.conflicts(buffer, nest.counters()[0]).next() } else { None };
+        if exchange.is_none() && first.is_none() {
+            continue;
+        }
+        if can_privatize(buffer, nest.op()) {
+            findings.private.push(buffer);
+            continue;
+        }
+        let Some(first) = first else {
+            let line = exchange.map_or(0, line_of);
+            return Err(Judgement::sequential(format!("every iteration replaces all of `{name}`, at line {line}")));
+        };
+        let is_promised = nest.op().has(marks::PROMISED);
+        match updates(&dependences.accesses[&buffer], nest) {
+            Some((Reduction::Add | Reduction::Mul, plain))
+                if strict_float && first.write.ty.is_float() && !(is_promised && plain.is_empty()) =>
+            {
+                return Err(Judgement::sequential(format!(
+                    "`--strict-float` forbids regrouping the arithmetic on `{name}`"
+                )));
+            }
+            Some((_, plain)) => {
+                findings.reduced.insert(name);
+                if plain.is_empty() || is_promised && plain.iter().all(can_be_atomic) {
+                    findings.scattered.extend(plain);
+                } else {
+                    findings.in_order_because = Some("it reduces into the elements of an array");
+                }
+            }
+            None if is_promised => trust(&dependences, buffer, findings)?,
+            None => return Err(conflicting(&first)),
+        }
+    }
+    Ok(())
+}
+
+/// Takes a promise at its word, unless it is provably false or leans on a reduction that would race.
+fn trust(dependences: &Dependences, buffer: Value, findings: &mut Findings) -> Result<(), Judgement> {
+    let conflicts: Vec<_> = dependences.conflicts(buffer, dependences.nest.counters()[0]).collect();
+    let plain: Vec<_> = conflicts
+        .iter()
+        .filter(|conflict| conflict.write.op.kind() == Kind::Store && conflict.other.op.kind() == Kind::Load)
+        .collect();
+    let is_reduction = |conflict: &Conflict| {
+        same_place(&conflict.write, &conflict.other) && may_feed_reduction(conflict.other.op.result(0))
+    };
+    if let Some(conflict) = plain.iter().find(|conflict| !is_reduction(conflict) && dependences.is_certain(conflict)) {
+        return Err(Judgement { is_certain: true, ..conflicting(conflict) });
+    }
+    // A scratch array that could not be made private.
+    let is_reused = |conflict: &Conflict| {
+        let (ranges, own) = (&dependences.facts.ranges, dependences.nest.counters()[0]);
+        let mut atoms = conflict.write.address.indices.iter().flat_map(|index| ranges.expansion(*index).terms);
+        atoms.all(|(atom, _)| atom != own && (Loop::counting(atom).is_some() || !dependences.varies(atom)))
+    };
+    if plain.iter().any(|conflict| is_reduction(conflict)) {
+        findings.reduced.insert(buffer_name(buffer));
+        findings.in_order_because = Some("it reduces into the elements of an array");
+    } else if let Some(conflict) = plain.iter().find(|conflict| is_reused(conflict)) {
+        return Err(conflicting(conflict));
+    }
+    findings.is_trusted = true;
+    Ok(())
+}
+
+/// If all accesses are updates with one operator: that operator, and those of them that are not yet atomic.
+fn updates(accesses: &[Access], nest: Loop) -> Option<(Reduction, Vec<CellUpdate>)> {
+    let (mut operators, mut plain) = (IndexSet::new(), Vec::new());
+    for access in accesses.iter().filter(|access| access.reads()) {
+        if access.writes() {
+            operators
+                .insert(Reduction::from_name(&access.op.attr("kind").filter(|_| access.op.is_unused())?.as_string())?);
+            continue;
+        }
+        let stores_back = |user, position| {
+            position == 0 && Access::of(user).is_some_and(|store| !store.reads() && same_place(&store, access))
+        };
+        let chain = Chain::trace(access.op.result(0), stores_back, nest.op()).ok()?;
+        let Update::Plain(reduction) = chain.update else { return None };
+        operators.insert(reduction);
+        plain.push(CellUpdate {
+            load: access.clone(),
+            stores: chain.sinks.into_iter().map(|sink| sink.0).collect(),
+            reduction,
+        });
+    }
+    // An update must not span another: its store would undo that one, should they share an element.
+    let is_accounted = |(at, store): (usize, &Access)| {
+        let update = plain.iter().find(|update| update.stores.contains(&store.op));
+        let since_load = |update: &CellUpdate| {
+            accesses[..at]
+                .iter()
+                .rev()
+                .take_while(|other| other.op != update.load.op)
+                .all(|other| update.stores.contains(&other.op))
+        };
+        store.reads() || update.is_some_and(since_load)
+    };
+    (operators.len() == 1 && accesses.iter().enumerate().all(is_accounted)).then(|| (operators[0], plain))
+}
+
+/// Whether memory that the loop writes is only ever updated by one operator.
+pub fn only_updates(accesses: &[Access], nest: Loop) -> bool {
+    updates(accesses, nest).is_some()
+}
+
+fn can_be_atomic(update: &CellUpdate) -> bool {
+    let is_once = |store: &Op| {
+        crate::analysis::effects::between(*store, update.load.op.parent_block().owner())
+            .all(|outer| !outer.kind().is_loop())
+    };
+    update.stores.len() == 1
+        && update.stores.iter().all(is_once)
+        && update.reduction != Reduction::Mul
+        && update.load.ty.bits() >= 32
+}
+
+fn make_atomic(CellUpdate { load, stores, reduction }: CellUpdate) {
+    for store in stores {
+        Builder::before(store).atomic(reduction.name(), store.operand(0), &load.address);
+        store.erase();
+    }
+    load.op.replace_with(&Builder::before(load.op).neutrals(&[reduction], &load.op.results()));
+}
+
+fn privatize(buffer: Value, nest: Loop) {
+    let alloc = buffer.definition().expect("only allocated buffers are private");
+    buffer.replace_uses_inside(
+        nest.op(),
+        Builder::at_start(nest.body()).clone_op(alloc, &mut Mapping::default()).result(0),
+    );
+}
+
+fn same_place(lhs: &Access, rhs: &Access) -> bool {
+    lhs.ty == rhs.ty && same_values(&lhs.address.operands(), &rhs.address.operands())
+}
+
+/// Whether a loaded value reaches a store or a branch through comparisons and at most one operator.
+fn may_feed_reduction(loaded: Value) -> bool {
+    let mut seen = IndexSet::from([(loaded, None)]);
+    let mut next = 0;
+    while let Some((value, operator)) = seen.get_index(next).copied() {
+        next += 1;
+        for user in value.users() {
+            let used = Reduction::of(user.kind()).or((user.kind() == Kind::Fma).then_some(Reduction::Add));
+            match user.kind() {
+                Kind::CmpI | Kind::CmpF | Kind::Select => {
+                    seen.extend(user.results().into_iter().map(|result| (result, None)))
+                }
+                _ if used.is_some() && operator.is_none_or(|operator| used == Some(operator)) => {
+                    _ = seen.insert((user.result(0), used))
+                }
+                kind if !kind.is_pure() && kind != Kind::Check => return true,
+                _ => {}
+            }
+        }
+    }
+    false
+}
+
+fn conflicting(Conflict { write, other, meeting }: &Conflict) -> Judgement {
+    let name = buffer_name(write.buffer());
+    let mut judgement =
+        carried_by(&name, write.op, other.op, if other.writes() { "may write it too" } else { "may read it" });
+    if *meeting == Meeting::TooHard {
+        judgement.reason = format!("it is too hard to analyse: {}", judgement.reason);
+    }
+    judgement
+}
+
+fn carried_by(name: &str, write: Op, other: Op, what: &str) -> Judgement {
+    let reason = format!(
+        "one iteration writes `{name}` at line {}, and another {what} at line {}",
+        line_of(write),
+        line_of(other)
+    );
+    let places = [(write, format!("`{name}` is written here")), (other, format!("another iteration {what} here"))];
+    let places = places.into_iter().filter_map(|(op, note)| Some((op.position()?, note))).collect();
+    Judgement { places, ..Judgement::sequential(reason) }
+}
+
+fn line_of(op: Op) -> u32 {
+    op.position().map_or(0, |position| position.line)
+}

@@ -1,0 +1,136 @@
+//! `promote-scalars`: turns variables into SSA values.
+//!
+//! A *cell* is one scalar of a buffer that is only ever loaded and stored at constant indices: a variable, a
+//! flag, or part of a struct or a small array. A branch or a loop that stores a cell gains a result for it.
+
+use std::collections::HashMap;
+
+use hetc_dialects::par::{Access, buffer_name};
+use hetc_dialects::{Attr, Block, Builder, Kind, Module, Op, Type, Value};
+use indexmap::IndexSet;
+
+use crate::{Options, Outcome, marks};
+
+pub fn run(module: Module, _: &Options) -> Outcome {
+    for function in module.items(Kind::Func) {
+        promote_in(function);
+    }
+    Ok(())
+}
+
+/// Returns whether any buffer was promoted.
+pub fn promote_in(function: Op) -> bool {
+    let buffers = function.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc).map(|op| op.result(0));
+    let buffers: IndexSet<_> =
+        buffers.filter(|buffer| buffer.users().into_iter().all(|op| Cell::of(op).is_some())).collect();
+    promote(&buffers, &function.block(0).ops());
+    !buffers.is_empty()
+}
+
+/// Promotes buffers whose every use is in `ops`, consecutive operations of one block.
+pub fn promote(buffers: &IndexSet<Value>, ops: &[Op]) {
+    Promotion { buffers, current: HashMap::new() }.visit(ops);
+    buffers.iter().filter_map(|buffer| buffer.definition()).for_each(Op::erase);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Cell {
+    buffer: Value,
+    position: i64,
+    ty: Type,
+}
+
+impl Cell {
+    fn of(op: Op) -> Option<Self> {
+        let access = Access::of(op).filter(|_| matches!(op.kind(), Kind::Load | Kind::Store))?;
+        let step = |sum: i64, (index, size): (&Value, &Value)| {
+            Some(sum.wrapping_mul(size.as_int()?).wrapping_add(index.as_int()?))
+        };
+        let position = access.address.indices.iter().zip(&access.address.shape).try_fold(0, step)?;
+        Some(Self { buffer: access.buffer(), position, ty: access.ty })
+    }
+}
+
+struct Promotion<'a> {
+    buffers: &'a IndexSet<Value>,
+    /// A cell with no entry is still zero.
+    current: HashMap<Cell, Value>,
+}
+
+impl Promotion<'_> {
+    fn visit(&mut self, ops: &[Op]) {
+        for op in ops.iter().copied() {
+            match (op.kind(), self.cell(op)) {
+                (Kind::Load, Some(cell)) => op.replace_with(&self.read(op, &[cell])),
+                (Kind::Store, Some(cell)) => {
+                    self.current.insert(cell, op.operand(0));
+                    op.erase();
+                }
+                (Kind::If, _) => self.branch(op),
+                (Kind::For | Kind::While, _) => self.repetition(op),
+                _ => op.blocks().into_iter().for_each(|block| self.visit(&block.ops())),
+            }
+        }
+    }
+
+    fn branch(&mut self, op: Op) {
+        let cells = self.stored_in(op);
+        let before = self.read(op, &cells);
+        for block in op.blocks() {
+            self.write(&cells, &before);
+            self.visit_and_yield(block, &cells);
+        }
+        self.finish(op, &cells, &[]);
+    }
+
+    fn repetition(&mut self, op: Op) {
+        let cells = self.stored_in(op);
+        let inits = self.read(op, &cells);
+        for block in op.blocks() {
+            self.write(&cells, &cells.iter().map(|cell| block.add_argument(cell.ty)).collect::<Vec<_>>());
+            self.visit_and_yield(block, &cells);
+        }
+        if op.kind() == Kind::For && !cells.is_empty() {
+            let mut names = op.attr(marks::VARIABLES).map(Attr::as_strings).unwrap_or_default();
+            names.resize(op.result_count(), String::new());
+            names.extend(cells.iter().map(|cell| buffer_name(cell.buffer)));
+            op.set_attr(marks::VARIABLES, Attr::strings(names));
+        }
+        self.finish(op, &cells, &inits);
+    }
+
+    fn visit_and_yield(&mut self, block: Block, cells: &[Cell]) {
+        self.visit(&block.ops());
+        let end = block.terminator();
+        end.set_operands(&[end.operands(), self.read(end, cells)].concat());
+    }
+
+    fn finish(&mut self, op: Op, cells: &[Cell], inits: &[Value]) {
+        if !cells.is_empty() {
+            let types: Vec<_> = cells.iter().map(|cell| cell.ty).collect();
+            self.write(cells, &op.extend(inits, &types).results()[op.result_count()..]);
+        }
+    }
+
+    fn cell(&self, op: Op) -> Option<Cell> {
+        Access::of(op).filter(|access| self.buffers.contains(&access.buffer())).and_then(|_| Cell::of(op))
+    }
+
+    /// The cells from outside `op` that it stores.
+    fn stored_in(&self, op: Op) -> Vec<Cell> {
+        let stores = op.descendants().into_iter().filter(|op| op.kind() == Kind::Store);
+        let cells: IndexSet<_> = stores.filter_map(|store| self.cell(store)).collect();
+        cells.into_iter().filter(|cell| !cell.buffer.is_defined_inside(op)).collect()
+    }
+
+    fn read(&self, at: Op, cells: &[Cell]) -> Vec<Value> {
+        cells
+            .iter()
+            .map(|cell| self.current.get(cell).copied().unwrap_or_else(|| Builder::before(at).zero(cell.ty)))
+            .collect()
+    }
+
+    fn write(&mut self, cells: &[Cell], values: &[Value]) {
+        self.current.extend(cells.iter().copied().zip(values.iter().copied()));
+    }
+}

@@ -1,0 +1,187 @@
+//! A parallel nest seen as *rows*: each iteration is a prologue, one inner loop and an epilogue.
+//! Both targets map such nests specially, and split a long inner loop when the rows are too few.
+
+use hetc_dialects::par::Address;
+use hetc_dialects::plan::Intent;
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
+
+use crate::analysis::effects::{has_side_effects, holds, written_buffers};
+use crate::nest;
+
+#[derive(Clone)]
+pub struct Rows {
+    pub nest: Loop,
+    pub prologue: Vec<Op>,
+    pub inner: Loop,
+    pub epilogue: Vec<Op>,
+}
+
+impl Rows {
+    pub fn of(nest: Loop) -> Option<Self> {
+        let statements = nest.body().statements();
+        let is_loop = |op: &Op| holds(*op, &[Kind::For, Kind::ParFor, Kind::While]);
+        let at = statements.iter().position(is_loop).filter(|_| nest.op().result_count() == 0)?;
+        let (prologue, epilogue) = (statements[..at].to_vec(), statements[at + 1..].to_vec());
+        Some(Self { nest, prologue, inner: Loop::of(statements[at])?, epilogue })
+    }
+
+    /// One row, made of a task's nest and the stores of its results.
+    pub fn single(nest: Loop) -> Self {
+        let ops: Vec<_> =
+            std::iter::once(nest.op()).chain(nest.op().results().into_iter().flat_map(Value::users)).collect();
+        let b = Builder::before(nest.op());
+        let outer = b.par_for(&[b.i64(1)], &[], &[], |b, _, _| {
+            ops.iter().for_each(|op| b.insert(*op));
+            Vec::new()
+        });
+        Self { nest: outer, prologue: Vec::new(), inner: nest, epilogue: ops[1..].to_vec() }
+    }
+
+    /// A nest without reductions, whose last counter becomes the inner loop.
+    pub fn along_last_counter(nest: Loop) -> Self {
+        let (mut trips, b) = (nest.trips(), Builder::before(nest.op()));
+        let last = trips.split_off(trips.len() - 1);
+        let (mut inner, depth) = (nest, trips.len());
+        trips.extend((depth == 0).then(|| b.i64(1)));
+        let outer = b.par_for(&trips, &[], &[], |b, outer, _| {
+            inner = b.par_for(&last, &[], &[], |b, counter, _| {
+                b.absorb_block(nest.body(), &[&outer[..depth], counter].concat())
+            });
+            Vec::new()
+        });
+        nest.op().erase();
+        Self { nest: outer, prologue: Vec::new(), inner, epilogue: Vec::new() }
+    }
+
+    pub fn is_rectangular(&self) -> bool {
+        !self.inner.trips().iter().any(|trips| trips.is_defined_inside(self.nest.op()))
+    }
+
+    /// Whether the prologue gives the same values during and after the inner loop as before it.
+    pub fn prologue_can_repeat(&self) -> bool {
+        let written = written_buffers(self.inner.op());
+        let is_stable =
+            |op: &Op| op.with_descendants().iter().flat_map(|op| op.operands()).all(|value| !written.contains(&value));
+        self.prologue.iter().all(|op| !has_side_effects(*op) && !holds(*op, &[Kind::Alloc]) && is_stable(op))
+    }
+
+    pub fn can_split(&self) -> bool {
+        self.inner.is_parallel()
+            && self.is_rectangular()
+            && self.prologue_can_repeat()
+            && !self.epilogue.iter().any(|op| holds(*op, &[Kind::ParFor]))
+    }
+
+    /// Copies the prologue for one row.
+    pub fn begin(&self, b: Builder, counters: &[Value]) -> Mapping {
+        let mut mapping = Mapping::default();
+        mapping.set_all(&self.nest.counters(), counters);
+        b.clone_ops(&self.prologue, &mut mapping);
+        mapping
+    }
+
+    /// Copies the epilogue, given the inner loop's results.
+    pub fn end(&self, b: Builder, results: &[Value], mapping: &mut Mapping) {
+        mapping.set_all(&self.inner.op().results(), results);
+        b.clone_ops(&self.epilogue, mapping);
+    }
+
+    /// As [`Rows::end`], given what the inner loop gives from neutral values.
+    pub fn end_with_totals(&self, b: Builder, totals: &[Value], mapping: &mut Mapping) {
+        let results = b.combine(&self.inner.reductions(), &mapping.get_all(&self.inner.inits()), totals);
+        self.end(b, &results, mapping);
+    }
+
+    /// Cuts each row into pieces of `length` iterations, a new counter of the nest that comes first or last.
+    /// Returns that nest, and one that combines the pieces, which runs only if a row has several.
+    pub fn split(self, length: Value, piece_first: bool) -> (Loop, Option<Loop>) {
+        let (b, inner, reductions) = (Builder::before(self.nest.op()), self.inner, self.inner.reductions());
+        let (total, rows) = (nest::iterations(b, &inner.trips()), self.nest.trips());
+        let pieces = b.max(b.divide_up(total, length), b.i64(1));
+        let is_whole = b.equal(pieces, b.i64(1));
+        let with_piece = |rest: &[Value], piece: Value| {
+            if piece_first { [&[piece], rest].concat() } else { [rest, &[piece]].concat() }
+        };
+        let shape = with_piece(&rows, pieces);
+        let count = b.select(is_whole, b.i64(0), nest::iterations(b, &shape));
+        let partials: Vec<_> =
+            inner.inits().iter().map(|init| device_scratch(b, "partials", count, init.ty().bytes())).collect();
+        let homes = |indices: &[Value]| {
+            partials.iter().map(|buffer| Address::new(*buffer, indices, &shape)).collect::<Vec<_>>()
+        };
+        let needs_finish = !partials.is_empty() || !self.epilogue.is_empty();
+
+        let main = b.par_for(&shape, &[], &[], |b, indices, _| {
+            let (piece, row) =
+                if piece_first { indices.split_first() } else { indices.split_last() }.expect("the piece's counter");
+            let (mut mapping, start) = (self.begin(b, row), b.times(*piece, length));
+            let part = b.par_for(
+                &[b.min(length, b.minus(total, start))],
+                &reductions,
+                &b.neutrals(&reductions, &inner.inits()),
+                |b, counter, carried| {
+                    let counters = b.delinearize(b.plus(counter[0], start), &inner.trips());
+                    b.clone_block(inner.body(), &[&counters, carried].concat(), &mut mapping)
+                },
+            );
+            if needs_finish {
+                b.branch(is_whole, |b, is_whole| {
+                    match is_whole {
+                        true => self.end_with_totals(b, &part.op().results(), &mut mapping),
+                        false => part
+                            .op()
+                            .results()
+                            .into_iter()
+                            .zip(homes(indices))
+                            .for_each(|(total, home)| _ = b.store(total, &home)),
+                    }
+                    Vec::new()
+                });
+            }
+            Vec::new()
+        });
+        let mut finish = None;
+        b.when(if needs_finish { b.invert(is_whole) } else { b.bool(false) }, |b| {
+            finish = needs_finish.then(|| {
+                b.par_for(&rows, &[], &[], |b, row, _| {
+                    let mut mapping = self.begin(b, row);
+                    let totals =
+                        b.par_for(&[pieces], &reductions, &mapping.get_all(&inner.inits()), |b, piece, carried| {
+                            let parts = homes(&with_piece(row, piece[0]))
+                                .into_iter()
+                                .zip(carried)
+                                .map(|(home, like)| b.load(&home, like.ty()));
+                            b.combine(&reductions, carried, &parts.collect::<Vec<_>>())
+                        });
+                    self.end(b, &totals.op().results(), &mut mapping);
+                    Vec::new()
+                })
+            });
+        });
+        partials.into_iter().for_each(|buffer| _ = b.effect(Kind::Free, &[buffer]));
+        self.nest.op().erase();
+        (main, finish)
+    }
+}
+
+/// In a stub: memory on the task's device, with undefined contents. The caller frees it.
+pub fn device_scratch(b: Builder, name: &str, count: Value, element_bytes: u64) -> Value {
+    let buffer = b.alloc(name, &[count], element_bytes);
+    b.transfer(Kind::Upload, buffer, Intent::Overwrite);
+    buffer
+}
+
+/// For a nest with reductions whose `parts` each leave their totals in `partials`: replaces it, as the source of
+/// its results, by a loop that combines those.
+pub fn combine_partials(b: Builder, nest: Loop, partials: &[Value], parts: Value) -> Loop {
+    let reductions = nest.reductions();
+    let totals = b.par_for(&[parts], &reductions, &nest.inits(), |b, part, carried| {
+        let loaded = partials
+            .iter()
+            .zip(carried)
+            .map(|(buffer, like)| b.load(&Address::new(*buffer, part, &[parts]), like.ty()));
+        b.combine(&reductions, carried, &loaded.collect::<Vec<_>>())
+    });
+    nest.op().replace_with(&totals.op().results());
+    totals
+}

@@ -1,0 +1,277 @@
+//! Entry points, stubs and workers as LLVM IR for the CPU, against the interface in `hetc_abi::call`.
+
+use std::mem::offset_of;
+
+use hetc_abi::Metadata;
+use hetc_abi::call::{Call, DEVICE_CUDA, PROGRAM_SYMBOL};
+use hetc_dialects::par::{fits_on_stack, is_managed};
+use hetc_dialects::plan::{CPU_STUB, GPU_STUB, group_size, intent_of};
+use hetc_dialects::{Kind, Module, Op, Value};
+use indexmap::IndexMap;
+
+use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
+use crate::{EmitOptions, Messages};
+
+pub fn translate(
+    module: Module,
+    messages: &Messages,
+    options: &EmitOptions,
+    metadata: &Metadata,
+    ptx: &str,
+) -> Result<String> {
+    let kernels = module.kernels().into_iter().map(|kernel| (kernel.symbol(), group_size(kernel))).collect();
+    let (mut unit, host, mut entries) = (Unit::default(), Host { messages, options, kernels }, Vec::new());
+    for function in module.items(Kind::Func) {
+        if function.has("signature") {
+            entries.push(format!("ptr @entry{}", entries.len()));
+            host.entry(&mut unit, function, entries.len() - 1)?;
+        } else if function.has("library") {
+            unit.library_function(&host, function)?;
+        } else {
+            host.routine(&mut unit, function)?;
+        }
+    }
+    let json = serde_json::to_string(metadata).map_err(|error| error.to_string())?;
+    let [metadata, ptx] = [&json, ptx].map(|text| unit.bytes(format!("{text}\0").as_bytes(), ""));
+    let entries = unit.global(&format!("constant [{} x ptr] [{}]", entries.len(), entries.join(", ")));
+    let fields = format!("i64 {}, ptr {metadata}, ptr {ptx}, ptr {entries}", hetc_abi::VERSION);
+    unit.add(&format!("@{PROGRAM_SYMBOL} = constant {{i64, ptr, ptr, ptr}} {{{fields}}}"));
+    Ok(unit.finish())
+}
+
+struct Host<'a> {
+    messages: &'a Messages,
+    options: &'a EmitOptions,
+    /// The threads in each kernel's groups.
+    kernels: IndexMap<String, i64>,
+}
+
+/// Calls a function of the runtime with typed arguments.
+macro_rules! runtime {
+    ($f:expr, $function:ident -> $result:literal $(, $argument:expr)*) => {{
+        let arguments = ["ptr %call".to_owned() $(, $argument.to_string())*].join(", ");
+        call_runtime($f, offset_of!(Call, $function), $result, &arguments)
+    }};
+}
+
+impl Host<'_> {
+    fn entry(&self, unit: &mut Unit, source: Op, number: usize) -> Result {
+        let (mut f, body) = (Function::new(unit), source.block(0));
+        for (position, argument) in body.arguments().into_iter().enumerate() {
+            let word = f.word_at("ptr", "%arguments", position);
+            if argument.ty().is_buffer() {
+                let handle = compute!(f, "load ptr, {word}");
+                manage(&mut f, argument, &handle);
+            } else {
+                let word = compute!(f, "load i64, {word}");
+                f.set_from_word(argument, word);
+            }
+        }
+        f.statements(self, body)?;
+        store_words(&mut f, "%results", &body.yielded(), Pointer::HANDLE);
+        emit!(f, "ret void");
+        f.define(&format!("internal void @entry{number}(ptr %call, ptr %arguments, ptr %results)"));
+        Ok(())
+    }
+
+    /// A stub or a worker. Its buffers are addresses on the task's device, and do not overlap.
+    fn routine(&self, unit: &mut Unit, source: Op) -> Result {
+        let (mut f, body, name) = (Function::new(unit), source.block(0), symbol(&source.symbol()));
+        let mut parameters = vec!["ptr %call".to_owned()];
+        for argument in body.arguments() {
+            let word = f.fresh();
+            if argument.ty().is_buffer() {
+                parameters.push(format!("ptr noalias {word}"));
+                f.point(argument, Pointer::plain(word));
+            } else {
+                parameters.push(format!("i64 {word}"));
+                f.set_from_word(argument, word);
+            }
+        }
+        if source.has("worker") && source.descendants().iter().any(|op| op.kind() == Kind::Check) {
+            f.enable_polling();
+        }
+        f.statements(self, body)?;
+        emit!(f, "ret void");
+        f.define(&format!("internal void {name}({}) noinline", parameters.join(", ")));
+        if source.has("worker") {
+            let mut f = Function::new(unit);
+            let mut arguments = vec!["ptr %call".to_owned(), "i64 %chunk".into()];
+            for (position, argument) in body.arguments()[1..].iter().enumerate() {
+                let (word, ty) =
+                    (f.word_at("ptr", "%arguments", position), if argument.ty().is_buffer() { "ptr" } else { "i64" });
+                arguments.push(format!("{ty} {}", compute!(f, "load {ty}, {word}")));
+            }
+            emit!(f, "call void {name}({})", arguments.join(", "));
+            emit!(f, "ret void");
+            f.define(&format!("internal void {name}_chunk(ptr %call, ptr %arguments, i64 %chunk)"));
+        }
+        Ok(())
+    }
+
+    fn launch(&self, f: &mut Function, op: Op) {
+        let words: Vec<_> = op.operands().into_iter().map(|operand| typed_word(f, operand, Pointer::DEVICE)).collect();
+        let [gpu, cpu] = [GPU_STUB, CPU_STUB].map(|suffix| symbol(&(op.callee() + suffix)));
+        let stub = match self.options {
+            EmitOptions { gpu: true, cpu: true } => {
+                let device = field(f, offset_of!(Call, device), "i64");
+                let is_cuda = compute!(f, "icmp eq i64 {device}, {DEVICE_CUDA}");
+                compute!(f, "select i1 {is_cuda}, ptr {gpu}, ptr {cpu}")
+            }
+            EmitOptions { gpu: true, .. } => gpu,
+            _ => cpu,
+        };
+        emit!(f, "call void {stub}({})", [vec!["ptr %call".into()], words].concat().join(", "));
+    }
+
+    fn report(&self, f: &mut Function, op: Op, function: usize, values: &[Value]) {
+        let words = word_array(f, values);
+        call_runtime(f, function, "void", &format!("ptr %call, i64 {}, {words}", self.messages.number(op)));
+    }
+}
+
+impl Platform for Host<'_> {
+    const CONSTANT_SPACE: &'static str = "";
+    const ATOMIC_SCOPE: &'static str = "";
+
+    fn special(&self, f: &mut Function, op: Op) -> Result {
+        let handle = |f: &mut Function, position| typed_word(f, op.operand(position), Pointer::HANDLE);
+        let operands = op.operands();
+        match op.kind() {
+            Kind::Alloc if is_on_stack(op) => {
+                f.allocate_on_stack(op);
+                return Ok(());
+            }
+            Kind::Processors => {
+                let count = field(f, offset_of!(Call, processors), "i64");
+                f.set(op.result(0), count);
+                return Ok(());
+            }
+            Kind::Alloc => allocate(f, op),
+            Kind::Free => _ = runtime!(f, free -> "void", handle(f, 0)),
+            Kind::Swap | Kind::Move => {
+                runtime!(f, swap -> "void", handle(f, 0), handle(f, 1));
+                for side in [Pointer::HOST, Pointer::DEVICE] {
+                    let [lhs, rhs] = [0, 1].map(|position| f.base(operands[position], side).1);
+                    remember(f, operands[0], side, &rhs);
+                    remember(f, operands[1], side, &lhs);
+                }
+            }
+            Kind::Upload | Kind::Download => {
+                let intent = format!("i64 {}", intent_of(op) as u64);
+                let (side, address) = match op.kind() {
+                    Kind::Upload => (Pointer::DEVICE, runtime!(f, on_device -> "ptr", handle(f, 0), intent)),
+                    _ => (Pointer::HOST, runtime!(f, on_host -> "ptr", handle(f, 0), intent)),
+                };
+                remember(f, operands[0], side, &address);
+            }
+            Kind::Read => {
+                let word = runtime!(f, read -> "i64", handle(f, 0), f.typed(operands[1]), format!("i64 {}", op.result(0).ty().bytes()));
+                f.set_from_word(op.result(0), word);
+            }
+            Kind::Write => {
+                runtime!(f, write -> "void", handle(f, 1), f.typed(operands[2]), format!("i64 {}", operands[0].ty().bytes()), handle(f, 0));
+            }
+            Kind::Launch => self.launch(f, op),
+            Kind::Dispatch => {
+                let (number, _, threads) = self.kernels.get_full(&op.callee()).ok_or_else(|| unsupported(op))?;
+                let [number, threads, count] =
+                    [number as i64, *threads, operands.len() as i64 - 1].map(|word| format!("i64 {word}"));
+                runtime!(f, dispatch -> "void", number, f.typed(operands[0]), threads, word_array(f, &operands[1..]), count);
+            }
+            Kind::Fork => {
+                runtime!(f, fork -> "void", format!("ptr {}_chunk", symbol(&op.callee())), word_array(f, &operands[1..]), f.typed(operands[0]));
+            }
+            Kind::Print => self.report(f, op, offset_of!(Call, print), &operands),
+            _ => return Err(unsupported(op)),
+        }
+        self.poll(f);
+        Ok(())
+    }
+
+    fn fail(&self, f: &mut Function, check: Op) {
+        self.report(f, check, offset_of!(Call, fail), &check.operands()[1..]);
+        emit!(f, "ret void");
+    }
+
+    fn poll(&self, f: &mut Function) {
+        let place = f.word_at("ptr", "%call", offset_of!(Call, failed) / 8);
+        let failed = compute!(f, "load atomic i64, {place} monotonic, align 8");
+        let is_well = compute!(f, "icmp eq i64 {failed}, 0");
+        f.unless(&is_well, |f| emit!(f, "ret void"));
+    }
+
+    fn release(&self, f: &mut Function, op: Op) {
+        if op.kind() == Kind::Alloc && !is_on_stack(op) && !is_managed(op.result(0)) {
+            runtime!(f, release -> "void", typed_word(f, op.result(0), Pointer::HOST));
+        }
+    }
+}
+
+fn is_on_stack(alloc: Op) -> bool {
+    fits_on_stack(alloc) && !is_managed(alloc.result(0))
+}
+
+/// A size that overflows stays too large for the runtime to accept.
+fn allocate(f: &mut Function, alloc: Op) {
+    let mut bytes = alloc.get("element_bytes").as_i64().to_string();
+    for size in alloc.operands() {
+        let pair = f.intrinsic("umul.with.overflow", "{i64, i1}", &[format!("i64 {bytes}"), f.typed(size)]);
+        let [product, overflows] = [0, 1].map(|part| compute!(f, "extractvalue {{i64, i1}} {pair}, {part}"));
+        bytes = compute!(f, "select i1 {overflows}, i64 -1, i64 {product}");
+    }
+    if is_managed(alloc.result(0)) {
+        let handle = runtime!(f, allocate -> "ptr", format!("i64 {bytes}"));
+        manage(f, alloc.result(0), &handle);
+    } else {
+        let memory = runtime!(f, scratch -> "noalias ptr", format!("i64 {bytes}"));
+        f.point(alloc.result(0), Pointer::plain(memory));
+    }
+}
+
+fn manage(f: &mut Function, buffer: Value, handle: &str) {
+    let slot = f.stack(24);
+    f.point(buffer, Pointer::Managed(slot));
+    for (side, address) in [(Pointer::HANDLE, handle), (Pointer::HOST, "null"), (Pointer::DEVICE, "null")] {
+        remember(f, buffer, side, address);
+    }
+}
+
+fn remember(f: &mut Function, buffer: Value, side: u64, address: &str) {
+    if let Pointer::Managed(slot) = f.pointer(buffer) {
+        let place = f.word_at("ptr", &slot, side);
+        emit!(f, "store ptr {address}, {place}");
+    }
+}
+
+/// A scalar's bits, or one of a buffer's addresses.
+fn typed_word(f: &mut Function, value: Value, side: u64) -> String {
+    if value.ty().is_buffer() { format!("ptr {}", f.base(value, side).1) } else { format!("i64 {}", f.word(value)) }
+}
+
+fn store_words(f: &mut Function, array: &str, values: &[Value], side: u64) {
+    for (position, value) in values.iter().enumerate() {
+        let (word, place) = (typed_word(f, *value, side), f.word_at("ptr", array, position));
+        emit!(f, "store {word}, {place}");
+    }
+}
+
+fn word_array(f: &mut Function, values: &[Value]) -> String {
+    let array = f.stack(8 * values.len() as u64);
+    store_words(f, &array, values, Pointer::DEVICE);
+    format!("ptr {array}")
+}
+
+fn field(f: &mut Function, offset: usize, ty: &str) -> String {
+    let place = f.word_at("ptr", "%call", offset / 8);
+    compute!(f, "load {ty}, {place}")
+}
+
+fn call_runtime(f: &mut Function, offset: usize, result: &str, arguments: &str) -> String {
+    let call = format!("call {result} {}({arguments})", field(f, offset, "ptr"));
+    if result == "void" {
+        f.line(&call);
+        return String::new();
+    }
+    f.named(&call)
+}

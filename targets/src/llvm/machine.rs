@@ -1,0 +1,152 @@
+//! LLVM's optimiser and code generators, behind two functions from IR text to output.
+
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::null_mut;
+use std::sync::Once;
+
+use llvm_sys::target_machine::{LLVMCodeGenFileType::*, *};
+use llvm_sys::{analysis::*, core::*, error::*, ir_reader::*, target::*, transforms::pass_builder::*};
+
+/// The oldest GPU that the PTX runs on, and the PTX version that a driver must know.
+const GPU: (&str, &str) = ("sm_70", "+ptx70");
+
+struct Machine {
+    triple: String,
+    cpu: String,
+    features: String,
+    passes: &'static CStr,
+    output: LLVMCodeGenFileType,
+}
+
+/// This machine's processor and instruction sets, for which host code is compiled.
+pub fn host_cpu() -> String {
+    let host = host();
+    format!("{} {}", host.cpu, host.features)
+}
+
+pub fn host_features() -> Vec<String> {
+    host().features.split(',').filter_map(|feature| feature.strip_prefix('+')).map(String::from).collect()
+}
+
+pub fn compile_object(ir: &str) -> Result<Vec<u8>, String> {
+    host().compile(ir)
+}
+
+pub fn compile_ptx(ir: &str) -> Result<String, String> {
+    let (triple, cpu, features) = ("nvptx64-nvidia-cuda".into(), GPU.0.into(), GPU.1.into());
+    let text = Machine { triple, cpu, features, passes: c"default<O2>", output: LLVMAssemblyFile }.compile(ir)?;
+    String::from_utf8(text).map_err(|error| error.to_string())
+}
+
+fn host() -> Machine {
+    // SAFETY: each call returns a new message.
+    let [triple, cpu, features] = unsafe {
+        [LLVMGetDefaultTargetTriple(), LLVMGetHostCPUName(), LLVMGetHostCPUFeatures()].map(|text| take(text))
+    };
+    Machine { triple, cpu, features, passes: c"default<O3>", output: LLVMObjectFile }
+}
+
+/// Copies and frees a message that LLVM allocated.
+unsafe fn take(message: *mut c_char) -> String {
+    // SAFETY: the caller owns the message.
+    unsafe {
+        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+        LLVMDisposeMessage(message);
+        text
+    }
+}
+
+/// Frees an LLVM object when it goes out of scope.
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: it was made with the function that frees it, and nothing else does.
+        unsafe { (self.1)(self.0) }
+    }
+}
+
+fn initialize() {
+    static ONCE: Once = Once::new();
+    // SAFETY: these only register targets.
+    ONCE.call_once(|| unsafe {
+        LLVMInitializeNVPTXTargetInfo();
+        LLVMInitializeNVPTXTarget();
+        LLVMInitializeNVPTXTargetMC();
+        LLVMInitializeNVPTXAsmPrinter();
+        #[cfg(target_arch = "x86_64")]
+        let host = [
+            LLVMInitializeX86TargetInfo,
+            LLVMInitializeX86Target,
+            LLVMInitializeX86TargetMC,
+            LLVMInitializeX86AsmPrinter,
+        ];
+        #[cfg(target_arch = "aarch64")]
+        let host = [
+            LLVMInitializeAArch64TargetInfo,
+            LLVMInitializeAArch64Target,
+            LLVMInitializeAArch64TargetMC,
+            LLVMInitializeAArch64AsmPrinter,
+        ];
+        host.into_iter().for_each(|register| register());
+    });
+}
+
+impl Machine {
+    fn compile(&self, ir: &str) -> Result<Vec<u8>, String> {
+        initialize();
+        let [triple, cpu, features] =
+            [&self.triple, &self.cpu, &self.features].map(|text| CString::new(text.as_str()).unwrap_or_default());
+        let (mut target, mut module, mut output, mut message) = (null_mut(), null_mut(), null_mut(), null_mut());
+        // SAFETY: every object is checked before it is used, and is freed before those that it refers to.
+        unsafe {
+            if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut message) != 0 {
+                return Err(take(message));
+            }
+            let (level, model) = (LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault, LLVMCodeModel::LLVMCodeModelDefault);
+            let machine = LLVMCreateTargetMachine(
+                target,
+                triple.as_ptr(),
+                cpu.as_ptr(),
+                features.as_ptr(),
+                level,
+                LLVMRelocMode::LLVMRelocPIC,
+                model,
+            );
+            let machine = Owned(machine, LLVMDisposeTargetMachine);
+            let layout = Owned(LLVMCreateTargetDataLayout(machine.0), LLVMDisposeTargetData);
+            let text = format!(
+                "target datalayout = \"{}\"\ntarget triple = \"{}\"\n{ir}",
+                take(LLVMCopyStringRepOfTargetData(layout.0)),
+                self.triple
+            );
+            let context = Owned(LLVMContextCreate(), LLVMContextDispose);
+            let source = Owned(
+                LLVMCreateMemoryBufferWithMemoryRangeCopy(text.as_ptr().cast(), text.len(), c"hetc".as_ptr()),
+                LLVMDisposeMemoryBuffer,
+            );
+            if LLVMParseIRInContext2(context.0, source.0, &mut module, &mut message) != 0 {
+                return Err(take(message));
+            }
+            let module = Owned(module, LLVMDisposeModule);
+            let is_broken =
+                LLVMVerifyModule(module.0, LLVMVerifierFailureAction::LLVMReturnStatusAction, &mut message) != 0;
+            let complaint = take(message);
+            if is_broken {
+                return Err(complaint);
+            }
+            let options = Owned(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+            LLVMPassBuilderOptionsSetSLPVectorization(options.0, (self.output == LLVMObjectFile).into());
+            let error = LLVMRunPasses(module.0, self.passes.as_ptr(), machine.0, options.0);
+            if !error.is_null() {
+                let text = Owned(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
+                return Err(CStr::from_ptr(text.0).to_string_lossy().into_owned());
+            }
+            if LLVMTargetMachineEmitToMemoryBuffer(machine.0, module.0, self.output, &mut message, &mut output) != 0 {
+                return Err(take(message));
+            }
+            let output = Owned(output, LLVMDisposeMemoryBuffer);
+            Ok(std::slice::from_raw_parts(LLVMGetBufferStart(output.0).cast(), LLVMGetBufferSize(output.0)).to_vec())
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Writes LLVM IR as text. The host and the GPU share all but what a [`Platform`] supplies.
+
+mod arithmetic;
+mod control;
+pub mod machine;
+mod memory;
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use hetc_abi::Scalar;
+use hetc_dialects::{Block, Kind, Op, Type, Value};
+pub use memory::Pointer;
+
+pub type Result<T = ()> = std::result::Result<T, String>;
+
+/// What differs between processors.
+pub trait Platform {
+    /// Where constants live, and the scope of atomics, in LLVM's syntax.
+    const CONSTANT_SPACE: &str;
+    const ATOMIC_SCOPE: &str;
+
+    /// An operation that is not arithmetic, control flow or an access.
+    fn special(&self, f: &mut Function, op: Op) -> Result;
+    /// Reports a failed check and leaves, ending the current block.
+    fn fail(&self, f: &mut Function, check: Op);
+    /// Leaves if another thread has failed.
+    fn poll(&self, f: &mut Function);
+    /// Releases what an operation acquired, at the end of its block.
+    fn release(&self, _: &mut Function, _: Op) {}
+}
+
+/// A module's text so far.
+#[derive(Default)]
+pub struct Unit {
+    text: String,
+    globals: usize,
+    loops: usize,
+}
+
+/// A function's body so far.
+pub struct Function<'a> {
+    pub unit: &'a mut Unit,
+    /// The entry block, which holds the stack's allocations.
+    prologue: String,
+    text: String,
+    label: String,
+    names: usize,
+    values: HashMap<Value, String>,
+    pointers: HashMap<Value, Pointer>,
+    /// The count of turns between looks at other threads' failures, if any can fail.
+    ticks: Option<String>,
+}
+
+/// Appends one instruction.
+macro_rules! emit {
+    ($f:expr, $($text:tt)*) => {{ let text = format!($($text)*); $f.line(&text) }};
+}
+/// Appends an instruction that has a result, and gives its name.
+macro_rules! compute {
+    ($f:expr, $($text:tt)*) => {{ let text = format!($($text)*); $f.named(&text) }};
+}
+pub(crate) use {compute, emit};
+
+impl Unit {
+    pub fn add(&mut self, item: &str) {
+        self.text.extend([item, "\n"]);
+    }
+
+    /// Defines a private global from the text after its name, and returns the name.
+    pub fn global(&mut self, definition: &str) -> String {
+        self.globals += 1;
+        let name = format!("@data{}", self.globals);
+        self.add(&format!("{name} = internal {definition}"));
+        name
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8], space: &str) -> String {
+        let escaped = bytes.iter().fold(String::new(), |mut text, byte| {
+            _ = write!(text, "\\{byte:02X}");
+            text
+        });
+        self.global(&format!("{space} constant [{} x i8] c\"{escaped}\", align 16", bytes.len()))
+    }
+
+    pub fn finish(self) -> String {
+        self.text
+    }
+
+    /// Translates a library function, which takes and returns scalars.
+    pub fn library_function(&mut self, platform: &impl Platform, source: Op) -> Result {
+        let mut f = Function::new(self);
+        let body = source.block(0);
+        let parameters: Vec<_> = body.arguments().into_iter().map(|argument| f.parameter(argument)).collect();
+        f.statements(platform, body)?;
+        let result = body.yielded()[0];
+        emit!(f, "ret {}", f.typed(result));
+        f.define(&format!(
+            "internal {} {}({}) inlinehint",
+            type_name(result.ty()),
+            symbol(&source.symbol()),
+            parameters.join(", ")
+        ));
+        Ok(())
+    }
+}
+
+impl<'a> Function<'a> {
+    pub fn new(unit: &'a mut Unit) -> Self {
+        let (values, pointers) = Default::default();
+        Self {
+            unit,
+            prologue: String::new(),
+            text: String::new(),
+            label: "%start".into(),
+            names: 0,
+            values,
+            pointers,
+            ticks: None,
+        }
+    }
+
+    /// Adds the function to its unit. `header` stands between `define` and the body.
+    pub fn define(self, header: &str) {
+        self.unit.add(&format!(
+            "define {header} nounwind {{\nentry:\n{}  br label %start\nstart:\n{}}}",
+            self.prologue, self.text
+        ));
+    }
+
+    /// Makes long loops look now and then at whether another thread has failed.
+    pub fn enable_polling(&mut self) {
+        let ticks = self.stack(1);
+        emit!(self, "store i8 0, ptr {ticks}");
+        self.ticks = Some(ticks);
+    }
+
+    pub fn line(&mut self, text: &str) {
+        self.text.extend(["  ", text, "\n"]);
+    }
+
+    pub fn named(&mut self, instruction: &str) -> String {
+        let name = self.fresh();
+        emit!(self, "{name} = {instruction}");
+        name
+    }
+
+    pub fn fresh(&mut self) -> String {
+        self.names += 1;
+        format!("%v{}", self.names)
+    }
+
+    pub fn start_block(&mut self, label: &str) {
+        self.text.extend([&label[1..], ":\n"]);
+        self.label = label.into();
+    }
+
+    /// Runs `leave`, which ends its block, in the rare case that the condition is false.
+    pub fn unless(&mut self, condition: &str, leave: impl FnOnce(&mut Self)) {
+        let (usual, rare) = (self.fresh(), self.fresh());
+        emit!(self, "br i1 {condition}, label {usual}, label {rare}, !prof !{{!\"branch_weights\", i32 2000, i32 1}}");
+        self.start_block(&rare);
+        leave(self);
+        self.start_block(&usual);
+    }
+
+    pub fn stack(&mut self, bytes: u64) -> String {
+        let name = self.fresh();
+        _ = writeln!(self.prologue, "  {name} = alloca [{bytes} x i8], align 16");
+        name
+    }
+
+    pub fn set(&mut self, value: Value, name: String) {
+        self.values.insert(value, name);
+    }
+
+    pub fn get(&self, value: Value) -> &str {
+        &self.values[&value]
+    }
+
+    pub fn typed(&self, value: Value) -> String {
+        format!("{} {}", type_name(value.ty()), self.get(value))
+    }
+
+    /// Names a scalar argument, and returns its declaration.
+    pub fn parameter(&mut self, argument: Value) -> String {
+        let name = self.fresh();
+        self.set(argument, name);
+        self.typed(argument)
+    }
+
+    /// Calls an intrinsic. The arguments have their types, and LLVM works out the overload from them.
+    pub fn intrinsic(&mut self, name: &str, result: &str, arguments: &[String]) -> String {
+        compute!(self, "call {result} @llvm.{name}({})", arguments.join(", "))
+    }
+
+    /// A scalar's bits, zero-extended.
+    pub fn word(&mut self, value: Value) -> String {
+        let bits = value.ty().bits();
+        let raw = compute!(self, "bitcast {} to i{bits}", self.typed(value));
+        if bits == 64 { raw } else { compute!(self, "zext i{bits} {raw} to i64") }
+    }
+
+    pub fn set_from_word(&mut self, value: Value, word: String) {
+        let bits = value.ty().bits();
+        let raw = if bits == 64 { word } else { compute!(self, "trunc i64 {word} to i{bits}") };
+        let name = compute!(self, "bitcast i{bits} {raw} to {}", type_name(value.ty()));
+        self.set(value, name);
+    }
+
+    /// Translates all of a block but its terminator.
+    pub fn statements(&mut self, platform: &impl Platform, block: Block) -> Result {
+        let ops = block.statements();
+        for op in ops.iter().copied() {
+            match op.kind() {
+                Kind::If => self.branch(platform, op)?,
+                Kind::For => self.counted_loop(platform, op)?,
+                Kind::While => self.while_loop(platform, op)?,
+                Kind::Check => self.unless(&self.get(op.operand(0)).to_owned(), |f| platform.fail(f, op)),
+                Kind::Load | Kind::Store | Kind::Atomic | Kind::Cas | Kind::Table => self.memory(platform, op),
+                kind if kind.is_pure() => self.arithmetic(op)?,
+                _ => platform.special(self, op)?,
+            }
+        }
+        ops.into_iter().for_each(|op| platform.release(self, op));
+        Ok(())
+    }
+}
+
+/// LLVM's `bfloat` needs library calls on most targets, and a `bf16` is only ever moved.
+pub fn type_name(ty: Type) -> String {
+    match (ty.as_vector(), ty.as_scalar()) {
+        (Some((element, lanes)), _) => format!("<{lanes} x {}>", type_name(element)),
+        (_, Some(Scalar::F16)) => "half".into(),
+        (_, Some(Scalar::F32)) => "float".into(),
+        (_, Some(Scalar::F64)) => "double".into(),
+        _ if ty == Type::index() => "i64".into(),
+        _ => format!("i{}", ty.bits()),
+    }
+}
+
+/// A function's name. Only hetc's own names come here, and PTX allows no dots.
+pub fn symbol(name: &str) -> String {
+    format!("@{}", name.replace('.', "_"))
+}
+
+pub fn unsupported(op: Op) -> String {
+    format!("`{}` cannot be emitted here; the module is not fully lowered", op.name())
+}

@@ -1,0 +1,170 @@
+//! Kernels as LLVM IR for NVIDIA GPUs. `hetc_abi::call` describes the status block and the ring of printed lines.
+
+use hetc_abi::Kernel;
+use hetc_abi::call::{ring, status};
+use hetc_dialects::par::{Access, constant_bytes};
+use hetc_dialects::plan::{RESIDENT_GROUPS, group_size};
+use hetc_dialects::{Kind, Module, Op, Value};
+
+use crate::Messages;
+use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
+
+const GLOBAL: &str = "ptr addrspace(1)";
+
+pub fn describe(kernel: Op) -> Kernel {
+    let line = kernel.position().map_or(0, |position| position.line);
+    Kernel { name: kernel.symbol(), line, can_fail: holds(kernel, Kind::Check), prints: holds(kernel, Kind::Print) }
+}
+
+pub fn translate(module: Module, messages: &Messages) -> Result<String> {
+    let (mut unit, gpu) = (Unit::default(), Gpu { messages });
+    let any_can_fail = module.kernels().into_iter().any(|kernel| holds(kernel, Kind::Check));
+    for item in module.items(Kind::GpuModule).into_iter().flat_map(|home| home.block(0).ops()) {
+        match item.kind() {
+            Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail)?,
+            _ => unit.library_function(&gpu, item)?,
+        }
+    }
+    Ok(unit.finish())
+}
+
+fn holds(kernel: Op, kind: Kind) -> bool {
+    kernel.descendants().iter().any(|op| op.kind() == kind)
+}
+
+struct Gpu<'a> {
+    messages: &'a Messages,
+}
+
+impl Gpu<'_> {
+    fn kernel(&self, unit: &mut Unit, kernel: Op, follows_failures: bool) -> Result {
+        let (mut f, mut parameters) = (Function::new(unit), vec![format!("{GLOBAL} %status")]);
+        let has_barriers = holds(kernel, Kind::Barrier);
+        for argument in kernel.block(0).arguments() {
+            let name = f.fresh();
+            if argument.ty().is_buffer() {
+                // LLVM would move accesses to a `noalias` buffer across a barrier.
+                let is_written = argument.users().into_iter().filter_map(Access::of).any(|access| access.writes());
+                parameters.push(format!("{GLOBAL} {} {name}", if has_barriers && is_written { "" } else { "noalias" }));
+                f.point(argument, Pointer::Direct(GLOBAL.into(), name));
+            } else {
+                parameters.push(format!("i64 {name}"));
+                f.set_from_word(argument, name);
+            }
+        }
+        if follows_failures {
+            leave_if_failed(&mut f, "");
+        }
+        if holds(kernel, Kind::Check) {
+            f.enable_polling();
+        }
+        f.statements(self, kernel.block(0))?;
+        emit!(f, "ret void");
+        let resident = kernel
+            .attr(RESIDENT_GROUPS)
+            .map(|groups| format!("\"nvvm.minctasm\"=\"{}\"", groups.as_i64()))
+            .unwrap_or_default();
+        let limits = format!("\"nvvm.maxntid\"=\"{}\" {resident}", group_size(kernel));
+        f.define(&format!(
+            "ptx_kernel void {}({}) convergent {limits}",
+            symbol(&kernel.symbol()),
+            parameters.join(", ")
+        ));
+        Ok(())
+    }
+
+    fn print(&self, f: &mut Function, op: Op) {
+        let (counter, address) =
+            (f.word_at(GLOBAL, "%status", status::PRINTED), f.word_at(GLOBAL, "%status", status::RING));
+        let ticket = compute!(f, "atomicrmw add {counter}, i64 1 {} monotonic", Self::ATOMIC_SCOPE);
+        let ring = compute!(f, "load {GLOBAL}, {address}");
+        let (consumed, wait, room) = (f.word_at(GLOBAL, &ring, ring::CONSUMED), f.fresh(), f.fresh());
+        let (again, done) = (f.fresh(), f.fresh());
+        emit!(f, "br label {wait}");
+        f.start_block(&wait);
+        let consumed = compute!(f, "load volatile i64, {consumed}");
+        let ahead = compute!(f, "sub i64 {ticket}, {consumed}");
+        let has_room = compute!(f, "icmp ult i64 {ahead}, {}", ring::RECORDS);
+        emit!(f, "br i1 {has_room}, label {room}, label {again}");
+        f.start_block(&again);
+        emit!(f, "call void @llvm.nvvm.nanosleep(i32 20000)");
+        emit!(f, "br label {wait}");
+
+        f.start_block(&room);
+        let slot = compute!(f, "urem i64 {ticket}, {}", ring::RECORDS);
+        let offset = compute!(f, "mul i64 {slot}, {}", ring::VALUES + self.messages.most_values());
+        let offset = compute!(f, "add i64 {offset}, {}", ring::FIRST_RECORD);
+        let record = compute!(f, "getelementptr inbounds i64, {GLOBAL} {ring}, i64 {offset}");
+        let (message, stamp) = (f.word_at(GLOBAL, &record, ring::MESSAGE), f.word_at(GLOBAL, &record, ring::STAMP));
+        emit!(f, "store volatile i64 {}, {message}", self.messages.number(op));
+        store_words(f, &record, ring::VALUES, &op.operands());
+        emit!(f, "fence seq_cst");
+        let next = compute!(f, "add i64 {ticket}, 1");
+        emit!(f, "store volatile i64 {next}, {stamp}");
+        emit!(f, "br label {done}");
+        f.start_block(&done);
+    }
+}
+
+impl Platform for Gpu<'_> {
+    const CONSTANT_SPACE: &'static str = "addrspace(1)";
+    const ATOMIC_SCOPE: &'static str = "syncscope(\"device\")";
+
+    fn special(&self, f: &mut Function, op: Op) -> Result {
+        let mut register = |name: &str| {
+            let narrow = f.intrinsic(&format!("nvvm.read.ptx.sreg.{name}.x"), "i32", &[]);
+            let wide = compute!(f, "zext i32 {narrow} to i64");
+            f.set(op.result(0), wide);
+        };
+        match op.kind() {
+            Kind::ThreadId => register("tid"),
+            Kind::BlockId => register("ctaid"),
+            Kind::GridDim => register("nctaid"),
+            Kind::Barrier => emit!(f, "call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"),
+            Kind::Print => self.print(f, op),
+            Kind::Alloc if constant_bytes(op).is_none() => return Err(unsupported(op)),
+            Kind::Alloc if op.has("shared") => {
+                let memory = f
+                    .unit
+                    .global(&format!("addrspace(3) global [{} x i8] undef, align 16", constant_bytes(op).unwrap_or(0)));
+                f.point(op.result(0), Pointer::Direct("ptr addrspace(3)".into(), memory));
+            }
+            Kind::Alloc => f.allocate_on_stack(op),
+            _ => return Err(unsupported(op)),
+        }
+        Ok(())
+    }
+
+    fn fail(&self, f: &mut Function, check: Op) {
+        let (failed, number) = (f.word_at(GLOBAL, "%status", status::FAILED), self.messages.number(check) + 1);
+        let pair = compute!(f, "cmpxchg {failed}, i64 0, i64 {number} {} monotonic monotonic", Self::ATOMIC_SCOPE);
+        let is_first = compute!(f, "extractvalue {{i64, i1}} {pair}, 1");
+        f.unless(&is_first, exit);
+        store_words(f, "%status", status::VALUES, &check.operands()[1..]);
+        exit(f);
+    }
+
+    fn poll(&self, f: &mut Function) {
+        leave_if_failed(f, "volatile");
+    }
+}
+
+/// From sm_70, a barrier does not wait for threads that have exited.
+fn exit(f: &mut Function) {
+    emit!(f, "call void @llvm.nvvm.exit()");
+    emit!(f, "unreachable");
+}
+
+fn leave_if_failed(f: &mut Function, qualifier: &str) {
+    let failed = f.word_at(GLOBAL, "%status", status::FAILED);
+    let failed = compute!(f, "load {qualifier} i64, {failed}");
+    let is_well = compute!(f, "icmp eq i64 {failed}, 0");
+    f.unless(&is_well, exit);
+}
+
+fn store_words(f: &mut Function, base: &str, first: u64, values: &[Value]) {
+    for (position, value) in (first..).zip(values) {
+        let (word, place) = (f.word(*value), f.word_at(GLOBAL, base, position));
+        emit!(f, "store volatile i64 {word}, {place}");
+    }
+}
