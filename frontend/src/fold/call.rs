@@ -1,7 +1,9 @@
 //! The sizes at a call or a launch.
 
+use std::collections::HashMap;
+
 use super::{Fact, Folder, size_mismatch};
-use crate::typed::{CallId, ExprKind, Function, Launch, LocalId, Role};
+use crate::typed::{CallId, ExprKind, Function, Launch, Role};
 use crate::{Diagnostic, Span, limits};
 
 impl Folder<'_, '_> {
@@ -20,7 +22,7 @@ impl Folder<'_, '_> {
 
     /// Folds the callee's declared sizes with what is known of one call's arguments.
     fn signature(mut self, callee: &Function, arguments: &[(Fact, Span)]) -> Vec<Fact> {
-        let mut origins = Vec::new();
+        let mut origins = HashMap::new();
         for ((local, declared), (argument, span)) in callee.parameters.iter().zip(arguments) {
             self.locals.insert(*local, argument.clone());
             let repeats = declared.constraints().filter_map(|(axis, expr)| match self.body.exprs[expr].kind {
@@ -30,7 +32,7 @@ impl Folder<'_, '_> {
             for (axis, name) in declared.bindings().chain(repeats) {
                 if let (Some(size), false) = (argument.size(axis), self.locals.contains_key(&name)) {
                     self.locals.insert(name, Fact::of_size(Some(size)));
-                    origins.push((name, *span, size));
+                    origins.insert(name, *span);
                 }
             }
         }
@@ -39,9 +41,10 @@ impl Folder<'_, '_> {
                 let (Some(expected), Some(found)) = (self.fold(expr).integer(), argument.size(axis)) else { continue };
                 if expected != found {
                     let mut error = size_mismatch(axis, (expected, self.span(expr)), (found, *span));
-                    let is_named = |&&(name, ..): &&(LocalId, _, _)| matches!(self.body.exprs[expr].kind, ExprKind::Local(it) if it == name);
-                    if let Some(&(name, origin, size)) = origins.iter().find(is_named) {
-                        error = error.and(origin, format!("this makes `{}` {size}", self.body.locals[name].name));
+                    if let ExprKind::Local(name) = self.body.exprs[expr].kind
+                        && let Some(&origin) = origins.get(&name)
+                    {
+                        error = error.and(origin, format!("this makes `{}` {expected}", self.body.locals[name].name));
                     }
                     self.error(error);
                 }

@@ -57,6 +57,7 @@ impl Checker<'_, '_> {
     pub(super) fn literal(&mut self, number: Number, span: Span) -> ExprId {
         let open = if matches!(number, Number::Integer(_)) { Open::Integer } else { Open::Float };
         let ty = self.table.fresh(open).with_rank(0);
+        self.literals.insert(ty.element, span);
         self.add(ExprKind::Literal(number), ty, span)
     }
 

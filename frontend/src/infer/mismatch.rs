@@ -169,7 +169,19 @@ impl Checker<'_, '_> {
             || self.table.resolve(ty.element).scalar().is_some_and(Scalar::is_float)
     }
 
+    /// The decimal literal that makes one type an integer, where the other is a float.
+    fn meant_as_float(&mut self, integer: Type, float: Type) -> Option<Span> {
+        let literal = *self.literals.get(&self.table.resolve(integer.element))?;
+        let is_decimal = self.session.sources.text(literal).bytes().all(|byte| byte.is_ascii_digit());
+        (is_decimal && integer.rank == float.rank && self.is_float(float)).then_some(literal)
+    }
+
     fn suggest_cast(&mut self, error: Diagnostic, span: Span, found: Type, expected: Type) -> Diagnostic {
+        if let Some(literal) = self.meant_as_float(found, expected).or_else(|| self.meant_as_float(expected, found)) {
+            let help = format!("write it as a float: `{}.0`", self.session.sources.text(literal));
+            let is_shown = error.labels.iter().any(|label| label.span.end == literal.end);
+            return if is_shown { error } else { error.and(literal, "the integer type comes from here") }.help(help);
+        }
         let target = match self.table.open(expected.element) {
             Some(Open::Integer) => Some(Scalar::I64),
             Some(Open::Float) => Some(Scalar::F64),
@@ -180,9 +192,6 @@ impl Checker<'_, '_> {
         let Some(target) = target.filter(|_| is_scalar) else { return error };
         let text = Some(self.session.sources.text(span)).filter(|text| text.len() <= 60 && !text.contains('\n'));
         let text = text.unwrap_or("…");
-        if target.is_float() && text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
-            return error.help(format!("write it as a float: `{text}.0`"));
-        }
         let operand = if is_operand(text) { text.to_owned() } else { format!("({text})") };
         match target {
             Scalar::Bool if self.is_float(found) => error.help(format!("compare it: `{operand} != 0.0`")),

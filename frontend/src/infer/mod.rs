@@ -15,6 +15,8 @@ mod scope;
 mod statement;
 mod table;
 
+use std::collections::HashMap;
+
 use self::mismatch::Rule;
 use self::scope::Scope;
 use self::table::{Open, Table};
@@ -38,6 +40,8 @@ pub struct Checker<'a, 's> {
     within: Within,
     loops: Vec<Loop>,
     deferred: Vec<Rule>,
+    /// The literal that each variable of inference was made for.
+    literals: HashMap<Element, Span>,
     /// Each use of `to_bits`: the float, and the integer that must be as wide.
     bit_patterns: Vec<(Element, Element, Span)>,
     /// The elements that have no default, with what to say if nothing decides them.
@@ -82,6 +86,7 @@ impl<'a, 's> Checker<'a, 's> {
             within: Within::default(),
             loops: Vec::new(),
             deferred: Vec::new(),
+            literals: HashMap::new(),
             bit_patterns: Vec::new(),
             undecided: Vec::new(),
         }

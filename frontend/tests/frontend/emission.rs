@@ -49,7 +49,8 @@ fn control_flow() {
 #[test]
 fn attributes_reach_the_operations() {
     let text = ir(&in_function(
-        "var s = 0; @reduce(s) @expect(parallel) @unchecked for i in 0..=n { b[0..1][i] = x; } @sequential for i in 0..n { b[i] = x; }",
+        "var s = 0; @reduce(s) @expect(parallel) @unchecked for i in 0..=n { b[0..1][i] = x; }
+         @sequential for i in 0..n { b[i] = x; }",
     ));
     assert!(text.contains("reduce(") && text.contains("{expect_parallel, inclusive, parallel}"), "{text}");
     assert!(text.contains("{sequential}"));

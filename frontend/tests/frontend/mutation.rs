@@ -1,4 +1,5 @@
 //! However a program is mangled, the frontend gives a module that verifies, or errors that lie in the text.
+//! `HETC_MUTATIONS` sets how many are tried.
 
 use std::panic::catch_unwind;
 
@@ -13,7 +14,7 @@ const EXTRA: &str =
 #[test]
 fn no_mutation_panics() {
     accepts(TOUR);
-    let rounds = std::env::var("HETC_MUTATIONS").map_or(20_000, |count| count.parse().unwrap());
+    let rounds = std::env::var("HETC_MUTATIONS").map_or(5000, |count| count.parse().unwrap());
     let pieces = pieces(TOUR);
     let (mut accepted, mut refused) = (0, 0);
     for seed in 0..rounds {

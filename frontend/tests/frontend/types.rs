@@ -39,6 +39,11 @@ fn a_mismatch_shows_both_places_and_a_fix() {
     assert_help(&refuses_body("if $k { }", "expected `bool`"), "`k != 0`");
     assert_help(&refuses_body("let y = a[$x];", "an index needs an integer"), "`x as i64`");
 
+    let source = in_function("var s = 0; s += $a[0];");
+    let error = refuses(&source, "expected an integer, found `f32`");
+    assert_eq!(places(&source, &error), ["a[0]", "s", "0"]);
+    assert_help(&error, "`0.0`");
+
     let source = "fn g(x: f64) { } fn f(y: f32) { g($y); }";
     assert_eq!(places(source, &refuses(source, "expected `f64`")), ["y", "x: f64"]);
     let source = "fn f(y: f32[n]) -> f32 { return $y; }";

@@ -12,6 +12,9 @@ use crate::builtin::Builtin;
 use crate::session::Session;
 use crate::typed::{Body, Function, LocalId, Role};
 
+/// What a node of the graph counts towards the program's expanded size.
+const NODE_COST: usize = 4;
+
 /// An array's sizes may be the same in every thread while its contents differ.
 #[derive(Clone, Copy, Default)]
 pub struct Flow<T = Node> {
@@ -137,7 +140,7 @@ impl Tracer<'_, '_> {
             return Vec::new();
         }
         let mut locals: Vec<_> = self.body.written_in(span).collect();
-        let is_afforded = self.session.afford(locals.len(), span);
+        let is_afforded = self.session.afford(NODE_COST * locals.len(), span);
         locals.retain(|&local| is_afforded && !self.is_shared[local]);
         locals.sort_unstable();
         locals.dedup();
