@@ -34,7 +34,7 @@ impl<'a> Function<'a> {
     }
 
     pub fn declaration(&self) -> String {
-        let summary = format!("pub fn {}\n{}", self.entry.name, self.entry.doc);
+        let summary = format!("{}\n{}", hetc_runtime::heading(self.entry), self.entry.doc);
         format!("{}{};\n\n", comment(&summary), self.prototype())
     }
 
