@@ -161,6 +161,13 @@ LogicalResult par::ForOp::verify() {
   return success();
 }
 
+LogicalResult par::KernelOp::verify() {
+  Block &body = getBody().front();
+  bool ends = !body.empty() && isa<YieldOp>(body.back()) && body.back().getNumOperands() == 0;
+  return require(*this, getTrips().size() == 6 && body.getArgumentTypes() == getOperandTypes() && ends,
+                 "it has six counts, and a body that takes six ids and yields nothing");
+}
+
 LogicalResult plan::LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto task = symbols.lookupNearestSymbolFrom<TaskOp>(*this, getCalleeAttr());
   return require(*this, task && task.getBody().getArgumentTypes() == getInputs().getTypes(),

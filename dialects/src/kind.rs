@@ -52,6 +52,7 @@ crate::keywords! {
         Swap = "par.swap",
         Move = "par.move",
         Kernel = "par.kernel",
+        Shuffle = "par.shuffle",
         Check = "par.check",
         Print = "par.print",
         ParFor = "par.for",
@@ -67,6 +68,10 @@ crate::keywords! {
         Read = "plan.read",
         Write = "plan.write",
         Free = "plan.free",
+        Report = "plan.report",
+        Failed = "plan.failed",
+        Leave = "plan.leave",
+        HasWarps = "plan.has_warps",
         Module = "builtin.module",
         Func = "func.func",
         Call = "func.call",
@@ -130,7 +135,6 @@ crate::keywords! {
         GpuReturn = "gpu.return",
         ThreadId = "gpu.thread_id",
         BlockId = "gpu.block_id",
-        GridDim = "gpu.grid_dim",
         Barrier = "gpu.barrier",
         Unknown = "",
     }
@@ -145,7 +149,7 @@ impl Kind {
     }
 
     pub fn is_loop(self) -> bool {
-        matches!(self, Self::For | Self::ParFor | Self::While)
+        matches!(self, Self::For | Self::ParFor | Self::While | Self::Kernel)
     }
 
     /// Whether, below the `code` dialect, the operation ends its block.

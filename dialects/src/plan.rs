@@ -8,6 +8,10 @@ use crate::{Attr, Builder, Kind, Module, Op, Type, Value};
 pub const GPU_STUB: &str = ".gpu";
 pub const CPU_STUB: &str = ".cpu";
 
+/// The `gpu.module` for PTX, and the one for SPIR-V and OpenCL C. They have the same kernels and parameters.
+pub const NATIVE_KERNELS: &str = "kernels";
+pub const PORTABLE_KERNELS: &str = "portable_kernels";
+
 /// On a loop in a kernel or a worker: how many times the emitter should unroll it.
 pub const UNROLL: &str = "unroll";
 /// On a loop in a kernel that may be very long: it stops soon after another thread fails.
@@ -30,13 +34,14 @@ pub fn group_size(kernel: Op) -> i64 {
 }
 
 impl Module {
-    /// Every `gpu.func`.
+    /// Every kernel, in the form for PTX.
     pub fn kernels(self) -> Vec<Op> {
-        self.items(Kind::GpuModule)
-            .into_iter()
-            .flat_map(|module| module.block(0).ops())
-            .filter(|op| op.kind() == Kind::GpuFunc)
-            .collect()
+        self.device_code(NATIVE_KERNELS).into_iter().filter(|op| op.kind() == Kind::GpuFunc).collect()
+    }
+
+    /// The kernels and library functions of one `gpu.module`.
+    pub fn device_code(self, name: &str) -> Vec<Op> {
+        self.items(Kind::GpuModule).into_iter().filter(|home| home.symbol() == name).flat_map(|home| home.block(0).ops()).collect()
     }
 }
 
@@ -66,7 +71,7 @@ impl Builder {
         self.create(Kind::GpuFunc, &[], &[], &attrs, &[inputs])
     }
 
-    /// `gpu.thread_id`, `gpu.block_id` or `gpu.grid_dim` on the one axis, as an `i64`.
+    /// `gpu.thread_id` or `gpu.block_id` on the one axis, as an `i64`.
     pub fn grid_position(self, kind: Kind) -> Value {
         let index = self.value(kind, &[], Type::index(), &[("dimension", Attr::parse("#gpu<dim x>"))]);
         self.convert(Kind::IndexCast, index, Type::i64())

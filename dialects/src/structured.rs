@@ -3,13 +3,13 @@
 use crate::par::Reduction;
 use crate::{Attr, Block, Builder, Kind, Op, Type, Value};
 
-/// An `scf.for` or a `par.for`. Each counter runs from 0 up to its trip count, which may be negative.
+/// An `scf.for`, a `par.for` or a `par.kernel`. Each counter runs from 0 up to its trip count, which may be negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Loop(Op);
 
 impl Loop {
     pub fn of(op: Op) -> Option<Self> {
-        matches!(op.kind(), Kind::For | Kind::ParFor).then_some(Self(op))
+        matches!(op.kind(), Kind::For | Kind::ParFor | Kind::Kernel).then_some(Self(op))
     }
 
     /// Only a `par.for`.
@@ -40,7 +40,7 @@ impl Loop {
     }
 
     pub fn trips(self) -> Vec<Value> {
-        if self.is_parallel() { self.0.operands()[..self.depth()].to_vec() } else { vec![self.0.operand(1)] }
+        if self.0.kind() == Kind::For { vec![self.0.operand(1)] } else { self.0.operands()[..self.depth()].to_vec() }
     }
 
     pub fn counters(self) -> Vec<Value> {

@@ -43,7 +43,7 @@ def Par_ForOp : Par_Op<"for", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-def Par_YieldOp : Par_Op<"yield", [Terminator, HasParent<"ForOp">]> {
+def Par_YieldOp : Par_Op<"yield", [Terminator, ParentOneOf<["ForOp", "KernelOp"]>]> {
   let arguments = (ins Variadic<Par_Scalar>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
@@ -130,9 +130,22 @@ def Par_MoveOp : Par_Op<"move"> {
 }
 
 def Par_KernelOp : Par_Op<"kernel"> {
-  let summary = "the launch of an explicit kernel, which may read and write its buffers";
-  let arguments = (ins Variadic<Par_Buffer>:$buffers);
-  let assemblyFormat = "`(` $buffers `)` attr-dict";
+  let summary = "an explicit kernel, whose body every thread runs";
+  let description = [{
+    `trips` counts the groups and then the threads of a group, each from the slowest axis; the body takes the six
+    ids. It may hold `gpu.barrier`, `par.shuffle` and `shared` allocations, which all threads of a group reach.
+  }];
+  let arguments = (ins Variadic<I64>:$trips);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "` ` `[` $trips `]` attr-dict-with-keyword $body";
+  let hasVerifier = 1;
+}
+
+def Par_ShuffleOp : Par_Op<"shuffle"> {
+  let summary = "the value that one lane, 0 to 31, of this thread's warp of 32 gives";
+  let arguments = (ins I32:$value, I32:$lane);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value `from` $lane attr-dict";
 }
 
 def Par_TypesDescribeValues : PredOpTrait<"each value has a source type",

@@ -87,4 +87,31 @@ def Plan_FreeOp : Plan_Op<"free"> {
   let assemblyFormat = "$buffer attr-dict";
 }
 
+// Portable kernels, for devices on which a thread may not leave while others wait at a barrier, spell out
+// their checks with these.
+
+def Plan_ReportOp : Plan_Op<"report", [PiecesSurroundValues, Par_TypesDescribeValues]> {
+  let summary = "records a failed check, unless another thread has; the thread goes on";
+  let arguments = (ins StrArrayAttr:$pieces, Variadic<Par_Scalar>:$values, TypeArrayAttr:$types);
+  let assemblyFormat = "$pieces (`(` $values^ `:` type($values) `)`)? `as` $types attr-dict";
+}
+
+def Plan_FailedOp : Plan_Op<"failed"> {
+  let summary = "whether any thread of this or an earlier kernel has reported; read anew each time";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Plan_LeaveOp : Plan_Op<"leave"> {
+  let summary = "ends this thread if the condition holds";
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "`if` $condition attr-dict";
+}
+
+def Plan_HasWarpsOp : Plan_Op<"has_warps", [Pure]> {
+  let summary = "whether the device can run `par.shuffle`, which stands only where this holds";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 #endif

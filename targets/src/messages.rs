@@ -13,7 +13,7 @@ impl Messages {
                 .op()
                 .descendants()
                 .into_iter()
-                .filter(|op| matches!(op.kind(), Kind::Check | Kind::Print))
+                .filter(|op| matches!(op.kind(), Kind::Check | Kind::Report | Kind::Print))
                 .map(message)
                 .collect(),
         )

@@ -3,7 +3,7 @@
 use hetc_abi::Kernel;
 use hetc_abi::call::{ring, status};
 use hetc_dialects::par::{Access, constant_bytes};
-use hetc_dialects::plan::{RESIDENT_GROUPS, group_size};
+use hetc_dialects::plan::{NATIVE_KERNELS, RESIDENT_GROUPS, group_size};
 use hetc_dialects::{Kind, Module, Op, Value};
 
 use crate::Messages;
@@ -19,7 +19,7 @@ pub fn describe(kernel: Op) -> Kernel {
 pub fn translate(module: Module, messages: &Messages) -> Result<String> {
     let (mut unit, gpu) = (Unit::default(), Gpu { messages });
     let any_can_fail = module.kernels().into_iter().any(|kernel| holds(kernel, Kind::Check));
-    for item in module.items(Kind::GpuModule).into_iter().flat_map(|home| home.block(0).ops()) {
+    for item in module.device_code(NATIVE_KERNELS) {
         match item.kind() {
             Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail)?,
             _ => unit.library_function(&gpu, item)?,
@@ -119,7 +119,11 @@ impl Platform for Gpu<'_> {
         match op.kind() {
             Kind::ThreadId => register("tid"),
             Kind::BlockId => register("ctaid"),
-            Kind::GridDim => register("nctaid"),
+            Kind::Shuffle => {
+                let arguments = ["i32 -1".into(), f.typed(op.operand(0)), f.typed(op.operand(1)), "i32 31".into()];
+                let value = f.intrinsic("nvvm.shfl.sync.idx.i32", "i32", &arguments);
+                f.set(op.result(0), value);
+            }
             Kind::Barrier => emit!(f, "call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"),
             Kind::Print => self.print(f, op),
             Kind::Alloc if constant_bytes(op).is_none() => return Err(unsupported(op)),
