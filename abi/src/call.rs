@@ -19,6 +19,16 @@ pub struct Program {
     pub ptx: *const u8,
     /// One for each of [`crate::Metadata::entries`].
     pub entries: *const Entry,
+    /// One module for each kernel, so that a driver compiles only those that run. Empty without the target.
+    pub spirv: Slice<Slice<u8>>,
+    /// Likewise, as OpenCL C.
+    pub opencl: Slice<Slice<u8>>,
+}
+
+#[repr(C)]
+pub struct Slice<T> {
+    pub start: *const T,
+    pub length: u64,
 }
 
 /// An argument or result is one word if it travels by value. Otherwise it is a [`Buffer`], then a word for
@@ -38,7 +48,7 @@ pub struct Buffer([u8; 0]);
 pub struct Call {
     /// Not zero once the call has failed. The first failure is the one reported.
     pub failed: AtomicU64,
-    /// [`DEVICE_CPU`] or [`DEVICE_CUDA`].
+    /// [`DEVICE_CPU`] or [`DEVICE_GPU`].
     pub device: u64,
     /// The CPU's threads, or the GPU's multiprocessors.
     pub processors: u64,
@@ -50,7 +60,7 @@ pub struct Call {
     pub swap: unsafe extern "C" fn(*mut Call, *mut Buffer, *mut Buffer),
     /// The host's address of the buffer, made ready for an [`Intent`]. It holds until `swap` or `free`.
     pub on_host: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64) -> u64,
-    /// Likewise on the device, where a GPU's address is a multiple of 256. On `cpu` this is `on_host`.
+    /// Likewise on the device. On `cpu` this is `on_host`; a GPU's address is good only for passing to `dispatch`.
     pub on_device: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64) -> u64,
     /// One scalar, from a side that is current. No side's state changes.
     pub read: unsafe extern "C" fn(*mut Call, *mut Buffer, offset: u64, bytes: u64) -> u64,
@@ -71,7 +81,7 @@ pub struct Call {
 }
 
 pub const DEVICE_CPU: u64 = 0;
-pub const DEVICE_CUDA: u64 = 1;
+pub const DEVICE_GPU: u64 = 1;
 
 /// What one side is about to do with a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,11 +99,14 @@ pub enum Intent {
 /// after a run that succeeds.
 pub mod status {
     /// Zero, or one more than the index of the failed message. The thread that swaps it in writes `VALUES`.
+    /// Portable kernels use only the low 32 bits of this word and the next.
     pub const FAILED: u64 = 0;
     /// The count of lines that kernels have begun to print.
     pub const PRINTED: u64 = 1;
     /// The device's address of the [`super::ring`]. Needed only by kernels that print.
     pub const RING: u64 = 2;
+    /// For portable kernels, in place of `RING`: how many records the [`super::log`] holds, below 2^31.
+    pub const LOG_RECORDS: u64 = 2;
     /// The failed message's values, as many as the longest message has.
     pub const VALUES: u64 = 3;
 }
@@ -110,4 +123,14 @@ pub mod ring {
     pub const STAMP: u64 = 0;
     pub const MESSAGE: u64 = 1;
     pub const VALUES: u64 = 2;
+}
+
+/// Word offsets in the records through which portable kernels print, since they may not wait for the host.
+///
+/// The records lie in the status block, straight after its `VALUES`. A record is `VALUES` words plus as many as the
+/// longest message has. Unless [`status::PRINTED`] already exceeds [`status::LOG_RECORDS`], a thread takes a ticket
+/// from it, and fills that record if there is one. The host prints them and resets the count after each kernel.
+pub mod log {
+    pub const MESSAGE: u64 = 0;
+    pub const VALUES: u64 = 1;
 }

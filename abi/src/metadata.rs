@@ -2,17 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Scalar, Signature};
+use crate::{Kernel, Scalar, Signature};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metadata {
     pub entries: Vec<Signature>,
     pub messages: Vec<Message>,
     pub kernels: Vec<Kernel>,
-    /// Which of `ptx` and `cpu` implement the parallel loops.
-    pub targets: Vec<String>,
+    pub targets: Vec<Target>,
     /// The instruction sets that the host code may use, under LLVM's names.
     pub cpu_features: Vec<String>,
+}
+
+/// A form of code that implements the parallel loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Target {
+    Ptx,
+    Spirv,
+    OpenCl,
+    Cpu,
 }
 
 /// The text of a check or a `print`: `pieces[0]`, a value, `pieces[1]`, and so on.
@@ -34,11 +43,20 @@ pub enum MessageKind {
     BadInput,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Kernel {
-    pub name: String,
-    /// The source line of the loop that it runs.
-    pub line: u32,
-    pub can_fail: bool,
-    pub prints: bool,
+impl Target {
+    pub const ALL: [Self; 4] = [Self::Ptx, Self::Spirv, Self::OpenCl, Self::Cpu];
+
+    /// What `--target` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ptx => "ptx",
+            Self::Spirv => "spirv",
+            Self::OpenCl => "opencl",
+            Self::Cpu => "cpu",
+        }
+    }
+
+    pub fn is_gpu(self) -> bool {
+        self != Self::Cpu
+    }
 }

@@ -18,7 +18,7 @@ pub struct Args {
     /// An argument: JSON, a .npy, .json, .csv or .png file, zeros:SHAPE or random:SHAPE (as in random:512x512)
     #[arg(value_name = "NAME=VALUE")]
     pub arguments: Vec<String>,
-    /// auto, cpu, ref, or cuda with an optional :N
+    /// auto, cpu, ref, or cuda, vulkan or opencl with an optional :N
     #[arg(long, default_value = "auto")]
     pub device: DeviceName,
     /// How to print

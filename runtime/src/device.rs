@@ -1,14 +1,14 @@
-//! Naming, listing and opening devices.
+//! Naming, choosing and opening devices.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::Mutex;
 
-use hetc_abi::{Array, Failure};
-use serde::Serialize;
+use hetc_abi::{Array, Failure, Target};
 
 use crate::call::{Argument, Invocation};
-use crate::gpu::{Gpu, cuda};
+use crate::gpu::{APIS, Api, Gpu};
 use crate::{Profile, Program, threads};
 
 /// What `--device` takes.
@@ -31,70 +31,42 @@ pub struct Device {
     pub(crate) gpu: Option<Mutex<Gpu>>,
 }
 
-/// One line of `hetc devices`.
-#[derive(Clone, Debug, Serialize)]
-pub struct DeviceInfo {
-    /// What `--device` takes.
-    pub name: String,
-    pub description: String,
-    /// A GPU's own memory.
-    pub memory_bytes: Option<u64>,
-    /// Whether `auto` takes it.
-    pub default: bool,
-}
-
-/// The devices here: the GPUs, then `cpu` and `ref`.
-pub fn devices() -> Vec<DeviceInfo> {
-    let automatic = DeviceName::Auto.resolve();
-    let describe = |name: DeviceName, description, memory_bytes| DeviceInfo {
-        name: name.to_string(),
-        description,
-        memory_bytes,
-        default: name == automatic,
-    };
-    let cards = cuda::cards().unwrap_or_default().into_iter();
-    let mut all: Vec<_> =
-        cards.map(|card| describe(DeviceName::Cuda(card.index), card.to_string(), Some(card.memory_bytes))).collect();
-    all.push(describe(DeviceName::Cpu, format!("{}, {} threads", processor_name(), threads::count()), None));
-    all.push(describe(DeviceName::Ref, "the checking interpreter".into(), None));
-    all
-}
-
 impl DeviceName {
-    /// Replaces `Auto` with the first GPU that can run hetc's code, else `Cpu`. Only `Auto` loads a driver.
+    /// Replaces `Auto` with the first real GPU, else `Cpu`. Only `Auto` loads a driver.
     pub fn resolve(self) -> Self {
-        if self != Self::Auto {
-            return self;
+        if self == Self::Auto { first_real_gpu(&Target::ALL).unwrap_or(Self::Cpu) } else { self }
+    }
+
+    /// The code that the device runs. Those that are not GPUs count as the CPU.
+    pub fn target(self) -> Target {
+        match self {
+            Self::Cuda(_) => Target::Ptx,
+            Self::Vulkan(_) => Target::Spirv,
+            Self::OpenCl(_) => Target::OpenCl,
+            Self::Auto | Self::Cpu | Self::Ref => Target::Cpu,
         }
-        let usable = cuda::cards().unwrap_or_default().into_iter().find(cuda::Card::is_supported);
-        usable.map_or(Self::Cpu, |card| Self::Cuda(card.index))
     }
 }
 
 impl Device {
     pub fn open(program: &Program, name: DeviceName) -> Result<Self, Failure> {
         threads::check_count()?;
-        let require = |target: &str| match program.has_target(target) {
-            true => Ok(()),
-            false => Err(Failure::Device(format!(
-                "the program cannot run on `{name}`: it was compiled for {}, without the `{target}` target",
-                program.metadata().targets.join(" and ")
-            ))),
-        };
+        let targets = &program.metadata().targets;
         let gpu = match name {
-            DeviceName::Auto if !program.has_target("ptx") => return Self::open(program, DeviceName::Cpu),
-            DeviceName::Auto if !program.has_target("cpu") => return Self::open(program, DeviceName::Cuda(0)),
-            DeviceName::Auto => return Self::open(program, name.resolve()),
-            DeviceName::Cpu => require("cpu").map(|()| None)?,
-            DeviceName::Cuda(index) => {
-                require("ptx")?;
-                Some(Gpu::new(Box::new(cuda::Cuda::open(index, program)?), program)?)
-            }
+            DeviceName::Auto => return Self::open(program, automatic(targets)),
             DeviceName::Ref => {
                 return Err(Failure::Device("the `ref` device needs the source: use `hetc run --device ref`".into()));
             }
-            DeviceName::Vulkan(_) | DeviceName::OpenCl(_) => {
-                return Err(Failure::Device(format!("the device `{name}` is not supported yet: use `cuda` or `cpu`")));
+            _ if !program.has_target(name.target()) => {
+                return Err(Failure::Device(format!(
+                    "the program cannot run on `{name}`: it was compiled for {}, without the `{}` target",
+                    targets.iter().map(|target| target.name()).collect::<Vec<_>>().join(" and "),
+                    name.target().name()
+                )));
+            }
+            DeviceName::Cpu => None,
+            DeviceName::Cuda(index) | DeviceName::Vulkan(index) | DeviceName::OpenCl(index) => {
+                Some(open_gpu(program, name, index)?)
             }
         };
         Ok(Self::new(program, name, gpu))
@@ -152,18 +124,35 @@ impl fmt::Display for DeviceName {
     }
 }
 
-impl fmt::Display for DeviceInfo {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{:8}{}", self.name, self.description)?;
-        if let Some(bytes) = self.memory_bytes {
-            write!(formatter, ", {} MiB", bytes >> 20)?;
-        }
-        formatter.write_str(if self.default { " (default)" } else { "" })
+fn open_gpu(program: &Program, name: DeviceName, index: u32) -> Result<Gpu, Failure> {
+    let absent = |why: &str| Failure::Device(format!("there is no device `{name}`: {why}"));
+    let api = APIS.iter().find(|api| (api.device)(index) == name).ok_or_else(|| absent("hetc has no such driver"))?;
+    let count = (api.adapters)().map_err(|failure| absent(&failure.to_string()))?.len();
+    if index as usize >= count {
+        return Err(absent(&format!("its driver finds {count} here, which `hetc devices` lists")));
     }
+    Gpu::new((api.open)(index, program)?, program)
 }
 
-fn processor_name() -> String {
-    let table = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let name = table.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    name.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).into()
+/// A program without the `cpu` target takes a software GPU rather than none.
+fn automatic(targets: &[Target]) -> DeviceName {
+    let candidates = || apis_for(targets).filter(|_| !targets.contains(&Target::Cpu));
+    let any = || candidates().find(|api| (api.adapters)().is_ok_and(|all| !all.is_empty())).or(candidates().next());
+    first_real_gpu(targets).or_else(|| Some((any()?.device)(0))).unwrap_or(DeviceName::Cpu)
+}
+
+fn first_real_gpu(targets: &[Target]) -> Option<DeviceName> {
+    // The other drivers load their software GPUs too, which takes longer than most programs run.
+    let mut apis = apis_for(targets).filter(|api| (api.device)(0).target() == Target::Ptx || has_gpu_hardware());
+    apis.find_map(|api| Some((api.device)((api.adapters)().ok()?.iter().position(|it| it.is_real)? as u32)))
+}
+
+fn apis_for(targets: &[Target]) -> impl Iterator<Item = &'static Api> {
+    APIS.iter().filter(|api| targets.contains(&(api.device)(0).target()))
+}
+
+/// Whether Linux offers a file through which a driver could reach a GPU.
+fn has_gpu_hardware() -> bool {
+    let files = ["/dev/dri", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/mali0", "/dev/kgsl-3d0"];
+    files.iter().any(|file| Path::new(file).exists())
 }

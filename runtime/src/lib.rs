@@ -14,6 +14,7 @@ mod gpu;
 mod host;
 mod input;
 mod layout;
+mod listing;
 mod number;
 mod output;
 mod pool;
@@ -24,8 +25,9 @@ mod testing;
 mod threads;
 
 pub use command::{Args, Format, select_entry};
-pub use device::{Device, DeviceInfo, DeviceName, devices};
+pub use device::{Device, DeviceName};
 pub use input::{bind, heading};
+pub use listing::Listing;
 pub use output::{print, result_names, write_json};
 pub use profile::Profile;
 pub use program::Program;

@@ -4,8 +4,8 @@ use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::sync::Arc;
 
-use hetc_abi::call::{self, Entry, PROGRAM_SYMBOL};
-use hetc_abi::{Failure, Metadata, Signature, VERSION};
+use hetc_abi::call::{self, Entry, PROGRAM_SYMBOL, Slice};
+use hetc_abi::{Failure, Metadata, Signature, Target, VERSION};
 use libloading::Library;
 
 /// Cheap to clone.
@@ -15,6 +15,8 @@ pub struct Program(Arc<Loaded>);
 struct Loaded {
     metadata: Metadata,
     ptx: Option<CString>,
+    spirv: Vec<Vec<u8>>,
+    opencl: Vec<Vec<u8>>,
     code: Vec<Entry>,
     _library: Option<Library>,
 }
@@ -49,13 +51,21 @@ impl Program {
         &self.0.metadata
     }
 
-    pub(crate) fn has_target(&self, target: &str) -> bool {
-        self.metadata().targets.iter().any(|name| name == target)
+    pub(crate) fn has_target(&self, target: Target) -> bool {
+        self.metadata().targets.contains(&target)
     }
 
     /// `None` if there are no kernels.
     pub(crate) fn ptx(&self) -> Option<&CStr> {
         self.0.ptx.as_deref()
+    }
+
+    /// One kernel's SPIR-V or OpenCL C.
+    pub(crate) fn module(&self, target: Target, kernel: usize) -> Result<&[u8], Failure> {
+        let modules = if target == Target::Spirv { &self.0.spirv } else { &self.0.opencl };
+        let absent =
+            || Failure::Device(format!("the program lacks kernel {kernel} for the `{}` target", target.name()));
+        modules.get(kernel).map(Vec::as_slice).ok_or_else(absent)
     }
 
     pub(crate) fn entry(&self, name: &str) -> Result<(&Signature, Entry), Failure> {
@@ -81,8 +91,16 @@ impl Program {
         let has_kernels = !metadata.kernels.is_empty() && !raw.ptx.is_null();
         let ptx = has_kernels.then(|| unsafe { CStr::from_ptr(raw.ptx.cast()) }.to_owned());
         let code = (0..metadata.entries.len()).map(|index| unsafe { *raw.entries.add(index) }).collect();
-        Ok(Self(Arc::new(Loaded { metadata, ptx, code, _library: library })))
+        let copy = |modules| unsafe { contents(modules).iter().map(|module| contents(module).to_vec()).collect() };
+        let (spirv, opencl) = (copy(&raw.spirv), copy(&raw.opencl));
+        Ok(Self(Arc::new(Loaded { metadata, ptx, spirv, opencl, code, _library: library })))
     }
+}
+
+/// # Safety
+/// The slice is empty, or part of a loaded program.
+unsafe fn contents<T>(slice: &Slice<T>) -> &[T] {
+    if slice.length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(slice.start, slice.length as usize) } }
 }
 
 fn check_processor(features: &[String]) -> Result<(), Failure> {

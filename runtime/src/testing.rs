@@ -3,7 +3,9 @@
 use std::ffi::CString;
 
 use hetc_abi::call::{self, Entry};
-use hetc_abi::{Element, Kernel, Message, MessageKind, Metadata, Output, Parameter, Scalar, Signature, Size, VERSION};
+use hetc_abi::{
+    Element, Kernel, Message, MessageKind, Metadata, Output, Parameter, Scalar, Signature, Size, Target, VERSION,
+};
 
 use crate::Program;
 
@@ -33,12 +35,12 @@ pub fn metadata(signature: Signature) -> Metadata {
         pieces: vec![text.into(), String::new()],
         types: vec![Scalar::U64],
     };
-    let kernel = |(can_fail, prints)| Kernel { name: "kernel".into(), line: 1, can_fail, prints };
+    let kernel = |(can_fail, prints)| Kernel { can_fail, prints, ..Kernel::default() };
     Metadata {
         entries: vec![signature],
         messages: vec![message(MessageKind::RunTimeError, "too large: "), message(MessageKind::Print, "line ")],
         kernels: [(false, false), (true, false), (false, true)].map(kernel).to_vec(),
-        targets: vec!["cpu".into(), "ptx".into()],
+        targets: vec![Target::Cpu, Target::Ptx],
         cpu_features: Vec::new(),
     }
 }
@@ -46,7 +48,9 @@ pub fn metadata(signature: Signature) -> Metadata {
 pub fn raw_program(metadata: &Metadata, entry: Entry) -> &'static mut call::Program {
     let json = CString::new(serde_json::to_vec(metadata).unwrap()).unwrap();
     let (metadata, ptx) = (json.into_raw().cast(), c"".as_ptr().cast());
-    Box::leak(Box::new(call::Program { version: VERSION, metadata, ptx, entries: Box::leak(Box::new(entry)) }))
+    let [spirv, opencl] = [(); 2].map(|()| call::Slice { start: std::ptr::null(), length: 0 });
+    let entries = Box::leak(Box::new(entry));
+    Box::leak(Box::new(call::Program { version: VERSION, metadata, ptx, entries, spirv, opencl }))
 }
 
 pub fn program(signature: Signature, entry: Entry) -> Program {

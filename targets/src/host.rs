@@ -2,25 +2,20 @@
 
 use std::mem::offset_of;
 
-use hetc_abi::Metadata;
-use hetc_abi::call::{Call, DEVICE_CUDA, PROGRAM_SYMBOL};
+use hetc_abi::call::{Call, DEVICE_CPU, PROGRAM_SYMBOL};
+use hetc_abi::{Metadata, Target};
 use hetc_dialects::par::{fits_on_stack, is_managed};
 use hetc_dialects::plan::{CPU_STUB, GPU_STUB, group_size, intent_of};
 use hetc_dialects::{Kind, Module, Op, Value};
 use indexmap::IndexMap;
 
 use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
-use crate::{EmitOptions, Messages};
+use crate::{DeviceCode, Messages};
 
-pub fn translate(
-    module: Module,
-    messages: &Messages,
-    options: &EmitOptions,
-    metadata: &Metadata,
-    ptx: &str,
-) -> Result<String> {
+pub fn translate(module: Module, messages: &Messages, metadata: &Metadata, code: &DeviceCode) -> Result<String> {
     let kernels = module.kernels().into_iter().map(|kernel| (kernel.symbol(), group_size(kernel))).collect();
-    let (mut unit, host, mut entries) = (Unit::default(), Host { messages, options, kernels }, Vec::new());
+    let host = Host { messages, targets: &metadata.targets, kernels };
+    let (mut unit, mut entries) = (Unit::default(), Vec::new());
     for function in module.items(Kind::Func) {
         if function.has("signature") {
             entries.push(format!("ptr @entry{}", entries.len()));
@@ -32,16 +27,27 @@ pub fn translate(
         }
     }
     let json = serde_json::to_string(metadata).map_err(|error| error.to_string())?;
+    let ptx = code.ptx.as_deref().unwrap_or_default();
     let [metadata, ptx] = [&json, ptx].map(|text| unit.bytes(format!("{text}\0").as_bytes(), ""));
     let entries = unit.global(&format!("constant [{} x ptr] [{}]", entries.len(), entries.join(", ")));
-    let fields = format!("i64 {}, ptr {metadata}, ptr {ptx}, ptr {entries}", hetc_abi::VERSION);
-    unit.add(&format!("@{PROGRAM_SYMBOL} = constant {{i64, ptr, ptr, ptr}} {{{fields}}}"));
+    let (spirv, opencl) = (slices(&mut unit, &code.spirv), slices(&mut unit, &code.opencl));
+    let fields = format!("i64 {}, ptr {metadata}, ptr {ptx}, ptr {entries}, {spirv}, {opencl}", hetc_abi::VERSION);
+    unit.add(&format!("@{PROGRAM_SYMBOL} = constant {{i64, ptr, ptr, ptr, {SLICE}, {SLICE}}} {{{fields}}}"));
     Ok(unit.finish())
+}
+
+/// The layout of a [`hetc_abi::call::Slice`].
+const SLICE: &str = "{ptr, i64}";
+
+fn slices(unit: &mut Unit, modules: &[impl AsRef<[u8]>]) -> String {
+    let slice = |start: String, length: usize| format!("{SLICE} {{ptr {start}, i64 {length}}}");
+    let each: Vec<_> = modules.iter().map(|it| slice(unit.bytes(it.as_ref(), ""), it.as_ref().len())).collect();
+    slice(unit.global(&format!("constant [{} x {SLICE}] [{}]", each.len(), each.join(", "))), each.len())
 }
 
 struct Host<'a> {
     messages: &'a Messages,
-    options: &'a EmitOptions,
+    targets: &'a [Target],
     /// The threads in each kernel's groups.
     kernels: IndexMap<String, i64>,
 }
@@ -112,14 +118,14 @@ impl Host<'_> {
     fn launch(&self, f: &mut Function, op: Op) {
         let words: Vec<_> = op.operands().into_iter().map(|operand| typed_word(f, operand, Pointer::DEVICE)).collect();
         let [gpu, cpu] = [GPU_STUB, CPU_STUB].map(|suffix| symbol(&(op.callee() + suffix)));
-        let stub = match self.options {
-            EmitOptions { gpu: true, cpu: true } => {
+        let stub = match (self.targets.iter().any(|target| target.is_gpu()), self.targets.contains(&Target::Cpu)) {
+            (true, true) => {
                 let device = field(f, offset_of!(Call, device), "i64");
-                let is_cuda = compute!(f, "icmp eq i64 {device}, {DEVICE_CUDA}");
-                compute!(f, "select i1 {is_cuda}, ptr {gpu}, ptr {cpu}")
+                let is_cpu = compute!(f, "icmp eq i64 {device}, {DEVICE_CPU}");
+                compute!(f, "select i1 {is_cpu}, ptr {cpu}, ptr {gpu}")
             }
-            EmitOptions { gpu: true, .. } => gpu,
-            _ => cpu,
+            (true, false) => gpu,
+            (false, _) => cpu,
         };
         emit!(f, "call void {stub}({})", [vec!["ptr %call".into()], words].concat().join(", "));
     }

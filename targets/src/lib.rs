@@ -1,41 +1,55 @@
 //! The emitters, which translate a fully lowered module, and the `ref` interpreter. Unstable.
 
 mod host;
+mod kernels;
 mod llvm;
 mod messages;
 mod ptx;
 pub mod reference;
 
-use hetc_abi::Metadata;
+use hetc_abi::{Metadata, Target};
 use hetc_dialects::Module;
 pub use llvm::machine::host_cpu;
 use messages::Messages;
 
-/// Which stubs a launch may choose between.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct EmitOptions {
-    pub gpu: bool,
-    pub cpu: bool,
-}
-
 pub struct Compiled {
-    /// A position-independent object file for this machine. It defines `hetc_program`, and holds the PTX.
+    /// A position-independent object file for this machine. It defines `hetc_program`, and holds the device code.
     pub object: Vec<u8>,
-    pub ptx: Option<String>,
+    pub device_code: DeviceCode,
     pub metadata: Metadata,
 }
 
-pub fn emit(module: Module, options: &EmitOptions) -> Result<Compiled, String> {
+/// The kernels, in each form that was asked for.
+#[derive(Default)]
+pub struct DeviceCode {
+    pub ptx: Option<String>,
+    /// One module for each kernel, as little-endian words.
+    pub spirv: Vec<Vec<u8>>,
+    /// One source for each kernel.
+    pub opencl: Vec<String>,
+    /// Every kernel in one source, for people to read.
+    pub opencl_listing: Option<String>,
+}
+
+pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
     let messages = Messages::of(module);
-    let targets = [("ptx", options.gpu), ("cpu", options.cpu)].into_iter().filter(|(_, wanted)| *wanted);
+    let portable = kernels::portable(module);
     let metadata = Metadata {
         entries: module.entries(),
         messages: messages.all(),
-        kernels: module.kernels().into_iter().map(ptx::describe).collect(),
-        targets: targets.map(|(name, _)| name.into()).collect(),
+        kernels: kernels::describe(module, &portable),
+        targets: targets.to_vec(),
         cpu_features: llvm::machine::host_features(),
     };
-    let ptx = options.gpu.then(|| llvm::machine::compile_ptx(&ptx::translate(module, &messages)?)).transpose()?;
-    let host = host::translate(module, &messages, options, &metadata, ptx.as_deref().unwrap_or_default())?;
-    Ok(Compiled { object: llvm::machine::compile_object(&host)?, ptx, metadata })
+    let mut code = DeviceCode::default();
+    for target in targets {
+        match target {
+            Target::Ptx => code.ptx = Some(llvm::machine::compile_ptx(&ptx::translate(module, &messages)?)?),
+            Target::Spirv => {}
+            Target::OpenCl => {}
+            Target::Cpu => {}
+        }
+    }
+    let host = host::translate(module, &messages, &metadata, &code)?;
+    Ok(Compiled { object: llvm::machine::compile_object(&host)?, device_code: code, metadata })
 }

@@ -1,20 +1,15 @@
 //! Kernels as LLVM IR for NVIDIA GPUs. `hetc_abi::call` describes the status block and the ring of printed lines.
 
-use hetc_abi::Kernel;
 use hetc_abi::call::{ring, status};
 use hetc_dialects::par::{Access, constant_bytes};
 use hetc_dialects::plan::{NATIVE_KERNELS, RESIDENT_GROUPS, group_size};
 use hetc_dialects::{Kind, Module, Op, Value};
 
 use crate::Messages;
+use crate::kernels::holds;
 use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
 
 const GLOBAL: &str = "ptr addrspace(1)";
-
-pub fn describe(kernel: Op) -> Kernel {
-    let line = kernel.position().map_or(0, |position| position.line);
-    Kernel { name: kernel.symbol(), line, can_fail: holds(kernel, Kind::Check), prints: holds(kernel, Kind::Print) }
-}
 
 pub fn translate(module: Module, messages: &Messages) -> Result<String> {
     let (mut unit, gpu) = (Unit::default(), Gpu { messages });
@@ -26,10 +21,6 @@ pub fn translate(module: Module, messages: &Messages) -> Result<String> {
         }
     }
     Ok(unit.finish())
-}
-
-fn holds(kernel: Op, kind: Kind) -> bool {
-    kernel.descendants().iter().any(|op| op.kind() == kind)
 }
 
 struct Gpu<'a> {

@@ -32,7 +32,7 @@ pub struct Slot {
 
 impl Slot {
     /// `None` if there is no cache folder, or if `source` is a pipe or the like, which cannot be read twice.
-    pub fn of(source: &Path, settings: Settings) -> Option<Self> {
+    pub fn of(source: &Path, settings: &Settings) -> Option<Self> {
         let folder = match std::env::var_os("HETC_CACHE_DIR").filter(|folder| !folder.is_empty()) {
             Some(folder) => folder.into(),
             None => Xdg::new().ok()?.cache_dir().join("hetc"),

@@ -4,32 +4,22 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use hetc_abi::{Array, Failure, Signature};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use hetc_abi::{Array, Failure, Signature, Target};
 use hetc_dialects::{Diagnostic, Module};
 use hetc_frontend::Sources;
 use hetc_passes::{LoopReport, Options, PIPELINE};
 use hetc_runtime::DeviceName;
-use hetc_targets::{Compiled, EmitOptions};
+use hetc_targets::Compiled;
 
 use crate::error::{Error, Result};
 use crate::excerpt::Excerpts;
 
 /// Everything but the source that decides what code comes out.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
-    pub strict_float: bool,
-    pub gpu: bool,
-    pub cpu: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Target {
-    Ptx,
-    Cpu,
-    #[value(hide = true)]
-    Spirv,
-    #[value(hide = true)]
-    Opencl,
+    strict_float: bool,
+    targets: Vec<Target>,
 }
 
 /// A program in the `code` dialect, as the frontend built it.
@@ -39,29 +29,20 @@ pub struct Unit {
 }
 
 impl Settings {
-    pub fn for_all_targets(strict_float: bool) -> Self {
-        Self { strict_float, gpu: true, cpu: true }
-    }
-
     /// No targets means all of them.
-    pub fn for_targets(targets: &[Target], strict_float: bool) -> Result<Self> {
-        for (target, name) in [(Target::Spirv, "spirv"), (Target::Opencl, "opencl")] {
-            if targets.contains(&target) {
-                return Err(Error::usage(format!("the target `{name}` is not available yet: use `ptx` or `cpu`")));
-            }
-        }
-        let wanted = |target| targets.is_empty() || targets.contains(&target);
-        Ok(Self { strict_float, gpu: wanted(Target::Ptx), cpu: wanted(Target::Cpu) })
+    pub fn for_targets(targets: &[Target], strict_float: bool) -> Self {
+        let is_wanted = |target: &Target| targets.is_empty() || targets.contains(target);
+        Self { strict_float, targets: Target::ALL.into_iter().filter(is_wanted).collect() }
     }
 
     /// Only the target of a device that is not `auto`.
     pub fn for_device(device: DeviceName, strict_float: bool) -> Self {
-        let gpu = matches!(device, DeviceName::Cuda(_));
-        Self { strict_float, gpu, cpu: !gpu }
+        Self::for_targets(&[device.target()], strict_float)
     }
 
-    pub fn pass_options(self) -> Options {
-        Options { strict_float: self.strict_float, gpu: self.gpu, cpu: self.cpu }
+    pub fn pass_options(&self) -> Options {
+        let (gpu, cpu) = (self.targets.iter().any(|target| target.is_gpu()), self.targets.contains(&Target::Cpu));
+        Options { strict_float: self.strict_float, gpu, cpu }
     }
 }
 
@@ -82,7 +63,7 @@ impl Unit {
 
     /// Finds each loop's verdict, and every broken promise. The module stays as it is.
     pub fn analyse(&self, strict_float: bool) -> Result<Vec<LoopReport>> {
-        let options = Settings::for_all_targets(strict_float).pass_options();
+        let options = Settings::for_targets(&[], strict_float).pass_options();
         hetc_passes::analyse(self.module.duplicate(), &options).map_err(|diagnostics| self.error(diagnostics))
     }
 
@@ -91,12 +72,12 @@ impl Unit {
     }
 
     /// Runs every pass and emits the code. The module stays as it is.
-    pub fn emit(&self, settings: Settings) -> Result<Compiled> {
+    pub fn emit(&self, settings: &Settings) -> Result<Compiled> {
         let (module, options) = (self.module.duplicate(), settings.pass_options());
         for pass in PIPELINE {
             pass.run(module, &options).map_err(|diagnostics| self.error(diagnostics))?;
         }
-        hetc_targets::emit(module, &EmitOptions { gpu: settings.gpu, cpu: settings.cpu }).map_err(Error::Build)
+        hetc_targets::emit(module, &settings.targets).map_err(Error::Build)
     }
 
     /// The files on disk that the program was read from, each with its text.
@@ -114,6 +95,12 @@ impl Unit {
     fn error(&self, diagnostics: Vec<Diagnostic>) -> Error {
         Error::from_ir(diagnostics, Excerpts::of(&self.sources))
     }
+}
+
+/// Reads one value of `--target`.
+pub fn target_parser() -> impl TypedValueParser<Value = Target> {
+    let find = |name: String| Target::ALL.into_iter().find(|target| target.name() == name).ok_or("not a target");
+    PossibleValuesParser::new(Target::ALL.map(Target::name)).try_map(find)
 }
 
 pub fn cannot_read(path: &Path) -> impl Fn(io::Error) -> Error {

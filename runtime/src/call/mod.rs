@@ -11,7 +11,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use hetc_abi::call::{Call, DEVICE_CPU, DEVICE_CUDA, Entry, Intent};
+use hetc_abi::call::{Call, DEVICE_CPU, DEVICE_GPU, Entry, Intent};
 use hetc_abi::{Array, Element, Failure, Signature};
 
 use crate::buffer::{Borrowed, Buffer, HostMemory};
@@ -69,7 +69,7 @@ impl<'a> Invocation<'a> {
             }
         }
         let on_cpu = (DEVICE_CPU, threads::count() as u64);
-        let (kind, processors) = memory.gpu().map_or(on_cpu, |gpu| (DEVICE_CUDA, gpu.processors()));
+        let (kind, processors) = memory.gpu().map_or(on_cpu, |gpu| (DEVICE_GPU, gpu.processors()));
         Ok(Self {
             shared: Shared::new(device.program.metadata(), kind, processors, is_timed),
             memory: memory.into(),

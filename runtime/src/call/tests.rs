@@ -162,14 +162,14 @@ fn too_much_memory_is_a_device_error() {
 #[test]
 fn programs_that_cannot_run_here_are_refused_by_name() {
     let mut metadata = metadata(signature(vec![], &[]));
-    metadata.targets = vec!["ptx".into()];
+    metadata.targets = vec![hetc_abi::Target::Ptx];
     let raw = raw_program(&metadata, do_nothing);
     let refusal = |raw: &hetc_abi::call::Program, device: &str| {
         let opened = unsafe { Program::from_raw(raw) }.and_then(|it| Device::open(&it, device.parse().unwrap()));
         opened.err().filter(|failure| failure.exit_status() == 4).unwrap().to_string()
     };
     assert!(refusal(raw, "cpu").contains("without the `cpu` target"));
-    assert!(refusal(raw, "vulkan:1").contains("`vulkan:1` is not supported yet"));
+    assert!(refusal(raw, "vulkan:1").contains("without the `spirv` target"));
     assert!(refusal(raw, "cuda:999").contains("CUDA"));
     raw.version += 1;
     assert!(refusal(raw, "cpu").contains("compile it again"));

@@ -72,12 +72,6 @@ fn print(status: u64, lines: u64) {
 }
 
 impl Driver for Mock {
-    fn enter(&mut self) -> Result<(), Failure> {
-        Ok(())
-    }
-
-    fn leave(&mut self) {}
-
     fn processors(&self) -> u64 {
         4
     }
@@ -98,9 +92,9 @@ impl Driver for Mock {
         self.note("free")
     }
 
-    fn map(&mut self, bytes: u64) -> Result<(usize, u64), Failure> {
+    fn map(&mut self, bytes: u64) -> Result<Option<(usize, u64)>, Failure> {
         let address = self.allocate(bytes)?;
-        self.zero(address, bytes).map(|()| (address as usize, address))
+        self.zero(address, bytes).map(|()| Some((address as usize, address)))
     }
 
     fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {

@@ -1,6 +1,8 @@
 //! What every GPU needs above its driver: pooled memory, the status block, printing, counting and timing.
 
+mod adapter;
 pub mod cuda;
+mod log;
 #[cfg(test)]
 pub mod mock;
 mod ring;
@@ -15,8 +17,13 @@ use crate::layout::word;
 use crate::output::print_lines;
 use crate::pool::{Pool, SLACK, size_class};
 use crate::{Profile, Program};
+pub use adapter::{Adapter, Api};
+use log::Log;
 use ring::Ring;
 use stopwatch::Stopwatch;
+
+/// In the order in which `auto` prefers them.
+pub const APIS: &[Api] = &[cuda::API];
 
 /// A host loop that never synchronises still learns of a failure within this many launches.
 const LAUNCHES_BETWEEN_CHECKS: u64 = 1024;
@@ -26,22 +33,30 @@ const FLUSH_BYTES: u64 = 256 << 20;
 /// One in-order queue on one GPU, with one program's kernels. Dropping it frees all that it allocated.
 pub trait Driver: Send {
     /// Lets this thread use the rest, until `leave`.
-    fn enter(&mut self) -> Result<(), Failure>;
-    fn leave(&mut self);
+    fn enter(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+    fn leave(&mut self) {}
     fn processors(&self) -> u64;
-    /// The address is a multiple of 256.
+    /// The address may be made up, but copies and `zero` take it plus any offset in the block.
     fn allocate(&mut self, bytes: u64) -> Result<u64, Failure>;
     /// Waits for the queue first.
     fn free(&mut self, address: u64) -> Result<(), Failure>;
     /// Zeroed host memory that kernels reach while they run: its addresses on the host and on the GPU.
-    fn map(&mut self, bytes: u64) -> Result<(usize, u64), Failure>;
+    /// A driver of portable kernels has none, and they print through the [`log`] in place of the [`ring`].
+    fn map(&mut self, _bytes: u64) -> Result<Option<(usize, u64)>, Failure> {
+        Ok(None)
+    }
     fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure>;
     /// The source may change as soon as this returns.
     fn upload(&mut self, address: u64, source: &[u8]) -> Result<(), Failure>;
     /// Waits for the queue.
     fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure>;
     fn launch(&mut self, kernel: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure>;
-    fn is_idle(&mut self) -> Result<bool, Failure>;
+    /// Only the ring needs an answer without waiting.
+    fn is_idle(&mut self) -> Result<bool, Failure> {
+        self.wait().map(|()| true)
+    }
     fn wait(&mut self) -> Result<(), Failure>;
     /// Queues a reading of the GPU's clock.
     fn mark(&mut self, mark: Mark) -> Result<(), Failure>;
@@ -61,7 +76,9 @@ pub struct Gpu {
     pool: Pool<u64>,
     bytes_in_use: u64,
     status: u64,
+    /// Where any kernel prints, one of these two is present.
     ring: Option<Ring>,
+    log: Option<Log>,
     flush_target: Option<u64>,
     /// Whether a kernel that can fail was queued since the status was last read.
     may_have_failed: bool,
@@ -81,6 +98,7 @@ impl Gpu {
             bytes_in_use: 0,
             status: 0,
             ring: None,
+            log: None,
             flush_target: None,
             may_have_failed: false,
             profile: Profile::default(),
@@ -169,6 +187,9 @@ impl Gpu {
         if let Some(ring) = self.ring.as_mut().filter(|_| prints) {
             ring.drain(self.driver.as_mut(), &self.program.metadata().messages, print_lines)?;
         }
+        if let Some(log) = self.log.as_ref().filter(|_| prints) {
+            print_lines(&log.drain(self.driver.as_mut(), &self.program.metadata().messages)?);
+        }
         if self.is_timed {
             self.profile.kernel_seconds += self.driver.seconds_between_marks()?;
         }
@@ -221,13 +242,16 @@ impl Gpu {
         let values = metadata.messages.iter().map(|message| message.types.len() as u64).max().unwrap_or(0);
         let prints = metadata.kernels.iter().any(|kernel| kernel.prints);
         let bytes = 8 * (status::VALUES + values);
-        self.status = self.allocate(bytes)?;
+        let ring = if prints { Ring::new(self.driver.as_mut(), values)? } else { None };
+        let has_log = prints && ring.is_none();
+        self.status = self.driver.allocate(bytes + if has_log { log::BYTES } else { 0 })?;
+        self.bytes_in_use = size_class(bytes);
         self.driver.zero(self.status, bytes)?;
-        if prints {
-            let (ring, address) = Ring::new(self.driver.as_mut(), values)?;
+        if let Some((ring, address)) = ring {
             self.driver.upload(self.status + 8 * status::RING, &address.to_le_bytes())?;
             self.ring = Some(ring);
         }
+        self.log = has_log.then(|| Log::new(self.driver.as_mut(), self.status, values)).transpose()?;
         Ok(())
     }
 

@@ -16,11 +16,11 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// The ring, which must not outlive the driver, and its address on the GPU.
-    pub fn new(driver: &mut dyn Driver, values: u64) -> Result<(Self, u64), Failure> {
+    /// The ring, which must not outlive the driver, and its address on the GPU, if the driver can map one.
+    pub fn new(driver: &mut dyn Driver, values: u64) -> Result<Option<(Self, u64)>, Failure> {
         let record_words = VALUES + values;
-        let (start, address) = driver.map(8 * (FIRST_RECORD + RECORDS * record_words))?;
-        Ok((Self { start, record_words, consumed: 0 }, address))
+        let mapped = driver.map(8 * (FIRST_RECORD + RECORDS * record_words))?;
+        Ok(mapped.map(|(start, address)| (Self { start, record_words, consumed: 0 }, address)))
     }
 
     /// Hands the kernels' lines to `print` until the queue is empty.

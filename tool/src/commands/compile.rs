@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
+use hetc_abi::Target;
+use hetc_targets::DeviceCode;
+
 use crate::c_api::CApi;
-use crate::driver::{Settings, Target, Unit};
+use crate::driver::{Settings, Unit, target_parser};
 use crate::error::{Error, Result};
 use crate::link;
 use crate::staging::Staging;
@@ -12,11 +15,11 @@ use crate::staging::Staging;
 pub struct Compile {
     /// A .het file, whose name without the extension is NAME
     file: PathBuf,
-    /// The folder that receives NAME, libNAME.so, NAME.h and NAME.ptx
+    /// The folder that receives NAME, libNAME.so, NAME.h, NAME.ptx, NAME.cl and a NAME.N.spv for each kernel
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     /// Where the parallel loops can run [default: every target]
-    #[arg(long, value_enum, value_delimiter = ',')]
+    #[arg(long, value_parser = target_parser(), value_delimiter = ',')]
     target: Vec<Target>,
     /// The languages to write bindings for
     #[arg(long, value_enum, value_delimiter = ',', default_value = "c")]
@@ -36,12 +39,11 @@ enum Binding {
 
 impl Compile {
     pub fn execute(&self, strict_float: bool) -> Result<()> {
-        let settings = Settings::for_targets(&self.target, strict_float)?;
         if self.bind.iter().any(|&binding| binding != Binding::C) {
             return Err(Error::usage("bindings other than `c` are not available yet"));
         }
         let unit = Unit::read(&self.file)?;
-        let compiled = unit.emit(settings)?;
+        let compiled = unit.emit(&Settings::for_targets(&self.target, strict_float))?;
         if compiled.metadata.entries.is_empty() {
             return Err(Error::usage(format!("{} has no entry point: mark a function `pub`", self.file.display())));
         }
@@ -50,8 +52,12 @@ impl Compile {
         let api = CApi::new(&name, &compiled.metadata.entries);
         let staging = Staging::new(&self.output)?;
         staging.write(&format!("{name}.h"), api.header())?;
-        if let Some(ptx) = &compiled.ptx {
-            staging.write(&format!("{name}.ptx"), ptx)?;
+        let DeviceCode { ptx, spirv, opencl_listing, .. } = &compiled.device_code;
+        for (extension, text) in [("ptx", ptx), ("cl", opencl_listing)] {
+            text.iter().try_for_each(|text| staging.write(&format!("{name}.{extension}"), text))?;
+        }
+        for (index, module) in spirv.iter().enumerate() {
+            staging.write(&format!("{name}.{index}.spv"), module)?;
         }
         link::launchers(&compiled.object, &api, &staging.path(&name), &staging.path(&format!("lib{name}.so")))?;
         Ok(staging.finish(unit.inputs().map(|(path, _)| path))?)

@@ -1,6 +1,6 @@
 //! `hetc devices`.
 
-use hetc_runtime::Format;
+use hetc_runtime::{Format, Listing};
 use serde_json::json;
 
 use crate::error::Result;
@@ -14,10 +14,10 @@ pub struct Devices {
 
 impl Devices {
     pub fn execute(&self) -> Result<()> {
-        let devices = hetc_runtime::devices();
+        let listing = Listing::of_this_machine();
         Ok(hetc_runtime::print(|out| match self.format {
-            Format::Text => devices.iter().try_for_each(|device| writeln!(out, "{device}")),
-            Format::Json => writeln!(out, "{}", json!({ "devices": devices })),
+            Format::Text => write!(out, "{listing}"),
+            Format::Json => writeln!(out, "{}", json!(listing)),
         })?)
     }
 }

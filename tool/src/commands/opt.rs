@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use hetc_abi::Target;
 use hetc_dialects::{Diagnostic, Module, Position};
 use hetc_passes::{PIPELINE, Pass};
 
-use crate::driver::{Settings, Target, Unit, cannot_read};
+use crate::driver::{Settings, Unit, cannot_read, target_parser};
 use crate::error::{Error, Result, tell};
 use crate::excerpt::Excerpts;
 use crate::mlir_limits::{self, MAX_BYTES};
@@ -28,7 +29,7 @@ pub struct Opt {
     #[arg(long)]
     list_passes: bool,
     /// The targets to lower for [default: every target]
-    #[arg(long, value_enum, value_delimiter = ',')]
+    #[arg(long, value_parser = target_parser(), value_delimiter = ',')]
     target: Vec<Target>,
     /// Print each operation's place in the source, so that it survives being read again
     #[arg(long)]
@@ -44,7 +45,7 @@ pub struct Opt {
 impl Opt {
     pub fn execute(&self, strict_float: bool) -> Result<()> {
         let Some(file) = self.file.as_deref().filter(|_| !self.list_passes) else { return list_passes() };
-        let options = Settings::for_targets(&self.target, strict_float)?.pass_options();
+        let options = Settings::for_targets(&self.target, strict_float).pass_options();
         let Input { module, excerpts, is_het } = Input::read(file)?;
 
         let named = if self.all_passes { PIPELINE.iter().collect() } else { self.passes.clone() };

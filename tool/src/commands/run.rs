@@ -46,12 +46,12 @@ impl Run {
         }
 
         let settings = Settings::for_device(device, strict_float);
-        let slot = Slot::of(&self.file, settings);
+        let slot = Slot::of(&self.file, &settings);
         if let Some(library) = slot.as_ref().and_then(Slot::read) {
             return Loaded::new(&library).map(Ready::Code);
         }
         let unit = Unit::read(&self.file)?;
-        let library = link::loadable(&unit.emit(settings)?.object)?;
+        let library = link::loadable(&unit.emit(&settings)?.object)?;
         if let Some(slot) = slot {
             // A cache that cannot be written only costs time.
             _ = slot.write(unit.inputs(), &library);

@@ -5,10 +5,15 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
-use hetc_abi::Failure;
+use hetc_abi::{Failure, Feature};
+
+use crate::gpu::Adapter;
 
 /// The oldest compute capability that hetc's PTX runs on.
 pub const OLDEST_SUPPORTED: (i32, i32) = (7, 0);
+/// The limits on a group, which all those cards share.
+pub const MAX_THREADS: u64 = 1024;
+const MAX_SHARED_BYTES: u64 = 48 << 10;
 
 #[derive(Clone)]
 pub struct Card {
@@ -26,7 +31,7 @@ pub fn cards() -> Result<Vec<Card>, Failure> {
         // SAFETY: the library is NVIDIA's, and `cuInit` comes before its other functions.
         unsafe {
             if !sys::is_culib_present() {
-                return Err(Failure::Device("CUDA needs NVIDIA's driver, and libcuda.so.1 was not found".into()));
+                return Err(Failure::Device("CUDA's libcuda.so.1 was not found: install NVIDIA's driver".into()));
             }
             check("start the driver", sys::cuInit(0))?;
             let count = output("count the cards", |count| sys::cuDeviceGetCount(count))?;
@@ -39,6 +44,17 @@ pub fn cards() -> Result<Vec<Card>, Failure> {
 impl Card {
     pub fn is_supported(&self) -> bool {
         self.capability >= OLDEST_SUPPORTED
+    }
+
+    pub fn adapter(&self) -> Adapter {
+        Adapter {
+            description: self.to_string(),
+            memory_bytes: self.memory_bytes,
+            features: Feature::ALL.to_vec(),
+            is_real: self.is_supported(),
+            max_threads: MAX_THREADS,
+            max_shared_bytes: MAX_SHARED_BYTES,
+        }
     }
 }
 

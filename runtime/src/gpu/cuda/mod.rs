@@ -11,18 +11,22 @@ use std::ptr;
 use cudarc::driver::sys::{self, CUcontext, CUevent, CUfunction, CUjit_option, CUmodule, CUresult, CUstream};
 use hetc_abi::Failure;
 
-use super::{Driver, Mark};
-use crate::Program;
-pub use cards::{Card, cards};
-use cards::{OLDEST_SUPPORTED, check, output, text};
+use super::{Api, Driver, Mark};
+use crate::{DeviceName, Program};
+use cards::{Card, MAX_THREADS, OLDEST_SUPPORTED, cards, check, output, text};
+
+pub const API: Api = Api {
+    device: DeviceName::Cuda,
+    adapters: || Ok(cards()?.iter().map(Card::adapter).collect()),
+    open: |index, program| Ok(Box::new(Cuda::open(index, program)?)),
+};
 
 /// Copies up to this size pass through pinned memory, so that an upload need not wait for the stream.
 const STAGED_COPY: usize = 32 << 10;
 const STAGING_BYTES: usize = 8 * STAGED_COPY;
 const MAX_GROUPS: u64 = i32::MAX as u64;
-const MAX_THREADS: u64 = 1024;
 
-pub struct Cuda {
+struct Cuda {
     card: Card,
     program: Program,
     context: CUcontext,
@@ -42,10 +46,8 @@ pub struct Cuda {
 unsafe impl Send for Cuda {}
 
 impl Cuda {
-    pub fn open(index: u32, program: &Program) -> Result<Self, Failure> {
-        let cards = cards()?;
-        let absent = || Failure::Device(format!("there is no device `cuda:{index}`: CUDA finds {} here", cards.len()));
-        let card = cards.get(index as usize).cloned().ok_or_else(absent)?;
+    fn open(index: u32, program: &Program) -> Result<Self, Failure> {
+        let card = cards()?.swap_remove(index as usize);
         if !card.is_supported() {
             let (major, minor) = OLDEST_SUPPORTED;
             return Err(Failure::Device(format!("`cuda:{index}` is a {card}; hetc needs sm_{major}{minor} or later")));
@@ -152,11 +154,11 @@ impl Driver for Cuda {
         check("free memory", unsafe { sys::cuMemFree_v2(address) })
     }
 
-    fn map(&mut self, bytes: u64) -> Result<(usize, u64), Failure> {
+    fn map(&mut self, bytes: u64) -> Result<Option<(usize, u64)>, Failure> {
         let start = self.pin(bytes as usize, sys::CU_MEMHOSTALLOC_DEVICEMAP)?;
         unsafe { start.cast::<u8>().write_bytes(0, bytes as usize) };
         let address = output("map host memory", |at| unsafe { sys::cuMemHostGetDevicePointer_v2(at, start, 0) })?;
-        Ok((start as usize, address))
+        Ok(Some((start as usize, address)))
     }
 
     fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {

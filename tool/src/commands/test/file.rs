@@ -99,7 +99,7 @@ impl Subject<'_> {
         if name == DeviceName::Ref || calls.is_empty() {
             return Ok(test_all(None));
         }
-        let compiled = self.unit.emit(Settings::for_device(name, strict_float))?;
+        let compiled = self.unit.emit(&Settings::for_device(name, strict_float))?;
         let loaded = Loaded::new(&link::loadable(&compiled.object)?)?;
         let device = Device::open(&loaded.program, name)?;
         let outcomes = test_all(Some(&device));

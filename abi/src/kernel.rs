@@ -1,0 +1,63 @@
+//! What a runtime must know of a kernel to launch it, or to say why a device cannot.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    /// Where the loop that it runs stands in the source.
+    pub file: String,
+    pub line: u32,
+    pub can_fail: bool,
+    pub prints: bool,
+    /// Those that follow the status block.
+    pub parameters: Vec<KernelParameter>,
+    /// The size of a group.
+    pub threads: u64,
+    /// A group's shared memory in SPIR-V and OpenCL C, with each array rounded up to 16 bytes.
+    pub shared_bytes: u64,
+    pub needs: Vec<Need>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KernelParameter {
+    /// A scalar's bits, zero-extended to a word.
+    Scalar,
+    Buffer,
+}
+
+/// The first use that a kernel makes of a feature.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Need {
+    pub feature: Feature,
+    pub file: String,
+    pub line: u32,
+}
+
+/// What some GPUs lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Feature {
+    /// Eight-bit integers, and memory accessed by the byte, as bools are.
+    Int8,
+    /// Sixteen-bit integers, which also hold `f16` and `bf16`.
+    Int16,
+    Float64,
+    Atomics64,
+}
+
+impl Feature {
+    pub const ALL: [Self; 4] = [Self::Int8, Self::Int16, Self::Float64, Self::Atomics64];
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Int8 => "8-bit types",
+            Self::Int16 => "16-bit types",
+            Self::Float64 => "f64",
+            Self::Atomics64 => "64-bit atomics",
+        })
+    }
+}
