@@ -102,7 +102,8 @@ impl Builder {
     }
 
     pub fn zero(self, ty: Type) -> Value {
-        self.constant(ty, 0)
+        let zero = self.constant(ty.lane(), 0);
+        ty.as_vector().map_or(zero, |(_, lanes)| self.pack(&vec![zero; lanes]))
     }
 
     pub fn unary(self, kind: Kind, input: Value) -> Value {

@@ -190,11 +190,17 @@ impl Builder {
     }
 }
 
-/// The source's name for a buffer, for messages.
-pub fn buffer_name(buffer: Value) -> String {
-    let name = match buffer.definition() {
+/// The source's name for a buffer, a parameter or a parameter's size; else empty.
+pub fn source_name(value: Value) -> String {
+    let name = match value.definition() {
+        Some(op) if op.kind() == Kind::Size => {
+            return Some(source_name(op.operand(0)))
+                .filter(|name| !name.is_empty())
+                .map(|name| name + "_size")
+                .unwrap_or_default();
+        }
         Some(op) => op.attr("title"),
-        None => buffer.block().owner().attr("names").and_then(|names| names.as_array().get(buffer.position()).copied()),
+        None => value.block().owner().attr("names").and_then(|names| names.as_array().get(value.position()).copied()),
     };
     name.and_then(Attr::try_string).unwrap_or_default()
 }

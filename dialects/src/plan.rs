@@ -41,7 +41,11 @@ impl Module {
 
     /// The kernels and library functions of one `gpu.module`.
     pub fn device_code(self, name: &str) -> Vec<Op> {
-        self.items(Kind::GpuModule).into_iter().filter(|home| home.symbol() == name).flat_map(|home| home.block(0).ops()).collect()
+        self.items(Kind::GpuModule)
+            .into_iter()
+            .filter(|home| home.symbol() == name)
+            .flat_map(|home| home.block(0).ops())
+            .collect()
     }
 }
 

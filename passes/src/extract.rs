@@ -1,6 +1,7 @@
 //! Moving code into a function of its own, whose parameters are the values that it used.
 
-use hetc_dialects::{Builder, Kind, Mapping, Module, Op, Type, Value};
+use hetc_dialects::par::source_name;
+use hetc_dialects::{Attr, Builder, Kind, Mapping, Module, Op, Type, Value};
 
 use crate::analysis::effects::captured;
 
@@ -12,6 +13,7 @@ pub fn extract(ops: &[Op], leading: &[Value], terminator: Kind, make: impl FnOnc
         captured(ops).into_iter().filter(|value| !leading.contains(value)).partition(|value| constant(value).is_some());
     let parameters = [leading, &arguments].concat();
     let function = make(&parameters.iter().map(|value| value.ty()).collect::<Vec<_>>());
+    function.set_attr("names", Attr::strings(parameters.iter().map(|value| source_name(*value))));
     let b = Builder::at_end(function.block(0), function.location());
     let mut mapping = Mapping::default();
     mapping.set_all(&parameters, &function.block(0).arguments());
@@ -29,6 +31,7 @@ pub fn new_stubs(module: Module, suffix: &str) -> Vec<Op> {
         let name = Some(task.symbol() + suffix).filter(|name| !existing.contains(name))?;
         let types: Vec<_> = task.block(0).arguments().into_iter().map(Value::ty).collect();
         let stub = Builder::after(task).func(&name, &types, &[]);
+        task.attr("names").into_iter().for_each(|names| stub.set_attr("names", names));
         let b = Builder::at_end(stub.block(0), task.location());
         b.clone_block(task.block(0), &stub.block(0).arguments(), &mut Mapping::default());
         b.effect(Kind::Return, &[]);

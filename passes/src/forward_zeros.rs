@@ -11,7 +11,7 @@ use crate::{Options, Outcome};
 
 pub fn run(module: Module, _: &Options) -> Outcome {
     for function in module.items(Kind::Func) {
-        for alloc in function.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc) {
+        for alloc in function.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc && !op.has("shared")) {
             for load in loads_of_zero(alloc).unwrap_or_default() {
                 load.op.replace_with(&[Builder::before(load.op).zero(load.ty)]);
             }

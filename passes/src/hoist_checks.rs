@@ -22,7 +22,7 @@ pub fn run(module: Module, _: &Options) -> Outcome {
 
 fn visit(block: Block) {
     for op in block.ops() {
-        if op.kind() == Kind::For {
+        if matches!(op.kind(), Kind::For | Kind::Kernel) {
             let checks = op
                 .descendants()
                 .into_iter()

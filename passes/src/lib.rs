@@ -16,11 +16,13 @@ mod nest;
 mod outline;
 mod parallelize;
 mod place_transfers;
+mod portable;
 mod promote_scalars;
 mod reduce;
 mod remove_checks;
 mod remove_copies;
 mod rows;
+mod shuffle;
 mod simplify;
 
 use hetc_dialects::{Diagnostic, Module};
@@ -57,6 +59,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
     pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
     pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),
+    pass("lower-to-portable", portable::run, "copy the kernels for Vulkan and OpenCL, with their checks spelt out"),
     pass("lower-to-cpu", cpu::run, "implement each task on threads and vectors"),
     pass("expand-arithmetic", expand_arithmetic::run, "spell out the arithmetic that targets lack"),
 ];

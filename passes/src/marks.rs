@@ -1,6 +1,8 @@
 //! The attributes with which passes leave notes on upstream's operations.
 
-/// On a loop that stands for a source `for`: its variable's name.
+/// On a loop: the source's name for its variable.
+pub const NAME: &str = "name";
+/// On a loop that stands for a source `for`, until it has its verdict.
 pub const SOURCE_LOOP: &str = "source";
 /// `@parallel`, or `@reduce`.
 pub const PROMISED: &str = "promised";

@@ -4,6 +4,7 @@ use hetc_dialects::par::{Access, Address, Reduction};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use crate::analysis::effects::{is_repeatable, same_value, written_buffers};
+use crate::analysis::stride::Variation;
 use crate::simplify::remove_dead_code;
 
 /// Turns a loop into a `par.for`.
@@ -139,21 +140,25 @@ pub fn flatten(mut nest: Loop) -> Loop {
 /// The number of iterations of loops with these trip counts, or 2^62 if that is less.
 pub fn iterations(b: Builder, trips: &[Value]) -> Value {
     const MOST: i64 = 1 << 62;
-    let wide = hetc_dialects::Type::int(128);
     let counts = trips.iter().map(|trips| b.min(b.max(*trips, b.i64(0)), b.i64(MOST)));
-    let times = |product: Value, count: Value| match product.as_int().zip(count.as_int()) {
+    let times = |x: Value, y: Value| match x.as_int().zip(y.as_int()) {
         Some((x, y)) => b.i64(x.saturating_mul(y).min(MOST)),
+        None if x.as_int() == Some(1) || y.as_int() == Some(1) => b.times(x, y),
         None => {
-            let exact = b.times(b.convert(Kind::ExtUI, product, wide), b.convert(Kind::ExtUI, count, wide));
-            b.convert(Kind::TruncI, b.min(exact, b.int(wide, MOST)), product.ty())
+            let fits = b.less(b.i64(64), b.plus(b.unary(Kind::Ctlz, x), b.unary(Kind::Ctlz, y)));
+            b.select(fits, b.min(b.times(x, y), b.i64(MOST)), b.i64(MOST))
         }
     };
     counts.reduce(times).unwrap_or_else(|| b.i64(1))
 }
 
+/// The threads in each group of a `par.kernel`.
+pub fn group_size(kernel: Loop) -> i64 {
+    kernel.trips()[3..].iter().filter_map(|size| size.as_int()).product()
+}
+
 /// Orders a `par.for`'s counters so that the last walks memory most closely, and joins what can be joined.
 pub fn arrange(nest: Loop) -> Loop {
-    use crate::analysis::stride::Variation;
     remove_dead_code(nest.op());
     let accesses = Access::within(nest.op());
     let counters = nest.counters();

@@ -1,6 +1,6 @@
-//! `outline-tasks`: makes a task of each outermost `par.for`. What is left is the host's program.
+//! `outline-tasks`: makes a task of each outermost `par.for` and each explicit kernel. What is left is the host's program.
 
-use hetc_dialects::par::{Access, Address};
+use hetc_dialects::par::{Access, Address, constant_bytes};
 use hetc_dialects::plan::Intent;
 use hetc_dialects::{Attr, Block, Builder, Diagnostic, Kind, Loop, Module, Op, Value};
 
@@ -15,8 +15,15 @@ const TINY: i64 = 16;
 pub fn run(module: Module, _: &Options) -> Outcome {
     let (entries, others): (Vec<_>, Vec<_>) =
         module.items(Kind::Func).into_iter().partition(|function| function.has("signature"));
-    if let Some(launch) = entries.iter().flat_map(|entry| entry.descendants()).find(|op| op.kind() == Kind::Kernel) {
-        return Err(vec![Diagnostic::at(launch, "explicit kernels cannot run yet")]);
+    let in_kernels = entries
+        .iter()
+        .flat_map(|entry| entry.descendants())
+        .filter(|op| op.kind() == Kind::Kernel)
+        .flat_map(Op::descendants);
+    if let Some(op) =
+        { in_kernels }.find(|op| op.kind() == Kind::Move || op.kind() == Kind::Alloc && constant_bytes(*op).is_none())
+    {
+        return Err(vec![Diagnostic::at(op, "in a kernel, an array must have a constant size")]);
     }
     let mut count = module.items(Kind::Task).len();
     // Functions that were kept only for their verdicts go. Stubs and workers come later than the first task.
@@ -42,12 +49,12 @@ pub fn is_tiny(nest: Loop) -> bool {
 
 fn visit(block: Block, entry: Op, count: &mut usize) {
     for op in block.ops() {
-        let Some(found) = Loop::parallel(op) else {
+        let Some(found) = Loop::of(op).filter(|_| op.kind() != Kind::For) else {
             op.blocks().into_iter().for_each(|inner| visit(inner, entry, count));
             continue;
         };
         // A step of a sequential algorithm, such as updating three coordinates, belongs to that algorithm.
-        let is_small_step = is_tiny(found) && op.ancestors().any(|outer| outer.kind().is_loop());
+        let is_small_step = found.is_parallel() && is_tiny(found) && op.ancestors().any(|outer| outer.kind().is_loop());
         if is_small_step || obstacle(op).is_some() {
             nest::make_sequential(found).last().into_iter().for_each(|innermost| visit(innermost.body(), entry, count));
         } else {

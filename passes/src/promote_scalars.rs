@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use hetc_dialects::par::{Access, buffer_name};
+use hetc_dialects::par::{Access, source_name};
 use hetc_dialects::{Attr, Block, Builder, Kind, Module, Op, Type, Value};
 use indexmap::IndexSet;
 
@@ -21,8 +21,7 @@ pub fn run(module: Module, _: &Options) -> Outcome {
 /// Returns whether any buffer was promoted.
 pub fn promote_in(function: Op) -> bool {
     let buffers = function.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc).map(|op| op.result(0));
-    let buffers: IndexSet<_> =
-        buffers.filter(|buffer| buffer.users().into_iter().all(|op| Cell::of(op).is_some())).collect();
+    let buffers: IndexSet<_> = buffers.filter(|buffer| is_promotable(*buffer)).collect();
     promote(&buffers, &function.block(0).ops());
     !buffers.is_empty()
 }
@@ -31,6 +30,13 @@ pub fn promote_in(function: Op) -> bool {
 pub fn promote(buffers: &IndexSet<Value>, ops: &[Op]) {
     Promotion { buffers, current: HashMap::new() }.visit(ops);
     buffers.iter().filter_map(|buffer| buffer.definition()).for_each(Op::erase);
+}
+
+fn is_promotable(buffer: Value) -> bool {
+    let is_concurrent =
+        |outer: Op| matches!(outer.kind(), Kind::Kernel | Kind::ParFor) && !buffer.is_defined_inside(outer);
+    let is_plain = |op: Op| Cell::of(op).is_some() && (op.kind() == Kind::Load || !op.ancestors().any(is_concurrent));
+    buffer.definition().is_some_and(|alloc| !alloc.has("shared")) && buffer.users().into_iter().all(is_plain)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -93,7 +99,7 @@ impl Promotion<'_> {
         if op.kind() == Kind::For && !cells.is_empty() {
             let mut names = op.attr(marks::VARIABLES).map(Attr::as_strings).unwrap_or_default();
             names.resize(op.result_count(), String::new());
-            names.extend(cells.iter().map(|cell| buffer_name(cell.buffer)));
+            names.extend(cells.iter().map(|cell| source_name(cell.buffer)));
             op.set_attr(marks::VARIABLES, Attr::strings(names));
         }
         self.finish(op, &cells, &inits);

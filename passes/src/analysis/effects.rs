@@ -15,7 +15,8 @@ pub fn holds(op: Op, kinds: &[Kind]) -> bool {
 
 /// Whether running the operation twice could be told from running it once.
 pub fn has_side_effects(op: Op) -> bool {
-    holds(op, &[Kind::Print, Kind::Kernel]) || written_buffers(op).iter().any(|buffer| !buffer.is_defined_inside(op))
+    holds(op, &[Kind::Print, Kind::Kernel, Kind::Barrier, Kind::Shuffle])
+        || written_buffers(op).iter().any(|buffer| !buffer.is_defined_inside(op))
 }
 
 /// The values that some operations use and do not define, in order of first use.
@@ -46,7 +47,7 @@ pub fn between(op: Op, outer: Op) -> impl Iterator<Item = Op> {
 
 /// Whether only counted loops stand between `op` and `outer`.
 pub fn is_unconditional(op: Op, outer: Op) -> bool {
-    between(op, outer).all(|ancestor| matches!(ancestor.kind(), Kind::For | Kind::ParFor))
+    between(op, outer).all(|ancestor| matches!(ancestor.kind(), Kind::For | Kind::ParFor | Kind::Kernel))
 }
 
 /// The operations inside `scope` from which a value is computed, in an order in which they can run.

@@ -49,7 +49,7 @@ pub fn map_task(nest: Loop, workers: &mut Workers) {
 }
 
 /// Replaces the nest by a fork of about `wanted` chunks.
-fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
+pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
     let (b, reductions, trips) = (Builder::before(nest.op()), nest.reductions(), nest.trips());
     let total = nest::iterations(b, &trips);
     let size = b.max(b.divide_up(total, b.max(wanted, b.i64(1))), b.i64(1));
@@ -116,7 +116,7 @@ fn each_stretch(
     })
 }
 
-fn chunks_for(b: Builder, nest: Loop) -> Value {
+pub fn chunks_for(b: Builder, nest: Loop) -> Value {
     let work = nest::iterations(b, &[nest::iterations(b, &nest.trips()), cost(b, nest.body(), nest)]);
     let for_threads = b.min(b.quotient(work, b.i64(GRAIN)), b.times(b.processors(), b.i64(CHUNKS_PER_THREAD)));
     b.max(b.max(for_threads, b.min(b.quotient(work, b.i64(MAX_CHUNK_WORK)), b.i64(MAX_CHUNKS))), b.i64(1))

@@ -6,6 +6,7 @@
 
 mod chunks;
 mod columns;
+mod explicit;
 mod product;
 
 use hetc_dialects::par::{Address, Reduction, fits_on_stack};
@@ -21,7 +22,11 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     outline::run(module, options)?;
     for stub in if options.cpu { new_stubs(module, CPU_STUB) } else { Vec::new() } {
         let mut workers = Workers { stub, count: 0 };
-        for found in stub.block(0).ops().into_iter().filter_map(Loop::parallel) {
+        for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
+            if found.op().kind() == Kind::Kernel {
+                explicit::build(found, &mut workers);
+                continue;
+            }
             found.op().with_descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
             let rest = product::tile(found, &mut workers);
             chunks::map_task(nest::arrange(rest), &mut workers);
@@ -75,7 +80,7 @@ fn allow_regrouping(nest: Loop) {
 fn allocate_once(alloc: Op, chunk: Loop) {
     let is_fixed = !alloc.operands().iter().any(|size| size.is_defined_inside(chunk.op()) && !size.is_constant());
     // Under a branch or a check, the size may be one that is never meant to be allocated.
-    if fits_on_stack(alloc)
+    if fits_on_stack(alloc) && !alloc.has("shared")
         || !is_fixed
         || alloc.parent() == Some(chunk.op())
         || !crate::analysis::effects::is_unconditional(alloc, chunk.op())
@@ -88,7 +93,9 @@ fn allocate_once(alloc: Op, chunk: Loop) {
         alloc.operands().into_iter().map(|size| size.as_int().map_or(size, |constant| top.i64(constant))).collect();
     let bytes = nest::iterations(top, &[&sizes[..], &[top.i64(alloc.get("element_bytes").as_i64())]].concat());
     let buffer = top.alloc(&alloc.get("title").as_string(), &[bytes], 1);
-    b.repeat(bytes, |b, byte| _ = b.store(b.zero(Type::int(8)), &Address::new(buffer, &[byte], &[bytes])));
+    if !alloc.has("shared") {
+        b.repeat(bytes, |b, byte| _ = b.store(b.zero(Type::int(8)), &Address::new(buffer, &[byte], &[bytes])));
+    }
     alloc.replace_with(&[buffer]);
 }
 

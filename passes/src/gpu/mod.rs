@@ -8,13 +8,14 @@
 //! and `from_elements`, and `gpu`'s ids and barrier.
 
 mod exchange;
+mod explicit;
 mod kernel;
 mod mapping;
 mod product;
 mod scratch;
 mod wide_access;
 
-use hetc_dialects::plan::GPU_STUB;
+use hetc_dialects::plan::{GPU_STUB, NATIVE_KERNELS};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Value};
 
 use crate::extract::{called_functions, extract, new_stubs};
@@ -28,10 +29,15 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         return Ok(());
     }
     module.op().with_flag("gpu.container_module", true);
-    let home = module.builder().create(Kind::GpuModule, &[], &[], &[("sym_name", Attr::string("kernels"))], &[&[]]);
+    let home =
+        module.builder().create(Kind::GpuModule, &[], &[], &[("sym_name", Attr::string(NATIVE_KERNELS))], &[&[]]);
     let mut kernels = Kernels { home, count: 0 };
     for stub in stubs {
-        for found in stub.block(0).ops().into_iter().filter_map(Loop::parallel) {
+        for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
+            if found.op().kind() == Kind::Kernel {
+                explicit::build(found, &mut kernels);
+                continue;
+            }
             let rest = product::tile(found, &mut kernels);
             mapping::map_task(nest::arrange(rest), &mut kernels);
         }

@@ -23,7 +23,7 @@ struct Exit {
     values: Vec<Lowered>,
 }
 
-impl Lowering {
+impl Lowering<'_> {
     pub(super) fn branch(&mut self, b: Builder, op: Op, condition: Value, sides: [Block; 2]) -> Vec<Lowered> {
         let branch = b.create(Kind::If, &[condition], &[], &[], &[&[], &[]]);
         let mut exits = Vec::new();
@@ -64,8 +64,9 @@ impl Lowering {
         } else {
             b.repeat(trips, |b, counter| iteration(self, b, counter)).op()
         };
-        lowered.set_attr(marks::SOURCE_LOOP, Attr::string(&header.name));
+        lowered.set_attr(marks::NAME, Attr::string(&header.name));
         lowered
+            .with_flag(marks::SOURCE_LOOP, true)
             .with_flag(marks::PROMISED, header.parallel || !header.reduce.is_empty())
             .with_flag(marks::USER_REDUCTION, !header.reduce.is_empty())
             .with_flag(marks::EXPECTED, header.expect_parallel)

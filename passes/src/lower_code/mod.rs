@@ -7,6 +7,7 @@
 
 mod control;
 mod copy;
+mod kernel;
 mod scalar;
 mod view;
 
@@ -22,13 +23,22 @@ use crate::{Options, Outcome, inline};
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     inline::run(module, options)?;
-    for function in module.items(Kind::CodeFunc) {
-        if !function.has("kernel") {
-            let may_contract = !options.strict_float && !function.has("library");
-            Lowering { may_contract, values: HashMap::new(), scopes: Vec::new() }.function(function)?;
-        }
-        function.erase();
+    let functions = module.items(Kind::CodeFunc);
+    if let Some(op) = functions
+        .iter()
+        .flat_map(|function| function.descendants().into_iter().filter(|op| !belongs_in(*op, *function)))
+        .next()
+    {
+        return Err(vec![Diagnostic::at(op, format!("`{}` cannot stand in this function", op.name()))]);
     }
+    let kernels =
+        functions.iter().filter(|function| function.has("kernel")).map(|kernel| (kernel.symbol(), *kernel)).collect();
+    for function in functions.iter().filter(|function| !function.has("kernel") && !is_for_kernels(**function)) {
+        let may_contract = !options.strict_float && !function.has("library");
+        Lowering { may_contract, kernels: &kernels, grid: None, values: HashMap::new(), scopes: Vec::new() }
+            .function(*function);
+    }
+    functions.into_iter().for_each(Op::erase);
     Ok(())
 }
 
@@ -38,19 +48,19 @@ enum Lowered {
     Place(View),
 }
 
-struct Lowering {
+struct Lowering<'a> {
     may_contract: bool,
+    kernels: &'a HashMap<String, Op>,
+    /// Present inside a launch.
+    grid: Option<kernel::Grid>,
     values: HashMap<Value, Lowered>,
     /// The loops and function bodies around the current operation, outermost first.
     scopes: Vec<control::Scope>,
 }
 
-impl Lowering {
-    fn function(&mut self, source: Op) -> Outcome {
+impl Lowering<'_> {
+    fn function(&mut self, source: Op) {
         let body = source.block(0);
-        if let Some(op) = source.descendants().into_iter().find(|op| !is_host_code(*op)) {
-            return Err(vec![Diagnostic::at(op, format!("`{}` cannot stand in this function", op.name()))]);
-        }
         let result_types = source.get("function_type").as_type().results();
         let inputs: Vec<_> = body.arguments().into_iter().flat_map(|argument| lowered_types(argument.ty())).collect();
         let results: Vec<_> = result_types.iter().flat_map(|ty| lowered_types(*ty)).collect();
@@ -79,7 +89,6 @@ impl Lowering {
         if source.has("library") {
             function.descendants().into_iter().filter(|op| op.kind() == Kind::Check).for_each(Op::erase);
         }
-        Ok(())
     }
 
     fn statement(&mut self, b: Builder, op: Op) {
@@ -98,6 +107,10 @@ impl Lowering {
                 self.while_loop(b, test, body);
                 Vec::new()
             }
+            Code::Launch { callee, inputs, groups, threads } => {
+                self.launch(b, self.kernels[&callee], &inputs, &groups, threads);
+                Vec::new()
+            }
             _ if op.result_count() == 0 => {
                 self.effect(b, op, code);
                 Vec::new()
@@ -114,6 +127,11 @@ impl Lowering {
         let ty = op.result(0).ty();
         match code {
             Code::Constant { bits } => b.constant(ty.signless(), bits),
+            Code::Position { kind, axis } => self.grid().position(b, kind, axis),
+            Code::Collective { kind, input, thread } => {
+                let scalar = input.ty().as_scalar().expect("the verifier allows only scalars");
+                self.grid().collective(b, kind, self.scalar(input), scalar, thread.map(|thread| self.scalar(thread)))
+            }
             Code::Dim { place, axis } => self.view(place).shape()[axis],
             Code::Load { place } => b.load(&self.view(place).address(b), ty.signless()),
             Code::Atomic { kind, place, inputs } => {
@@ -132,9 +150,11 @@ impl Lowering {
 
     fn place(&self, b: Builder, code: Code, element: Element) -> View {
         match code {
-            Code::Var { name, sizes, .. } => {
+            Code::Var { name, sizes, shared } => {
                 view::check_sizes(b, &self.scalars(&sizes));
-                View::allocate(b, &name, element, &self.scalars(&sizes))
+                let view = View::allocate(b, &name, element, &self.scalars(&sizes));
+                view.buffer.definition().into_iter().for_each(|alloc| _ = alloc.with_flag("shared", shared));
+                view
             }
             Code::Table { name, shape, bytes } => {
                 let attrs = [("title", Attr::string(&name)), ("bytes", Attr::bytes(&bytes))];
@@ -170,7 +190,7 @@ impl Lowering {
             Code::Reshape { place, sizes } => {
                 let (view, sizes) = (self.view(place), self.scalars(&sizes));
                 view::check_sizes(b, &sizes);
-                let (old, new) = (b.product(&view.shape()), view::element_count(b, &sizes));
+                let (old, new) = (b.product(&view.shape()), crate::nest::iterations(b, &sizes));
                 b.check(b.equal(old, new), "cannot reshape {} elements into {}", &[old, new]);
                 view.reshape(b, &sizes)
             }
@@ -191,10 +211,7 @@ impl Lowering {
                 _ = self.message(b, op, Kind::Check, &values).with_flag("input", input)
             }
             Code::Print { values, .. } => _ = self.message(b, op, Kind::Print, &values),
-            Code::Launch { inputs, .. } => {
-                let places = inputs.iter().filter(|input| input.ty().as_place().is_some());
-                b.effect(Kind::Kernel, &places.map(|place| self.view(*place).buffer).collect::<Vec<_>>());
-            }
+            Code::Barrier => b.barrier(),
             _ => {}
         }
     }
@@ -202,6 +219,10 @@ impl Lowering {
     fn message(&self, b: Builder, op: Op, kind: Kind, values: &[Value]) -> Op {
         let types = Attr::array(values.iter().map(|value| Attr::of_type(value.ty())));
         b.create(kind, &self.scalars(&op.operands()), &[], &[("pieces", op.get("pieces")), ("types", types)], &[])
+    }
+
+    fn grid(&self) -> &kernel::Grid {
+        self.grid.as_ref().expect("only kernels have threads")
     }
 
     fn scalar(&self, value: Value) -> Value {
@@ -223,9 +244,21 @@ impl Lowering {
     }
 }
 
-fn is_host_code(op: Op) -> bool {
-    !matches!(op.kind(), Kind::CodePosition | Kind::CodeBarrier | Kind::CodeCollective | Kind::CodeFunc)
-        && op.name().starts_with("code.")
+fn belongs_in(op: Op, function: Op) -> bool {
+    match op.kind() {
+        Kind::CodeLaunch => !function.has("kernel"),
+        kind if needs_threads(kind) => !function.has("signature") && !function.has("library"),
+        kind => kind != Kind::CodeFunc && op.name().starts_with("code."),
+    }
+}
+
+fn needs_threads(kind: Kind) -> bool {
+    matches!(kind, Kind::CodePosition | Kind::CodeBarrier | Kind::CodeCollective)
+}
+
+/// A helper for kernels that none of them calls.
+fn is_for_kernels(function: Op) -> bool {
+    function.descendants().iter().any(|op| needs_threads(op.kind()))
 }
 
 fn element_of(place: Type) -> Option<Element> {

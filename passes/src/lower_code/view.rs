@@ -144,17 +144,6 @@ pub fn check_sizes(b: Builder, sizes: &[Value]) {
     }
 }
 
-/// The product of valid sizes, or some number above the limit on arrays.
-pub fn element_count(b: Builder, sizes: &[Value]) -> Value {
-    let wide = hetc_dialects::Type::int(128);
-    let limit = b.int(wide, i64::MAX);
-    let times = |count, size: &Value| b.min(b.times(count, b.convert(Kind::ExtSI, *size, wide)), limit);
-    match sizes {
-        [size] => *size,
-        _ => b.convert(Kind::TruncI, sizes.iter().fold(b.int(wide, 1), times), hetc_dialects::Type::i64()),
-    }
-}
-
 fn one_for_each_axis(b: Builder, shape: &[Value], first: usize) -> Vec<Dim> {
     (first..).zip(shape).map(|(axis, size)| Dim { size: *size, axis: Some(axis), stride: b.i64(1) }).collect()
 }

@@ -1,6 +1,6 @@
 //! Keeps an array element that a loop updates in place, such as `c[i, j]` in a product, as a carried value.
 
-use hetc_dialects::par::{Access, Address, buffer_name};
+use hetc_dialects::par::{Access, Address, source_name};
 use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Type, Value};
 use indexmap::IndexSet;
 
@@ -63,7 +63,7 @@ fn redirect(group: &[Access], nest: Loop, facts: &Facts) -> Value {
     let (Access { address, ty, .. }, op) = (&group[0], nest.op());
     let (before, after) =
         (Builder::before(op).at(group[0].op.location()), Builder::after(op).at(group[group.len() - 1].op.location()));
-    let cell = Address::sole(before.alloc(&buffer_name(address.buffer), &[], ty.bytes()));
+    let cell = Address::sole(before.alloc(&source_name(address.buffer), &[], ty.bytes()));
     // The element need not exist if the loop never reaches it.
     let tests =
         address.indices.iter().zip(&address.shape).map(|(index, size)| before.compare(Predicate::Ult, *index, *size));

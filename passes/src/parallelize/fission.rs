@@ -26,7 +26,7 @@ struct Part {
 pub fn split(nest: Loop, is_parallel: bool) -> Option<Vec<Loop>> {
     let is_deep = |op: Op| op.kind() == Kind::For && op.descendants().iter().any(|inner| inner.kind() == Kind::For);
     if is_parallel && !nest.body().iter().any(is_deep)
-        || holds(nest.op(), &[Kind::Print, Kind::Swap, Kind::Move, Kind::Kernel, Kind::While])
+        || holds(nest.op(), &[Kind::Print, Kind::Swap, Kind::Move, Kind::While])
     {
         return None;
     }

@@ -11,11 +11,12 @@ mod interchange;
 mod report;
 mod verdict;
 
-use hetc_dialects::{Block, Diagnostic, Kind, Loop, Module, Op};
+use hetc_dialects::{Block, Builder, Diagnostic, Kind, Loop, Mapping, Module, Op};
 use report::Reports;
 pub use report::{LoopReport, Verdict};
 use verdict::Judgement;
 
+use crate::analysis::effects::holds;
 use crate::simplify::simplify;
 use crate::{Options, Outcome, marks, nest};
 
@@ -49,6 +50,10 @@ struct Parallelizer {
 impl Parallelizer {
     fn visit(&mut self, block: Block) {
         for op in block.ops() {
+            if op.kind() == Kind::Kernel {
+                self.survey(op);
+                continue;
+            }
             op.blocks().into_iter().for_each(|inner| self.visit(inner));
             let source = op.has(marks::SOURCE_LOOP).then(|| report::Source::of(op));
             let judgement = match op.kind() {
@@ -60,9 +65,22 @@ impl Parallelizer {
         }
     }
 
+    /// A kernel's threads share memory, so its loops stay as they are. A copy gets the verdicts.
+    fn survey(&mut self, kernel: Op) {
+        let copy = Builder::before(kernel).clone_op(kernel, &mut Mapping::default());
+        self.visit(copy.block(0));
+        copy.erase();
+    }
+
     /// Decides an `scf.for` whose inner loops are settled.
     fn settle(&self, op: Op, may_restructure: bool) -> Judgement {
         simplify(op);
+        if holds(op, &[Kind::Kernel]) {
+            return Judgement::sequential("it launches an explicit kernel");
+        }
+        if holds(op, &[Kind::Barrier, Kind::Shuffle]) {
+            return Judgement::sequential("the threads of a group wait for each other in it");
+        }
         let nest = cells::promote(Loop::of(op).expect("a loop"));
         let mut judgement = verdict::judge(nest, self.strict_float);
         nest.op().remove_attr(marks::INDEPENDENT);

@@ -1,13 +1,13 @@
 //! Decides whether a loop's iterations interact, and how.
 
-use hetc_dialects::par::{Access, Reduction, buffer_name};
+use hetc_dialects::par::{Access, Reduction, source_name};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Position, Value};
 use indexmap::IndexSet;
 
 use super::report::Verdict;
 use crate::analysis::accumulator::{Chain, Update};
 use crate::analysis::dependence::{Conflict, Dependences, Meeting};
-use crate::analysis::effects::{holds, same_values};
+use crate::analysis::effects::same_values;
 use crate::analysis::private::can_privatize;
 use crate::{marks, outline, reduce};
 
@@ -57,9 +57,7 @@ pub fn judge(nest: Loop, strict_float: bool) -> Judgement {
     if op.has(marks::IN_ORDER) {
         return Judgement::sequential("it is marked `@sequential`");
     }
-    if holds(op, &[Kind::Kernel]) {
-        return Judgement::sequential("it launches an explicit kernel");
-    }
+
     if op.has(marks::USER_REDUCTION) {
         return Judgement {
             verdict: Verdict::Reduction,
@@ -85,7 +83,7 @@ pub fn judge(nest: Loop, strict_float: bool) -> Judgement {
     if !findings.private.is_empty() {
         reason += &format!(
             ", given a private {}",
-            names(findings.private.iter().map(|buffer| buffer_name(*buffer)).collect())
+            names(findings.private.iter().map(|buffer| source_name(*buffer)).collect())
         );
     }
     if findings.in_order_because.is_none() {
@@ -145,7 +143,7 @@ fn is_set_by_inner_loops(chain: &Chain) -> bool {
 fn buffers(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<(), Judgement> {
     let dependences = Dependences::of(nest);
     for buffer in dependences.written.iter().copied().filter(|buffer| !buffer.is_defined_inside(nest.op())) {
-        let name = buffer_name(buffer);
+        let name = source_name(buffer);
         let exchange = buffer.users().into_iter().find(|user| nest.op().contains(*user) && Access::of(*user).is_none());
         let first = if exchange.is_none() { dependences.conflicts(buffer, nest.counters()[0]).next() } else { None };
         if exchange.is_none() && first.is_none() {
@@ -203,7 +201,7 @@ fn trust(dependences: &Dependences, buffer: Value, findings: &mut Findings) -> R
         atoms.all(|(atom, _)| atom != own && (Loop::counting(atom).is_some() || !dependences.varies(atom)))
     };
     if plain.iter().any(|conflict| is_reduction(conflict)) {
-        findings.reduced.insert(buffer_name(buffer));
+        findings.reduced.insert(source_name(buffer));
         findings.in_order_because = Some("it reduces into the elements of an array");
     } else if let Some(conflict) = plain.iter().find(|conflict| is_reused(conflict)) {
         return Err(conflicting(conflict));
@@ -308,7 +306,7 @@ fn may_feed_reduction(loaded: Value) -> bool {
 }
 
 fn conflicting(Conflict { write, other, meeting }: &Conflict) -> Judgement {
-    let name = buffer_name(write.buffer());
+    let name = source_name(write.buffer());
     let mut judgement =
         carried_by(&name, write.op, other.op, if other.writes() { "may write it too" } else { "may read it" });
     if *meeting == Meeting::TooHard {

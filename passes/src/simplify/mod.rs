@@ -41,6 +41,7 @@ pub fn simplify(root: Op) {
             known: ScopedMap::default(),
             versions: HashMap::new(),
             unread: HashMap::new(),
+            barriers: 0,
             changed: false,
         };
         walk.regions(root);
@@ -69,6 +70,8 @@ struct Walk {
     versions: HashMap<Value, usize>,
     /// For each buffer, the stores since it was last read.
     unread: HashMap<Value, HashMap<(Address, Type), Op>>,
+    /// At a barrier, other threads may have read and written anything.
+    barriers: usize,
     changed: bool,
 }
 
@@ -182,10 +185,18 @@ impl Walk {
     }
 
     fn content(&self, access: &Access) -> Fact {
-        Fact::Content(access.address.clone(), access.ty, self.versions.get(&access.buffer()).copied().unwrap_or(0))
+        Fact::Content(
+            access.address.clone(),
+            access.ty,
+            self.barriers + self.versions.get(&access.buffer()).copied().unwrap_or(0),
+        )
     }
 
     fn forget(&mut self, writer: Op) {
+        if effects::holds(writer, &[Kind::Barrier]) {
+            self.barriers += 1;
+            self.unread.clear();
+        }
         for buffer in effects::written_buffers(writer) {
             *self.versions.entry(buffer).or_default() += 1;
         }

@@ -1,0 +1,168 @@
+//! `lower-to-portable`: copies the kernels for devices that lack CUDA's guarantees, and spells out their checks.
+//!
+//! Without barriers, a thread that fails reports and leaves. With them it must stay, so it sets a flag of its
+//! own, after which it touches no memory and leaves its loops, but reaches every barrier. Its values are then
+//! wrong, so before data steers the way to a barrier, the group leaves together if any thread has failed.
+
+use hetc_dialects::par::Address;
+use hetc_dialects::plan::{NATIVE_KERNELS, POLL, PORTABLE_KERNELS, group_size};
+use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Type, Value};
+use indexmap::IndexSet;
+
+use crate::analysis::effects::{holds, slice};
+use crate::simplify::simplify;
+use crate::{Options, Outcome, promote_scalars, shuffle};
+
+/// A long loop looks at the other threads' status once in this many turns.
+const POLL_PERIOD: i64 = 256;
+
+pub fn run(module: Module, _: &Options) -> Outcome {
+    let homes = module.items(Kind::GpuModule);
+    let [native] = homes[..] else { return Ok(()) };
+    if native.symbol() != NATIVE_KERNELS {
+        return Ok(());
+    }
+    let portable = Builder::after(native).clone_op(native, &mut Mapping::default());
+    portable.set_attr("sym_name", Attr::string(PORTABLE_KERNELS));
+    for kernel in portable.block(0).ops().into_iter().filter(|op| op.kind() == Kind::GpuFunc) {
+        shuffle::emulate(kernel, group_size(kernel), |b| b.grid_position(Kind::ThreadId), true);
+        let top = Builder::at_start(kernel.block(0));
+        if holds(kernel, &[Kind::Check]) {
+            spell_out_checks(kernel);
+        } else if holds(native, &[Kind::Check]) {
+            // No thread of this kernel can fail, so all see the same status.
+            top.effect(Kind::Leave, &[any_failed(top)]);
+        }
+    }
+    Ok(())
+}
+
+fn spell_out_checks(kernel: Op) {
+    let (ops, top) = (kernel.block(0).statements(), Builder::at_start(kernel.block(0)));
+    let [failed, ticks] = [1, 8].map(|bytes| Address::sole(top.alloc("", &[], bytes)));
+    let checks = Checks { kernel, must_stay: holds(kernel, &[Kind::Barrier]), failed, ticks };
+    checks.stop_if(top, any_failed(top));
+    ops.into_iter().for_each(|op| checks.visit(op));
+    promote_scalars::promote(&IndexSet::from([checks.failed.buffer, checks.ticks.buffer]), &kernel.block(0).ops());
+    simplify(kernel);
+}
+
+struct Checks {
+    kernel: Op,
+    /// Whether a thread that fails must still reach the barriers.
+    must_stay: bool,
+    failed: Address,
+    ticks: Address,
+}
+
+impl Checks {
+    fn visit(&self, op: Op) {
+        let b = Builder::before(op);
+        if op.kind() == Kind::Check {
+            let fails = b.invert(op.operand(0));
+            let attrs = [("pieces", op.get("pieces")), ("types", op.get("types"))];
+            b.when(b.and(fails, self.is_well(b)), |b| {
+                _ = b.create(Kind::Report, &op.operands()[1..], &[], &attrs, &[])
+            });
+            self.stop_if(b, fails);
+            return op.erase();
+        }
+        if holds(op, &[Kind::Barrier, Kind::Shuffle]) {
+            op.blocks().into_iter().for_each(|block| self.block(block));
+            return self.agree_before_steering(op);
+        }
+        let is_long = |op: &Op| op.kind() == Kind::While || op.has(POLL);
+        let (has_checks, is_plain) = (holds(op, &[Kind::Check]), !op.with_descendants().iter().any(is_long));
+        if has_checks || !is_plain {
+            op.blocks().into_iter().for_each(|block| self.block(block));
+            if is_long(&op) {
+                self.poll(Builder::before(op.block(op.region_count() - 1).terminator()));
+            }
+            if self.must_stay && op.kind().is_loop() {
+                self.end_on_failure(op);
+            }
+        } else if self.must_stay
+            && (op.region_count() > 0
+                || op.kind() == Kind::Print
+                || op.operands().iter().any(|value| value.ty().is_buffer()))
+        {
+            let results = b.or_zeros(self.is_well(b), |b| b.clone_op(op, &mut Mapping::default()).results());
+            op.replace_with(&results);
+        }
+    }
+
+    fn block(&self, block: Block) {
+        block.statements().into_iter().for_each(|op| self.visit(op));
+    }
+
+    fn is_well(&self, b: Builder) -> Value {
+        if self.must_stay { b.invert(b.load(&self.failed, Type::bool())) } else { b.bool(true) }
+    }
+
+    fn stop_if(&self, b: Builder, condition: Value) {
+        match self.must_stay {
+            true => b.store(b.or(b.load(&self.failed, Type::bool()), condition), &self.failed),
+            false => b.effect(Kind::Leave, &[condition]),
+        };
+    }
+
+    /// An iteration that the sequential run would never have reached may not end by itself.
+    fn poll(&self, b: Builder) {
+        let ticks = b.and(b.plus(b.load(&self.ticks, Type::i64()), b.i64(1)), b.i64(POLL_PERIOD - 1));
+        b.store(ticks, &self.ticks);
+        b.when(b.equal(ticks, b.i64(0)), |b| self.stop_if(b, any_failed(b)));
+    }
+
+    fn end_on_failure(&self, op: Op) {
+        let end = Loop::of(op).map_or(op, as_while).block(0).terminator();
+        let b = Builder::before(end);
+        end.set_operand(0, b.and(end.operand(0), self.is_well(b)));
+    }
+
+    fn agree_before_steering(&self, op: Op) {
+        let (point, control) = match op.kind() {
+            Kind::If => (op, op.operand(0)),
+            Kind::For => (op, op.operand(1)),
+            Kind::While => (op.block(0).terminator(), op.block(0).yielded()[0]),
+            _ => return,
+        };
+        let is_input = |value: &Value| {
+            value.definition().is_some() || value.block().owner() == self.kernel || Loop::counting(*value).is_some()
+        };
+        let is_sure = |op: &Op| {
+            (op.kind().is_pure() || matches!(op.kind(), Kind::BlockId | Kind::HasWarps))
+                && op.operands().iter().all(is_input)
+        };
+        if is_input(&control) && slice(control, self.kernel).iter().all(is_sure) {
+            return;
+        }
+        let b = Builder::before(point);
+        let (vote, zero) = (Address::sole(b.shared("has_failed", &[], Type::int(32))), b.zero(Type::int(32)));
+        b.when(b.equal(b.grid_position(Kind::ThreadId), b.i64(0)), |b| _ = b.store(zero, &vote));
+        b.barrier();
+        b.when(b.invert(self.is_well(b)), |b| _ = b.atomic("or", b.int(zero.ty(), 1), &vote));
+        b.barrier();
+        let outcome = b.load(&vote, zero.ty());
+        b.barrier();
+        b.effect(Kind::Leave, &[b.compare(Predicate::Ne, outcome, zero)]);
+    }
+}
+
+fn any_failed(b: Builder) -> Value {
+    b.value(Kind::Failed, &[], Type::bool(), &[])
+}
+
+fn as_while(counted: Loop) -> Op {
+    let b = Builder::before(counted.op());
+    let types: Vec<_> = counted.body().arguments().into_iter().map(Value::ty).collect();
+    let new = b.create(Kind::While, &[vec![b.i64(0)], counted.inits()].concat(), &types, &[], &[&types, &types]);
+    let (test, body) = (b.inside(new.block(0)), b.inside(new.block(1)));
+    test.effect(
+        Kind::Condition,
+        &[vec![test.less(new.block(0).argument(0), counted.trips()[0])], new.block(0).arguments()].concat(),
+    );
+    let next = body.absorb_block(counted.body(), &new.block(1).arguments());
+    body.effect(Kind::Yield, &[vec![body.plus(new.block(1).argument(0), body.i64(1))], next].concat());
+    counted.op().replace_with(&new.results()[1..]);
+    new
+}
