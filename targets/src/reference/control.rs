@@ -6,10 +6,13 @@ use hetc_abi::Failure;
 use hetc_dialects::code::ForHeader;
 use hetc_dialects::{Block, Kind, Op, Value};
 
-use super::machine::{Exit, Flow, Machine, Steps, run_time_error};
-use super::memory::Storage;
+use super::machine::{Exit, Flow, Machine, Steps, StorageSlot, run_time_error};
 use super::promise::{self, Variable};
 use super::resolve::{Resolved, Resolver, Slot, step, unsupported};
+
+/// What a `while` adds to a trail.
+const IN_TEST: usize = 0;
+const IN_BODY: usize = 1;
 
 pub struct Function {
     pub parameters: Vec<Slot>,
@@ -19,21 +22,21 @@ pub struct Function {
 }
 
 /// A slot that receives a value. A place is copied into the storage if there is one, and is aliased if not.
-pub type Target = (Slot, Option<Storage>);
+pub type Target = (Slot, Option<StorageSlot>);
 
 impl Resolver {
     pub fn function(&mut self, definition: Op) -> Result<Rc<Function>, Failure> {
-        if let Some(function) = self.functions.get(&definition) {
+        if let Some(function) = self.scope.functions.get(&definition) {
             return Ok(Rc::clone(function));
         }
         let types = definition.get("function_type").as_type().results();
         let results: Vec<_> = types.into_iter().map(|ty| self.new_slot(ty)).collect();
-        let targets = results.iter().map(|&slot| (slot, Some(self.machine.memory.add_storage()))).collect();
-        self.targets.insert(definition, targets);
+        let targets = results.iter().map(|&slot| (slot, Some(self.machine.add_storage()))).collect();
+        self.scope.targets.insert(definition, targets);
         let body = definition.block(0);
         let function =
             Rc::new(Function { parameters: self.slots(&body.arguments()), results, body: self.block(body)? });
-        self.functions.insert(definition, Rc::clone(&function));
+        self.scope.functions.insert(definition, Rc::clone(&function));
         Ok(function)
     }
 
@@ -70,9 +73,15 @@ impl Resolver {
         let condition = (last.kind() == Kind::CodeYield).then(|| self.word(last.operand(0)));
         let (test, body) = (self.block(test)?, self.block(body)?);
         step(move |machine| {
+            let mut skips_test = machine.trail.pop() == Some(IN_BODY);
             loop {
-                test.run(machine)?;
-                if condition.is_none_or(|word| machine.words[word] == 0) || !iterate(&body, machine)? {
+                if !std::mem::take(&mut skips_test) {
+                    test.run(machine).inspect_err(|exit| mark_wait(machine, exit, IN_TEST))?;
+                    if condition.is_none_or(|word| machine.words[word] == 0) {
+                        return Ok(());
+                    }
+                }
+                if !iterate(&body, machine).inspect_err(|exit| mark_wait(machine, exit, IN_BODY))? {
                     return Ok(());
                 }
             }
@@ -92,14 +101,15 @@ impl Resolver {
             if stride == 0 {
                 return Err(run_time_error(op, "the loop's step is zero".into()));
             }
-            if promised {
+            let resumed = (!machine.trail.is_empty()).then(|| machine.words[counter] as i64);
+            if promised && resumed.is_none() {
                 let storage = |slot| machine.extent(slot).start.storage;
                 let written = written.iter().map(|&(value, slot)| Variable::new(value, storage(slot))).collect();
                 let reduced = reduced.iter().map(|&slot| machine.extent(slot)).collect();
                 machine.promises.begin_loop(op, (low, stride), written, reduced);
             }
             let within = |&i: &i64| if i == high { header.inclusive } else { (i < high) == (stride > 0) };
-            for i in std::iter::successors(Some(low), |i| i.checked_add(stride)).take_while(within) {
+            for i in std::iter::successors(resumed.or(Some(low)), |i| i.checked_add(stride)).take_while(within) {
                 machine.words[counter] = i as u64;
                 if !iterate(&body, machine)? {
                     break;
@@ -129,7 +139,7 @@ impl Resolver {
     }
 
     fn targets(&mut self, receiver: Op) -> Vec<Target> {
-        if let Some(targets) = self.targets.get(&receiver) {
+        if let Some(targets) = self.scope.targets.get(&receiver) {
             return targets.clone();
         }
         let target = |result: Value| (self.slot(result), result.ty().as_place().map(|_| self.storage(result)));
@@ -158,10 +168,16 @@ impl Moves {
     }
 }
 
-fn until_return(body: &Steps, machine: &mut Machine) -> Flow {
+pub fn until_return(body: &Steps, machine: &mut Machine) -> Flow {
     match body.run(machine) {
         Err(Exit::Return) => Ok(()),
         flow => flow,
+    }
+}
+
+fn mark_wait(machine: &mut Machine, exit: &Exit, part: usize) {
+    if let Exit::Wait(_) = exit {
+        machine.trail.push(part);
     }
 }
 

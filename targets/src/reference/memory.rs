@@ -1,13 +1,13 @@
 //! Storage, and the places within it.
 //!
 //! No function is recursive, so each operation that makes storage has at most one live result, and owns one
-//! [`Storage`] for the whole run. A large clone only borrows its source's bytes, until either of the two is
+//! [`Storage`] in each frame. A large clone only borrows its source's bytes, until either of the two is
 //! written or the source is released.
 
 use std::mem;
 use std::ops::Range;
 
-use hetc_abi::{Bytes, Failure};
+use hetc_abi::{Bytes, Element, Failure};
 
 /// Up to this many bytes, storage is copied at once and keeps its allocation.
 pub const SMALL: usize = 256;
@@ -235,4 +235,20 @@ impl Contents {
             _ => unreachable!("storage is made exclusive before it is written"),
         }
     }
+}
+
+/// Visits the offset and length of each scalar in an array of `length` bytes at `start`.
+pub fn for_each_scalar<E>(
+    element: &Element,
+    start: usize,
+    length: usize,
+    visit: &mut dyn FnMut(usize, usize) -> Result<(), E>,
+) -> Result<(), E> {
+    let stride = element.bytes().max(1) as usize;
+    (start..start + length).step_by(stride).try_for_each(|start| match element {
+        Element::Scalar(_) => visit(start, stride),
+        Element::Struct(record) => record.offsets().try_for_each(|(field, offset)| {
+            for_each_scalar(&field.element, start + offset as usize, field.bytes() as usize, visit)
+        }),
+    })
 }

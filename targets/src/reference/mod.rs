@@ -5,12 +5,14 @@
 //! into a closure over numbered slots.
 
 mod control;
+mod kernel;
 mod machine;
 mod memory;
 mod numbers;
 mod places;
 mod promise;
 mod resolve;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 

@@ -7,15 +7,15 @@ use hetc_dialects::{Op, Value};
 use super::machine::{Exit, Flow, Machine, Place, PlaceSlot, bytes, run_time_error};
 use super::memory::{Address, Extent};
 use super::numbers::{self, Operation};
-use super::resolve::{Resolved, Resolver, element, scalar, step, unsupported};
+use super::resolve::{Resolved, Resolver, scalar, step, unsupported};
 
 impl Resolver {
     pub fn var(&mut self, op: Op, sizes: &[Value]) -> Resolved {
         let (result, storage, sizes) = (self.place(op.result(0)), self.storage(op.result(0)), self.words(sizes));
         step(move |machine| {
+            let storage = machine.storages[storage.0];
             set_place(machine, result, Address::start(storage), &sizes);
             let length = checked_bytes(op, machine.shape(result), result.element_bytes)?;
-            machine.promises.declared(storage);
             Ok(machine.memory.set_to_zeros(storage, length)?)
         })
     }
@@ -74,7 +74,8 @@ impl Resolver {
     }
 
     pub fn field(&mut self, op: Op, place: Value, position: usize) -> Resolved {
-        let Element::Struct(record) = element(place.ty()) else { return Err(unsupported(op)) };
+        let element = self.element(place.ty());
+        let Element::Struct(record) = &*element else { return Err(unsupported(op)) };
         let (field, offset) = record.offsets().nth(position).ok_or_else(|| unsupported(op))?;
         let (place, result) = (self.place(place).index, self.place(op.result(0)).index);
         self.machine.places[result] = Place::new(Address::default(), field.shape.iter().copied());
@@ -104,6 +105,7 @@ impl Resolver {
             let extent = scalar_extent(machine, place);
             let bits = machine.memory.load(extent);
             machine.words[result] = bits;
+            machine.in_launch(|launch, _| launch.read(extent.start, op))?;
             machine.promises.read(extent.start, bits, site)
         })
     }
@@ -113,6 +115,7 @@ impl Resolver {
         step(move |machine| {
             let (extent, bits) = (scalar_extent(machine, place), machine.words[value]);
             machine.memory.store(extent, bits)?;
+            machine.in_launch(|launch, _| launch.write(extent.start, bits, op))?;
             machine.promises.write(extent.start, bits, site)
         })
     }
@@ -131,22 +134,24 @@ impl Resolver {
             };
             machine.words[result] = old;
             machine.memory.store(extent, new)?;
+            machine.in_launch(|launch, _| launch.atomic(extent.start, op))?;
             machine.promises.atomic(extent.start, new, site)
         })
     }
 
     pub fn copy(&mut self, op: Op, source: Value, target: Value) -> Resolved {
-        let (element, site) = (element(source.ty()), self.machine.promises.site(op));
+        let (element, site) = (self.element(source.ty()), self.machine.promises.site(op));
         let (source, target) = (self.place(source), self.place(target));
         step(move |machine| {
             let (source, target) = matching_extents(op, machine, source, target)?;
+            machine.in_launch(|launch, memory| launch.copy(source, target.start, &element, memory, op))?;
             machine.promises.copy(source, target.start, &element, &machine.memory, site)?;
             Ok(machine.memory.copy(source, target.start)?)
         })
     }
 
     pub fn swap(&mut self, op: Op, lhs: Value, rhs: Value) -> Resolved {
-        let (element, site) = (element(lhs.ty()), self.machine.promises.site(op));
+        let (element, site) = (self.element(lhs.ty()), self.machine.promises.site(op));
         let (lhs, rhs) = (self.place(lhs), self.place(rhs));
         step(move |machine| {
             let (lhs, rhs) = matching_extents(op, machine, lhs, rhs)?;
@@ -154,6 +159,7 @@ impl Resolver {
                 return Ok(());
             }
             check_apart(op, lhs, rhs)?;
+            machine.in_launch(|launch, memory| launch.swap(lhs, rhs, &element, memory, op))?;
             machine.promises.swap(lhs, rhs.start, &element, &machine.memory, site)?;
             Ok(machine.memory.swap(lhs, rhs)?)
         })
@@ -170,11 +176,11 @@ fn scalar_extent(machine: &Machine, place: PlaceSlot) -> Extent {
     Extent { start: machine.places[place.index].start, length: place.element_bytes }
 }
 
-fn set_place(machine: &mut Machine, slot: PlaceSlot, start: Address, sizes: &[usize]) {
+pub fn set_place(machine: &mut Machine, slot: PlaceSlot, start: Address, sizes: &[usize]) {
     machine.places[slot.index] = Place::new(start, sizes.iter().map(|&size| machine.words[size]));
 }
 
-fn checked_bytes(op: Op, shape: &[u64], element_bytes: usize) -> Result<usize, Exit> {
+pub fn checked_bytes(op: Op, shape: &[u64], element_bytes: usize) -> Result<usize, Exit> {
     if let Some(&size) = shape.iter().find(|&&size| (size as i64) < 0) {
         return Err(run_time_error(op, format!("the size {} is negative", size as i64)));
     }

@@ -9,19 +9,28 @@ use hetc_dialects::{Block, Kind, Module, Op, Position, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::control::{Function, Target};
-use super::machine::{Exit, Flow, Machine, Place, PlaceSlot, Step, Steps, run_time_error};
-use super::memory::{Memory, SMALL, Storage};
+use super::kernel::Kernel;
+use super::machine::{Exit, Flow, Machine, Place, PlaceSlot, Step, Steps, StorageSlot, run_time_error};
+use super::memory::SMALL;
 use super::numbers::{self, Operation};
 use super::promise::{Promises, selects_part};
 
 pub struct Resolver {
     pub machine: Machine,
     pub(super) definitions: Rc<FxHashMap<String, Op>>,
+    pub(super) kernels: FxHashMap<Op, Rc<Kernel>>,
+    pub(super) scope: Scope,
+    elements: FxHashMap<Type, Rc<Element>>,
+}
+
+/// What has been resolved for the host, or for one kernel.
+#[derive(Default)]
+pub struct Scope {
     pub(super) functions: FxHashMap<Op, Rc<Function>>,
     /// Where a `yield` or a `return` puts its values, by the operation that it leaves.
     pub(super) targets: FxHashMap<Op, Vec<Target>>,
     slots: FxHashMap<Value, Slot>,
-    storages: FxHashMap<Value, Storage>,
+    storages: FxHashMap<Value, StorageSlot>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,25 +50,24 @@ impl Resolver {
     pub fn new(module: Module) -> Self {
         let functions = module.items(Kind::CodeFunc).into_iter().map(|function| (function.symbol(), function));
         let definitions = Rc::new(functions.collect());
-        let promises = Promises::new(Rc::clone(&definitions));
+        let machine = Machine::new(Promises::new(Rc::clone(&definitions)));
         Self {
-            machine: Machine { words: Vec::new(), places: Vec::new(), memory: Memory::default(), promises },
+            machine,
             definitions,
-            functions: FxHashMap::default(),
-            targets: FxHashMap::default(),
-            slots: FxHashMap::default(),
-            storages: FxHashMap::default(),
+            kernels: FxHashMap::default(),
+            scope: Scope::default(),
+            elements: FxHashMap::default(),
         }
     }
 
     /// Storage is released right after its last use, so that a dead clone never forces a copy.
     pub fn block(&mut self, block: Block) -> Result<Steps, Failure> {
         let mut resolved = Steps { steps: Vec::new(), owned: Vec::new() };
-        let mut dying: FxHashMap<Op, Vec<Storage>> = FxHashMap::default();
+        let mut dying: FxHashMap<Op, Vec<StorageSlot>> = FxHashMap::default();
         for op in block.iter() {
             resolved.steps.extend(self.operation(op)?);
             for result in op.results() {
-                if let Some(&storage) = self.storages.get(&result)
+                if let Some(&storage) = self.scope.storages.get(&result)
                     && let PlaceSlot { rank: 1.., .. } | PlaceSlot { element_bytes: SMALL.., .. } = self.place(result)
                 {
                     resolved.owned.push(storage);
@@ -67,28 +75,34 @@ impl Resolver {
                 }
             }
             for storage in dying.remove(&op).unwrap_or_default() {
-                resolved.steps.push(Box::new(move |machine| Ok(machine.memory.release(storage)?)));
+                resolved.steps.push(Box::new(move |machine| machine.release(storage)));
             }
         }
         Ok(resolved)
     }
 
     pub fn new_slot(&mut self, ty: Type) -> Slot {
-        let Machine { words, places, .. } = &mut self.machine;
         let Some((_, rank)) = ty.as_place() else {
-            words.push(0);
-            return Slot::Word(words.len() - 1, scalar(ty));
+            self.machine.words.push(0);
+            return Slot::Word(self.machine.words.len() - 1, scalar(ty));
         };
-        places.push(Place::default());
-        Slot::Place(PlaceSlot { index: places.len() - 1, rank, element_bytes: element(ty).bytes() as usize })
+        let index = self.machine.places.len();
+        self.machine.places.push(Place::default());
+        Slot::Place(PlaceSlot { index, rank, element_bytes: self.element(ty).bytes() as usize })
+    }
+
+    /// What a place holds. A large struct is slow to decode, so that is done once.
+    pub fn element(&mut self, place: Type) -> Rc<Element> {
+        let decode = || place.as_place().and_then(|(element, _)| element.as_element());
+        Rc::clone(self.elements.entry(place).or_insert_with(|| decode().expect("the verifier demands a place").into()))
     }
 
     pub fn slot(&mut self, value: Value) -> Slot {
-        if !self.slots.contains_key(&value) {
+        if !self.scope.slots.contains_key(&value) {
             let slot = self.new_slot(value.ty());
-            self.slots.insert(value, slot);
+            self.scope.slots.insert(value, slot);
         }
-        self.slots[&value]
+        self.scope.slots[&value]
     }
 
     pub fn slots(&mut self, values: &[Value]) -> Vec<Slot> {
@@ -110,8 +124,8 @@ impl Resolver {
     }
 
     /// The storage of a place that nothing else refers to.
-    pub fn storage(&mut self, value: Value) -> Storage {
-        *self.storages.entry(value).or_insert_with(|| self.machine.memory.add_storage())
+    pub fn storage(&mut self, value: Value) -> StorageSlot {
+        *self.scope.storages.entry(value).or_insert_with(|| self.machine.add_storage())
     }
 
     fn operation(&mut self, op: Op) -> Resolved {
@@ -131,6 +145,7 @@ impl Resolver {
                 let (from, to) = (scalar(input.ty()), scalar(op.result(0).ty()));
                 self.assign(op, [input], move |[bits]| numbers::cast(bits, from, to))
             }
+            Code::Var { sizes, shared: true, .. } => self.shared(op, &sizes),
             Code::Var { sizes, .. } => self.var(op, &sizes),
             Code::Table { shape, bytes, .. } => self.table(op, &shape, &bytes),
             Code::Clone { source, .. } => self.hand_over(&[source], op),
@@ -174,10 +189,10 @@ impl Resolver {
                     Ok(())
                 })
             }
-            Code::Launch { .. } | Code::Position { .. } | Code::Barrier | Code::Collective { .. } => step(move |_| {
-                let position = op.position().unwrap_or_default();
-                Err(Failure::Device(format!("{position}: explicit kernels do not run yet")).into())
-            }),
+            Code::Launch { callee, inputs, groups, threads } => self.launch(op, &callee, &inputs, groups, &threads),
+            Code::Position { kind, axis } => self.position(op, kind, axis),
+            Code::Barrier => self.barrier(op),
+            Code::Collective { kind, input, thread } => self.collective(op, kind, input, thread),
         }
     }
 
@@ -219,10 +234,6 @@ impl Resolver {
 
 pub fn scalar(ty: Type) -> Scalar {
     ty.as_scalar().expect("the verifier demands a scalar")
-}
-
-pub fn element(place: Type) -> Element {
-    place.as_place().and_then(|(element, _)| element.as_element()).expect("the verifier demands a place")
 }
 
 pub fn unsupported(op: Op) -> Failure {

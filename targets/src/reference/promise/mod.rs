@@ -18,15 +18,14 @@ use hetc_dialects::Op;
 use rustc_hash::FxHashMap;
 
 use super::machine::Flow;
-use super::memory::{Address, Extent, Memory, Storage};
-pub use expression::{selects_part, written_variables};
+use super::memory::{Address, Extent, Memory, Storage, for_each_scalar};
+pub use expression::{selects_part, variable_name, written_variables};
 use roles::{Site, Sites};
-pub use watch::Variable;
-use watch::Watch;
+pub use watch::{Variable, Watch};
 
 pub struct Promises {
-    /// Outermost first.
-    watches: Vec<Watch>,
+    /// Those of the running frame, outermost first.
+    pub watches: Vec<Watch>,
     sites: Sites,
 }
 
@@ -50,10 +49,6 @@ impl Promises {
 
     pub fn end_loop(&mut self) -> Flow {
         self.watches.pop().map_or(Ok(()), |watch| watch.end(&mut self.sites))
-    }
-
-    pub fn declared(&mut self, storage: Storage) {
-        self.watches.iter_mut().for_each(|watch| watch.declared(storage));
     }
 
     pub fn cloned(&mut self, source: Extent, storage: Storage) {
@@ -107,20 +102,4 @@ impl Promises {
     fn each(&mut self, mut action: impl FnMut(&mut Watch, &mut Sites) -> Flow) -> Flow {
         self.watches.iter_mut().try_for_each(|watch| action(watch, &mut self.sites))
     }
-}
-
-/// Visits the offset and length of each scalar in an array of `length` bytes at `start`.
-fn for_each_scalar(
-    element: &Element,
-    start: usize,
-    length: usize,
-    visit: &mut dyn FnMut(usize, usize) -> Flow,
-) -> Flow {
-    let stride = element.bytes().max(1) as usize;
-    (start..start + length).step_by(stride).try_for_each(|start| match element {
-        Element::Scalar(_) => visit(start, stride),
-        Element::Struct(record) => record.offsets().try_for_each(|(field, offset)| {
-            for_each_scalar(&field.element, start + offset as usize, field.bytes() as usize, visit)
-        }),
-    })
 }

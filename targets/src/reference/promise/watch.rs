@@ -3,13 +3,14 @@
 use std::num::NonZeroU32;
 
 use hetc_dialects::{Op, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::cell::{Access, Cell, Conflict, Stores};
 use super::expression::variable_name;
 use super::roles::{Operator, Role, Site, Sites};
 use crate::reference::machine::{Exit, Flow, run_time_error};
 use crate::reference::memory::{Address, Extent, Storage};
+use crate::reference::snapshot::Snapshots;
 
 pub struct Watch {
     promised: Op,
@@ -17,7 +18,7 @@ pub struct Watch {
     variables: Vec<Variable>,
     reduced: Vec<Extent>,
     cells: FxHashMap<Address, Cell>,
-    clones: FxHashMap<Storage, Snapshot>,
+    clones: Snapshots<()>,
     iteration: NonZeroU32,
     /// This iteration's reads of accumulators that it has not yet written back.
     pending: FxHashMap<Address, Pending>,
@@ -31,12 +32,6 @@ pub struct Variable {
     storage: Storage,
     /// Whether an iteration has read what it stored itself.
     read_back: bool,
-}
-
-/// A copy that the iteration made of a watched place. Making it reads nothing: using a scalar of it does.
-struct Snapshot {
-    source: Address,
-    overwritten: FxHashSet<usize>,
 }
 
 struct Pending {
@@ -53,34 +48,18 @@ impl Variable {
 
 impl Watch {
     pub fn new(promised: Op, low_and_step: (i64, i64), variables: Vec<Variable>, reduced: Vec<Extent>) -> Self {
-        let (cells, clones, pending) = Default::default();
-        let iteration = NonZeroU32::MIN;
+        let (cells, pending) = Default::default();
+        let (clones, iteration) = (Snapshots::new(), NonZeroU32::MIN);
         Self { promised, low_and_step, variables, reduced, cells, clones, iteration, pending, selecting: false }
     }
 
-    pub fn declared(&mut self, storage: Storage) {
-        self.clones.remove(&storage);
-    }
-
     pub fn cloned(&mut self, source: Extent, storage: Storage) {
-        let clone = match self.clones.get(&source.start.storage) {
-            Some(parent) => {
-                let inside = parent.overwritten.iter().filter(|offset| source.range().contains(offset));
-                let overwritten = inside.map(|offset| offset - source.start.offset).collect();
-                Snapshot { source: parent.source.plus(source.start.offset), overwritten }
-            }
-            None if self.variable(source.start).is_some() => {
-                Snapshot { source: source.start, overwritten: FxHashSet::default() }
-            }
-            None => return self.declared(storage),
-        };
-        self.clones.insert(storage, clone);
+        self.clones.cloned(source, storage, self.variable(source.start).map(drop));
     }
 
     /// The place whose value a read of `address` gets.
     pub fn origin(&self, address: Address) -> Address {
-        let clone = self.clones.get(&address.storage).filter(|clone| !clone.overwritten.contains(&address.offset));
-        clone.map_or(address, |clone| clone.source.plus(address.offset))
+        self.clones.origin(address).map_or(address, |(source, ())| source)
     }
 
     pub fn read(&mut self, address: Address, bits: u64, site: Site, sites: &mut Sites) -> Flow {
@@ -165,9 +144,7 @@ impl Watch {
     }
 
     fn is_shared_write(&mut self, address: Address) -> bool {
-        if let Some(clone) = self.clones.get_mut(&address.storage) {
-            clone.overwritten.insert(address.offset);
-        }
+        self.clones.written(address);
         self.watched(address).is_some()
     }
 
