@@ -23,11 +23,10 @@ impl Number {
                 Self::Integer(value.wrapping_sub(*range.start()).rem_euclid(count) + range.start())
             }
             (Self::Float { double, .. }, Scalar::F64) => Self::float(double),
-            (Self::Float { double, single }, _) if to.is_float() => {
-                narrow(single, double.partial_cmp(&single.into()).unwrap_or(Ordering::Equal), to)
-            }
-            (Self::Float { double, .. }, _) => {
-                Self::Integer((double as i128).clamp(*Self::range_of(to).start(), *Self::range_of(to).end()))
+            (Self::Float { single, excess, .. }, _) if to.is_float() => narrow(single, excess, to),
+            (Self::Float { double, whole, .. }, _) => {
+                let truncated = if double < 0.0 { -i128::from(whole) } else { whole.into() };
+                Self::Integer(truncated.clamp(*Self::range_of(to).start(), *Self::range_of(to).end()))
             }
         }
     }

@@ -4,10 +4,13 @@
 //! integers are exact and its floats are `f64`.
 
 mod convert;
+mod decimal;
 mod math;
 
 pub use hetc_dialects::code::{Binary, Comparison, Unary};
 pub use math::Math;
+
+use std::cmp::Ordering;
 
 use hetc_abi::Scalar;
 
@@ -15,8 +18,15 @@ use hetc_abi::Scalar;
 pub enum Number {
     /// Also a `bool`, as 0 or 1.
     Integer(i128),
-    /// A literal is rounded once to each width, since rounding `double` again can differ.
-    Float { double: f64, single: f32 },
+    /// Keeps enough of a literal's exact value to convert it once, since rounding `double` again can differ.
+    Float {
+        double: f64,
+        single: f32,
+        /// How the exact value compares with `single`.
+        excess: Ordering,
+        /// The integer part of the exact magnitude, saturated.
+        whole: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +40,9 @@ pub enum Fault {
 
 impl Number {
     pub fn float(double: f64) -> Self {
-        Self::Float { double, single: double as f32 }
+        let single = double as f32;
+        let excess = double.partial_cmp(&single.into()).unwrap_or(Ordering::Equal);
+        Self::Float { double, single, excess, whole: double.abs() as u64 }
     }
 
     pub fn truth(value: bool) -> Self {
@@ -40,7 +52,9 @@ impl Number {
     pub fn negated(self) -> Self {
         match self {
             Self::Integer(value) => Self::Integer(value.saturating_neg()),
-            Self::Float { double, single } => Self::Float { double: -double, single: -single },
+            Self::Float { double, single, excess, whole } => {
+                Self::Float { double: -double, single: -single, excess: excess.reverse(), whole }
+            }
         }
     }
 

@@ -143,9 +143,9 @@ fn number(text: &str) -> Token {
         let value = i128::from_str_radix(digits, radix);
         value.map_or(Token::Invalid("this integer is too large"), |value| Token::Number(Number::Integer(value)))
     } else {
-        match (text.parse::<f64>(), text.parse()) {
-            (Ok(double), _) if double.is_infinite() => Token::Invalid("this float is too large"),
-            (Ok(double), Ok(single)) => Token::Number(Number::Float { double, single }),
+        match Number::from_decimal(&text) {
+            Some(Number::Float { double, .. }) if double.is_infinite() => Token::Invalid("this float is too large"),
+            Some(number) => Token::Number(number),
             _ => Token::Invalid("malformed number; a literal has no suffix, so write `1 as f32` to choose its type"),
         }
     }
