@@ -93,10 +93,9 @@ impl CodeBuilder {
         op.with_flag("unchecked", unchecked).result(0)
     }
 
-    pub fn field(self, place: Value, position: usize) -> Value {
-        let Some(hetc_abi::Element::Struct(record)) = parts(place).0.as_element() else { panic!("a struct") };
-        let field = &record.fields[position];
-        let ty = Type::place(Type::element(&field.element), field.shape.len());
+    /// The field is an array of `element` with this rank. The caller says so, since a large struct is slow to decode.
+    pub fn field(self, place: Value, position: usize, element: Type, rank: usize) -> Value {
+        let ty = Type::place(element, rank);
         self.0.value(Kind::CodeField, &[place], ty, &[("position", Attr::i64(position as i64))])
     }
 

@@ -7,6 +7,7 @@ use crate::Span;
 use crate::builtin::Builtin;
 use crate::number::Binary;
 use crate::typed::{Expr, ExprId, ExprKind};
+use crate::types::Type;
 
 impl Emitter<'_> {
     /// A scalar, or a place that nothing else refers to. `name` titles it; an empty one leaves that to the source.
@@ -104,13 +105,20 @@ impl Emitter<'_> {
         }
     }
 
+    pub(super) fn field(&self, place: Value, position: usize, ty: Type, span: Span) -> Value {
+        self.at(span).field(place, position, self.context.element_type(ty.element), ty.rank)
+    }
+
     /// A variable or a part of something. `whole` emits that something, given the text of the selection.
     fn select(&mut self, id: ExprId, whole: fn(&mut Self, ExprId, Span) -> Value) -> Value {
         let expr = &self.body.exprs[id];
         let code = self.at(expr.span);
         match expr.kind {
             ExprKind::Local(local) => self.locals[&local],
-            ExprKind::Field(base, position) => code.field(whole(self, base, expr.span), position),
+            ExprKind::Field(base, position) => {
+                let base = whole(self, base, expr.span);
+                self.field(base, position, expr.ty, expr.span)
+            }
             ExprKind::Reshape(base, ref sizes) => code.reshape(whole(self, base, expr.span), &self.integers(sizes)),
             ExprKind::Index { base, ref indices, range, unchecked } => {
                 let (base, indices) = (whole(self, base, expr.span), self.integers(indices));

@@ -68,7 +68,9 @@ impl Emitter<'_> {
                 }
             }
             ExprKind::Struct(fields) => {
-                fields.iter().for_each(|&(position, value)| self.fill(value, |_| code.field(storage, position)));
+                for &(position, value) in fields {
+                    self.fill(value, |this| this.field(storage, position, this.body.exprs[value].ty, expr.span));
+                }
             }
             _ => unreachable!("only a literal has parts"),
         }
