@@ -1,7 +1,7 @@
 //! Folds a function's statements, and compares the shapes that they bring together.
 
 use super::{Fact, Facts, Folder, Obstacle};
-use crate::typed::{Block, Declared, ExprId, Function, LocalId, Role, StatementKind, Values};
+use crate::typed::{Block, Declared, ExprId, ExprKind, Function, LocalId, Role, StatementKind, Values};
 use crate::{Diagnostic, Span};
 
 impl<'a> Folder<'a, '_> {
@@ -68,14 +68,28 @@ impl<'a> Folder<'a, '_> {
     }
 
     fn bind(&mut self, locals: &[LocalId], declared: Option<&Declared>, values: &Values) {
-        for (&local, (fact, span)) in locals.iter().zip(self.values(values)) {
+        for (position, (&local, (fact, span))) in locals.iter().zip(self.values(values)).enumerate() {
             let shape =
                 declared.map_or_else(|| fact.shape.clone(), |declared| self.check_declared(declared, &fact, span));
-            if self.is_kernel && shape.contains(&None) && !matches!(self.obstacle, Some(Obstacle::Excused)) {
+            let copies_parameter = values.expr(position).is_some_and(|value| self.has_parameter_shape(value));
+            if self.is_kernel
+                && copies_parameter
+                && shape.contains(&None)
+                && !matches!(self.obstacle, Some(Obstacle::Excused))
+            {
                 let error = Diagnostic::new(span, "the size of a kernel's array must be a constant");
                 self.error(error.help("declare the variable's type, with constant sizes"));
             }
             self.locals.insert(local, Fact::shaped(shape));
+        }
+    }
+
+    /// The sizes of a range or of a call's result may yet turn out to be constants, so the passes judge those.
+    fn has_parameter_shape(&self, value: ExprId) -> bool {
+        match self.body.exprs[value].kind {
+            ExprKind::Local(local) => matches!(self.body.locals[local].role, Role::Parameter | Role::MutParameter),
+            ExprKind::Index { base, range: None, .. } => self.has_parameter_shape(base),
+            _ => false,
         }
     }
 

@@ -29,6 +29,7 @@ fn uniform_control_may_synchronise() {
         "sync_if(first(n, t) > 0); sign(t); sync();",
         "var v = t; set(v, n); sync_if(v > 0);",
         "publish(s); publish(a);",
+        "for i in 0..n { barrier(); if i == m { if t > 0 { return; } a[0] = i; return; } } barrier();",
         "barrier(); if t > 0 { return; } a[0] = 1;",
     ] {
         accepts(&kernel(body));
@@ -58,6 +59,9 @@ fn thread_dependent_control_may_not() {
         "if warp_ballot(true) > 0 { $barrier(); }",
         "if atomic_add(a[0], 1) > 0 { $barrier(); }",
         "if t > 0 { $sync(); }",
+        "for i in 0..n { if i == m { if t > 0 { return; } break; } } $barrier();",
+        "for i in 0..n { $barrier(); if i == m { if t > 0 { continue; } return; } }",
+        "if n > 0 { if t > 0 { return; } $barrier(); return; }",
         "$sync_if(lane() > 0);",
         "if sign(t) > 0 { $barrier(); }",
         "var v = 0; set(v, t); if v > 0 { $barrier(); }",
@@ -77,6 +81,9 @@ fn the_error_traces_the_dependence() {
 #[test]
 fn arrays_have_constant_sizes() {
     accepts(&kernel("var own: i64[len(s)]; let copy = s; let part: i64[2] = a[t..t + 2];"));
+    accepts(&kernel("let part = a[t..t + 2]; let again = part;"));
+    let helper = "fn like(v: i64[k]) -> i64[_] { var w: i64[k + 1]; let u = w; return u; }";
+    accepts(&(kernel("let own = like(s);") + helper));
     refuses(&kernel("shared u: i64[$n];"), "the size of a `shared` array must be a constant");
     refuses(&kernel("var own: i64[$m];"), "the size of a kernel's array must be a constant");
     refuses(&kernel("let own = $a;"), "the size of a kernel's array must be a constant");

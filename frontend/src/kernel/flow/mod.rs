@@ -64,6 +64,8 @@ struct Loop {
     ended: Node,
     /// What decides whether the function returns from within it.
     returned: Node,
+    /// How many of its `break` and `continue` statements have been passed.
+    jumps: usize,
 }
 
 /// Gives nothing if the work passes the limit.

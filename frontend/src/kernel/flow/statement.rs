@@ -62,7 +62,7 @@ impl Tracer<'_, '_> {
                 let condition = self.condition(*condition);
                 self.branch(condition, span, |this, is_then| {
                     let side = if is_then { then } else { otherwise };
-                    this.block(side);
+                    this.side(side);
                     side.diverges()
                 });
             }
@@ -72,6 +72,9 @@ impl Tracer<'_, '_> {
                 let exit = self.exit(span);
                 if let (StatementKind::Break, Some(innermost)) = (&statement.kind, self.loops.last()) {
                     self.traced.graph.link(exit, innermost.ended);
+                }
+                if let Some(innermost) = self.loops.last_mut() {
+                    innermost.jumps += 1;
                 }
                 self.end_iteration(span);
             }
@@ -92,6 +95,25 @@ impl Tracer<'_, '_> {
         }
     }
 
+    /// One side of an `if`. Where all its paths return, it does not matter later which of them a thread took.
+    fn side(&mut self, side: &Block) {
+        let Some(last) = side.reachable().last().filter(|_| side.diverges()) else { return self.block(side) };
+        let (escaped, returned_within) = (self.escaped, self.node([]));
+        let before = self.loops.last_mut().map(|it| (it.jumps, std::mem::replace(&mut it.returned, returned_within)));
+        self.block(side);
+        let mut only_returns = true;
+        if let Some((innermost, (jumps, returned))) = self.loops.last_mut().zip(before) {
+            (innermost.returned, only_returns) = (returned, innermost.jumps == jumps);
+        }
+        let returned = if only_returns {
+            self.escaped = escaped;
+            self.exit(last.span)
+        } else {
+            returned_within
+        };
+        self.return_from_loop(returned);
+    }
+
     fn counted_loop(&mut self, counted: &For, span: Span) {
         let [low, high, step] = [counted.low, counted.high, counted.step].map(|bound| self.condition(bound));
         self.variables[counted.counter].data = self.node([low, step]);
@@ -104,7 +126,7 @@ impl Tracer<'_, '_> {
         let carried: Vec<_> = written.map(|local| (local, self.node([self.variables[local].data]))).collect();
         carried.iter().for_each(|&(local, node)| self.variables[local].data = node);
         let (escaped, ended, returned) = (self.escaped, self.node([]), self.node([]));
-        self.loops.push(Loop { carried, ended, returned });
+        self.loops.push(Loop { carried, ended, returned, jumps: 0 });
         self.escaped = self.node([escaped, ended, returned]);
 
         let test = test(self);
