@@ -1,0 +1,51 @@
+//! Chooses the sizes with which a program is called.
+
+use super::Generator;
+use crate::program::Case;
+use crate::types::{PADDING, Sizes};
+
+/// The most statements that a call may run. [`super::floats`] relies on it.
+pub const MAX_WORK: u64 = 250_000;
+
+const SMALL: &[u64] = &[2, 3, 4, 5, 6, 7, 8, 9];
+const EDGES: &[u64] = &[0, 1, 1, 2, 3];
+/// Around the lengths of vectors, warps, tiles, groups and chunks.
+const AWKWARD: &[u64] =
+    &[1, 2, 3, 7, 12, 16, 17, 31, 32, 33, 64, 65, 70, 128, 131, 255, 256, 257, 300, 1025, 4096, 4099, 20_001, 70_001];
+const TILED: &[u64] = &[5, 8, 16, 19, 33, 64, 67, 72, 128, 129, 140];
+
+/// The sizes to draw from for each case, and the work that it may do.
+const PLANS: [(&[u64], u64); 6] =
+    [(SMALL, 20_000), (EDGES, 20_000), (AWKWARD, 5000), (AWKWARD, 30_000), (AWKWARD, MAX_WORK), (TILED, MAX_WORK)];
+
+impl Generator {
+    pub(super) fn cases(&self) -> Vec<Case> {
+        let case = |(choices, budget): (&[u64], u64)| {
+            let sizes = self.affordable([(); 3].map(|()| self.pick(choices)), budget)?;
+            Some(Case { sizes, offset: self.below(PADDING as usize + 1) as u64 })
+        };
+        PLANS.into_iter().filter_map(case).collect()
+    }
+
+    /// Lowers the sizes in a random order, so that some stay large.
+    fn affordable(&self, mut sizes: Sizes, budget: u64) -> Option<Sizes> {
+        let mut order = [0, 1, 2];
+        self.shuffle(&mut order);
+        for least in [3, 1] {
+            for which in order {
+                while self.cost(sizes) > budget && sizes[which] > least {
+                    sizes[which] = sizes[which] * 2 / 3;
+                }
+            }
+        }
+        (self.cost(sizes) <= MAX_WORK).then_some(sizes)
+    }
+
+    fn cost(&self, sizes: Sizes) -> u64 {
+        let product = |factors: Vec<u64>| factors.into_iter().fold(1, |all: u64, one| all.saturating_mul(one.max(1)));
+        let runs = self.work.iter().map(|times| times.iter().map(|size| size.value(sizes)).collect());
+        let elements = self.globals.iter().map(|global| global.shape.iter().map(|axis| axis.length(sizes)).collect());
+        // An element costs less than a statement.
+        runs.map(product).chain(elements.map(|lengths| product(lengths) / 2)).fold(0, u64::saturating_add)
+    }
+}
