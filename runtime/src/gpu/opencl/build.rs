@@ -1,0 +1,34 @@
+//! Compiling one kernel's source with the driver.
+
+use hetc_abi::{Failure, Kernel};
+use opencl3::kernel::Kernel as Built;
+use opencl3::program::Program;
+
+use super::cards::{Card, cannot};
+
+/// Those of one NVIDIA multiprocessor, and the most that one thread can have.
+const REGISTERS: u64 = 64 << 10;
+const THREAD_REGISTERS: u64 = 255;
+
+pub fn build(card: &Card, kernel: &Kernel, source: &[u8]) -> Result<Built, Failure> {
+    let action = format!("compile the kernel of {}:{}", kernel.file, kernel.line);
+    let mut program =
+        Program::create_from_source(card.context()?, &String::from_utf8_lossy(source)).map_err(cannot(&action))?;
+    if let Err(error) = program.build(&[card.device.id()], &options(card, kernel)) {
+        let log = program.get_build_log(card.device.id()).unwrap_or_default();
+        return Err(Failure::Device(format!("{}\n{log}", cannot(&action)(error)).trim().into()));
+    }
+    Built::create(&program, program.kernel_names()).map_err(cannot(&action))
+}
+
+fn options(card: &Card, kernel: &Kernel) -> String {
+    // Some drivers print their warnings.
+    let mut options = "-cl-std=CL1.2 -w".to_owned();
+    if card.divides_exactly {
+        options += " -cl-fp32-correctly-rounded-divide-sqrt";
+    }
+    if let Some(groups) = kernel.resident_groups.filter(|_| card.takes_nvidia_options) {
+        options += &format!(" -cl-nv-maxrregcount={}", (REGISTERS / (groups * kernel.threads)).min(THREAD_REGISTERS));
+    }
+    options
+}

@@ -1,0 +1,192 @@
+//! OpenCL 1.2, on one in-order queue. Each kernel is compiled when it is first launched.
+//!
+//! Each `unsafe` block here queues a command on objects that [`OpenCl`] owns.
+
+mod build;
+mod cards;
+mod memory;
+
+use std::ptr;
+
+use hetc_abi::{Failure, KernelParameter, Target};
+use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue, enqueue_fill_buffer};
+use opencl3::event::Event;
+use opencl3::kernel::Kernel;
+use opencl3::memory::ClMem;
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
+
+use super::{Api, Driver, Mark};
+use crate::{DeviceName, Program};
+use cards::{Card, cannot, cards};
+use memory::Memory;
+
+pub const API: Api = Api {
+    device: DeviceName::OpenCl,
+    adapters: || Ok(cards()?.iter().map(|card| card.adapter.clone()).collect()),
+    open: |index, program| Ok(Box::new(OpenCl::open(index, program)?)),
+};
+
+/// An upload up to this size is copied, so that it need not wait for the queue.
+const STAGED_COPY: usize = 32 << 10;
+/// The host runs no further ahead, since each queued command holds memory.
+const MAX_QUEUED: usize = 1024;
+/// Some drivers count a dispatch's threads in 32 bits.
+const MAX_DISPATCH_THREADS: u64 = 1 << 30;
+const MAX_GROUPS: u64 = i32::MAX as u64;
+/// What a mark fills.
+const MARK_BYTES: u64 = 4;
+
+struct OpenCl {
+    name: DeviceName,
+    card: &'static Card,
+    program: Program,
+    queue: CommandQueue,
+    memory: Memory,
+    kernels: Vec<Option<Kernel>>,
+    /// The commands since the last wait, and the sources of those that are uploads.
+    queued: usize,
+    staged: Vec<Vec<u8>>,
+    marks: [Option<Event>; 2],
+    mark_target: u64,
+}
+
+impl OpenCl {
+    fn open(index: u32, program: &Program) -> Result<Self, Failure> {
+        let card = &cards()?[index as usize];
+        #[allow(deprecated, reason = "its successor needs OpenCL 2.0")]
+        let queue = CommandQueue::create_default(card.context()?, CL_QUEUE_PROFILING_ENABLE);
+        let mut memory = Memory::new(card);
+        Ok(Self {
+            name: DeviceName::OpenCl(index),
+            card,
+            program: program.clone(),
+            queue: queue.map_err(cannot("create a queue"))?,
+            mark_target: memory.allocate(MARK_BYTES)?,
+            memory,
+            kernels: program.metadata().kernels.iter().map(|_| None).collect(),
+            queued: 0,
+            staged: Vec::new(),
+            marks: [None, None],
+        })
+    }
+
+    fn fill(&mut self, address: u64, bytes: u64) -> Result<Event, Failure> {
+        let (buffer, offset) = self.memory.find(address)?;
+        let (buffer, bytes) = (buffer.get(), bytes as usize);
+        // The pattern's size must divide both, and a wider one is faster.
+        let (zeros, width) = (0u32, 1 << (offset | bytes | 4).trailing_zeros());
+        let (queue, pattern) = (self.queue.get(), ptr::from_ref(&zeros).cast());
+        let event = unsafe { enqueue_fill_buffer(queue, buffer, pattern, width, offset, bytes, 0, ptr::null()) };
+        event.map(Event::new).map_err(|code| cannot("clear memory")(code.into()))
+    }
+
+    /// Sends the queued commands on their way.
+    fn submit(&mut self) -> Result<(), Failure> {
+        self.queued += 1;
+        if self.queued < MAX_QUEUED { self.queue.flush().map_err(cannot("run the kernels")) } else { self.wait() }
+    }
+}
+
+impl Driver for OpenCl {
+    fn processors(&self) -> u64 {
+        self.card.processors
+    }
+
+    fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
+        self.memory.allocate(bytes)
+    }
+
+    fn free(&mut self, address: u64) -> Result<(), Failure> {
+        self.wait().map(|()| self.memory.free(address))
+    }
+
+    fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
+        self.fill(address, bytes)?;
+        self.submit()
+    }
+
+    fn upload(&mut self, address: u64, source: &[u8]) -> Result<(), Failure> {
+        let (buffer, offset) = self.memory.find(address)?;
+        let (source, mode) = match source.len() {
+            ..=STAGED_COPY => (self.staged.push_mut(source.to_vec()).as_slice(), CL_NON_BLOCKING),
+            _ => (source, CL_BLOCKING),
+        };
+        unsafe { self.queue.enqueue_write_buffer(buffer, mode, offset, source, &[]) }
+            .map_err(cannot("copy to the device"))?;
+        self.submit()
+    }
+
+    fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure> {
+        let (buffer, offset) = self.memory.find(address)?;
+        unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, offset, target, &[]) }
+            .map_err(cannot("copy from the device"))?;
+        self.queued = 0;
+        self.staged.clear();
+        Ok(())
+    }
+
+    fn launch(&mut self, index: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
+        let about = &self.program.metadata().kernels[index];
+        let (file, line) = (&about.file, about.line);
+        if groups > MAX_GROUPS {
+            return Err(Failure::Device(format!(
+                "{file}:{line}: this needs {groups} groups, and the limit is {MAX_GROUPS}"
+            )));
+        }
+        let kernel = match &mut self.kernels[index] {
+            Some(kernel) => kernel,
+            none => {
+                self.card.adapter.admit(self.name, about)?;
+                none.insert(build::build(self.card, about, self.program.module(Target::OpenCl, index)?)?)
+            }
+        };
+        let dispatch = || unsafe {
+            kernel.set_arg(0, &self.memory.argument(status))?;
+            for ((position, parameter), &word) in (2..).zip(&about.parameters).zip(words) {
+                match parameter {
+                    KernelParameter::Buffer => kernel.set_arg(position, &self.memory.argument(word)),
+                    KernelParameter::Scalar { bytes: 1 } => kernel.set_arg(position, &(word as u8)),
+                    KernelParameter::Scalar { bytes: 2 } => kernel.set_arg(position, &(word as u16)),
+                    KernelParameter::Scalar { bytes: 4 } => kernel.set_arg(position, &(word as u32)),
+                    KernelParameter::Scalar { .. } => kernel.set_arg(position, &word),
+                }?;
+            }
+            let most_groups = MAX_DISPATCH_THREADS / threads;
+            (0..groups).step_by(most_groups as usize).try_for_each(|first| {
+                let (all, each) = (((groups - first).min(most_groups) * threads) as usize, threads as usize);
+                kernel.set_arg(1, &(first as u32))?;
+                self.queue.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &all, &each, &[]).map(drop)
+            })
+        };
+        dispatch()
+            .map_err(cannot(format_args!("launch the kernel of {file}:{line} in groups of {threads} threads")))?;
+        self.submit()
+    }
+
+    fn wait(&mut self) -> Result<(), Failure> {
+        self.queue.finish().map_err(cannot("run the kernels"))?;
+        self.queued = 0;
+        self.staged.clear();
+        Ok(())
+    }
+
+    /// A mark is a tiny fill, since drivers differ on what a marker's times mean.
+    fn mark(&mut self, mark: Mark) -> Result<(), Failure> {
+        self.marks[mark as usize] = Some(self.fill(self.mark_target, MARK_BYTES)?);
+        self.submit()
+    }
+
+    fn seconds_between_marks(&mut self) -> Result<f64, Failure> {
+        self.wait()?;
+        let [Some(start), Some(end)] = &self.marks else { return Ok(0.0) };
+        let nanoseconds = || Ok(end.profiling_command_start()?.saturating_sub(start.profiling_command_end()?));
+        Ok(nanoseconds().map_err(cannot("time the kernels"))? as f64 / 1e9)
+    }
+}
+
+impl Drop for OpenCl {
+    /// An error can only repeat one that a call has reported.
+    fn drop(&mut self) {
+        _ = self.wait();
+    }
+}
