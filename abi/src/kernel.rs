@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::shader::Shader;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub name: String,
@@ -18,13 +20,19 @@ pub struct Kernel {
     pub threads: u64,
     /// A group's shared memory in SPIR-V and OpenCL C, with each array rounded up to 16 bytes.
     pub shared_bytes: u64,
+    /// How many groups should fit on one multiprocessor at once, if that matters.
+    pub resident_groups: Option<u64>,
     pub needs: Vec<Need>,
+    /// Empty without the `spirv` target.
+    pub shader: Shader,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KernelParameter {
-    /// A scalar's bits, zero-extended to a word.
-    Scalar,
+    /// Its word holds the bits, zero-extended.
+    Scalar {
+        bytes: u64,
+    },
     Buffer,
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hetc_abi::{Feature, Kernel, KernelParameter, Need};
 use hetc_dialects::par::{Access, constant_bytes};
-use hetc_dialects::plan::{PORTABLE_KERNELS, group_size};
+use hetc_dialects::plan::{PORTABLE_KERNELS, RESIDENT_GROUPS, group_size};
 use hetc_dialects::{Kind, Module, Op, Type, Value};
 use indexmap::IndexSet;
 
@@ -26,8 +26,10 @@ pub fn portable(module: Module) -> Vec<Portable> {
 }
 
 pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
-    let parameter =
-        |value: Value| if value.ty().is_buffer() { KernelParameter::Buffer } else { KernelParameter::Scalar };
+    let parameter = |value: Value| match value.ty() {
+        ty if ty.is_buffer() => KernelParameter::Buffer,
+        ty => KernelParameter::Scalar { bytes: ty.bytes() },
+    };
     let describe = |(index, kernel): (usize, Op)| {
         let (position, twin) = (kernel.position().unwrap_or_default(), portable.get(index));
         Kernel {
@@ -39,7 +41,9 @@ pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
             parameters: kernel.block(0).arguments().into_iter().map(parameter).collect(),
             threads: group_size(kernel) as u64,
             shared_bytes: twin.map_or(0, |twin| shared_bytes(twin.kernel)),
+            resident_groups: kernel.attr(RESIDENT_GROUPS).map(|groups| groups.as_i64() as u64),
             needs: twin.map(|twin| twin.needs.clone()).unwrap_or_default(),
+            ..Kernel::default()
         }
     };
     module.kernels().into_iter().enumerate().map(describe).collect()

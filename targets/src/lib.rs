@@ -4,8 +4,10 @@ mod host;
 mod kernels;
 mod llvm;
 mod messages;
+mod opencl;
 mod ptx;
 pub mod reference;
+mod spirv;
 
 use hetc_abi::{Metadata, Target};
 use hetc_dialects::Module;
@@ -34,7 +36,7 @@ pub struct DeviceCode {
 pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
     let messages = Messages::of(module);
     let portable = kernels::portable(module);
-    let metadata = Metadata {
+    let mut metadata = Metadata {
         entries: module.entries(),
         messages: messages.all(),
         kernels: kernels::describe(module, &portable),
@@ -45,8 +47,17 @@ pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
     for target in targets {
         match target {
             Target::Ptx => code.ptx = Some(llvm::machine::compile_ptx(&ptx::translate(module, &messages)?)?),
-            Target::Spirv => {}
-            Target::OpenCl => {}
+            Target::Spirv => {
+                for (number, kernel) in portable.iter().enumerate() {
+                    let (module, shader) = spirv::translate(kernel, number, &messages)?;
+                    code.spirv.push(module);
+                    metadata.kernels[number].shader = shader;
+                }
+            }
+            Target::OpenCl => {
+                code.opencl = portable.chunks(1).map(|one| opencl::translate(one, &messages)).collect::<Result<_, _>>()?;
+                code.opencl_listing = Some(opencl::translate(&portable, &messages)?);
+            }
             Target::Cpu => {}
         }
     }

@@ -5,8 +5,10 @@ pub mod cuda;
 mod log;
 #[cfg(test)]
 pub mod mock;
+mod opencl;
 mod ring;
 mod stopwatch;
+mod vulkan;
 
 use std::time::Instant;
 
@@ -23,7 +25,7 @@ use ring::Ring;
 use stopwatch::Stopwatch;
 
 /// In the order in which `auto` prefers them.
-pub const APIS: &[Api] = &[cuda::API];
+pub const APIS: &[Api] = &[cuda::API, vulkan::API, opencl::API];
 
 /// A host loop that never synchronises still learns of a failure within this many launches.
 const LAUNCHES_BETWEEN_CHECKS: u64 = 1024;

@@ -1,0 +1,54 @@
+//! What a kernel is given: its words and its position. `hetc_abi::shader` describes the words.
+
+use hetc_abi::shader::PUSHED_WORDS;
+use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
+
+use super::place::Place;
+use super::value::{Id, Ty};
+use super::writer::{Declaration, Writer};
+
+const FIRST_GROUP: usize = 0;
+const STATUS: usize = 1;
+const ARGUMENTS: usize = 2;
+
+pub fn arguments(w: &Writer, count: usize) -> Vec<Id<'_>> {
+    let direct = if ARGUMENTS + count <= PUSHED_WORDS { PUSHED_WORDS } else { PUSHED_WORDS - 1 };
+    let word = |position: usize| match position.checked_sub(direct) {
+        None => pushed(w, position),
+        Some(later) => {
+            Place::global(pushed(w, direct) + 8 * later as u64, Ty::U64, Some(Decoration::NonWritable)).load()
+        }
+    };
+    (ARGUMENTS..ARGUMENTS + count).map(word).collect()
+}
+
+pub fn status(w: &Writer) -> Id<'_> {
+    pushed(w, STATUS)
+}
+
+/// Below 2^31.
+pub fn first_group(w: &Writer) -> Id<'_> {
+    pushed(w, FIRST_GROUP).resize(32)
+}
+
+pub fn group(w: &Writer) -> Id<'_> {
+    first_group(w) + position(w, BuiltIn::WorkgroupId)
+}
+
+/// The first axis of a built-in input.
+pub fn position(w: &Writer, input: BuiltIn) -> Id<'_> {
+    let ty = Ty::Pack(32, 3);
+    let variable = w.once(Declaration::Input(input), || {
+        let variable = w.variable(StorageClass::Input, ty);
+        w.decorate(variable, Decoration::BuiltIn, Some(input.into()));
+        variable
+    });
+    w.compute(Op::Load, ty, &[w.id(variable, Ty::Void)]).part(0, Ty::U32)
+}
+
+fn pushed(w: &Writer, position: usize) -> Id<'_> {
+    let class = StorageClass::PushConstant;
+    let variable =
+        w.once(Declaration::Pushed, || w.variable(class, Ty::Other(w.block(Ty::U64, PUSHED_WORDS as u32, None))));
+    Place::within(class, variable, &[w.u32(position as u32)], Ty::U64).load()
+}
