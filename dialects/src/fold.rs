@@ -110,6 +110,18 @@ fn fold_select(op: Op) -> Option<Value> {
     if let Some(positive) = condition.negation_of() {
         return Some(b.select(positive, otherwise, then));
     }
+    if let Some(inner) = then.defined_by(Kind::Select) {
+        let (test, sides) = (inner.operand(0), [inner.operand(1), inner.operand(2)]);
+        if test == condition {
+            return Some(b.select(condition, sides[0], otherwise));
+        }
+        if sides[1] == otherwise && then.uses().len() == 1 {
+            return Some(b.select(b.and(condition, test), sides[0], otherwise));
+        }
+    }
+    if let Some(inner) = otherwise.defined_by(Kind::Select).filter(|inner| inner.operand(0) == condition) {
+        return Some(b.select(condition, then, inner.operand(2)));
+    }
     match (then.ty() == Type::bool()).then(|| (then.as_int(), otherwise.as_int()))? {
         (_, Some(0)) => Some(b.and(condition, then)),
         (Some(-1), _) => Some(b.or(condition, otherwise)),

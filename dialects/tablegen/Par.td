@@ -1,7 +1,8 @@
 // What was proved about loops, and the memory that they work on.
 //
 // Around these operations stand upstream's `func`, `scf`, `arith`, `math` and `vector`. Integers are signless,
-// every `scf.for` counts from 0 in steps of 1, and all arithmetic is total, so it may move freely.
+// every `scf.for` counts from 0 in steps of 1, and all arithmetic is total, so it may move freely:
+// until `expand-arithmetic`, dividing by zero counts as dividing by one, and the least integer by -1 wraps.
 
 #ifndef HETC_PAR
 #define HETC_PAR

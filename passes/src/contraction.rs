@@ -153,7 +153,10 @@ impl Contraction {
         let is_arithmetic = |op: &Op| {
             let is_test = matches!(op.kind(), Kind::CmpI | Kind::CmpF);
             op.kind().is_pure()
-                && !matches!(op.kind(), Kind::Call | Kind::Saturate | Kind::Trips)
+                && !matches!(
+                    op.kind(),
+                    Kind::Call | Kind::Saturate | Kind::Trips | Kind::DivSI | Kind::DivUI | Kind::RemSI | Kind::RemUI
+                )
                 && (is_test || is_word(op.result(0)))
         };
         if inputs.len() != 2

@@ -1,6 +1,7 @@
-//! `expand-arithmetic`: spells out trip counts, arithmetic on half floats, and conversions of `bf16`.
+//! `expand-arithmetic`: spells out trip counts, the corners of division, arithmetic on half floats, and
+//! conversions of `bf16`.
 //!
-//! Afterwards an `f16` is only moved or converted to and from `f32`, and a `bf16` is only moved.
+//! Afterwards no division traps, an `f16` is only moved or converted to and from `f32`, and a `bf16` is only moved.
 
 use hetc_abi::Scalar;
 use hetc_dialects::{Builder, FloatPredicate, Kind, Module, Op, Predicate, Type, Value};
@@ -15,6 +16,9 @@ pub fn run(module: Module, _: &Options) -> Outcome {
         let value = match op.kind() {
             Trips => trips(b, op),
             Size => op.operand(0),
+            DivSI | RemSI | DivUI | RemUI if op.operand(1).as_int().is_none_or(|divisor| matches!(divisor, 0 | -1)) => {
+                total_division(b, op)
+            }
             ExtF if op.operand(0).ty() == brain => b.convert(ExtF, widen(b, op.operand(0)), op.result(0).ty()),
             TruncF if op.operand(0).ty() == single && op.result(0).ty() == brain => narrow(b, op.operand(0), brain),
             AddF | SubF | MulF | DivF | NegF | MinNumF | MaxNumF | CmpF if op.operand(0).ty().lane().bits() == 16 => {
@@ -30,6 +34,18 @@ pub fn run(module: Module, _: &Options) -> Outcome {
         op.replace_with(&[value]);
     }
     Ok(())
+}
+
+/// Until now a division could move away from the check or the branch that guarded it.
+fn total_division(b: Builder, op: Op) -> Value {
+    let (lhs, rhs) = (op.operand(0), op.operand(1));
+    let constant = |value| b.int(rhs.ty(), value);
+    if matches!(op.kind(), Kind::DivUI | Kind::RemUI) {
+        return b.binary(op.kind(), lhs, b.binary(Kind::MaxUI, rhs, constant(1)));
+    }
+    let is_minus_one = b.equal(rhs, constant(-1));
+    let result = b.binary(op.kind(), lhs, b.select(b.or(b.equal(rhs, constant(0)), is_minus_one), constant(1), rhs));
+    if op.kind() == Kind::DivSI { b.select(is_minus_one, b.minus(constant(0), lhs), result) } else { result }
 }
 
 fn trips(b: Builder, op: Op) -> Value {

@@ -76,8 +76,13 @@ fn version(nest: Op, checks: &[Op]) {
         for (old, new) in nest.with_descendants().into_iter().zip(copy.with_descendants()) {
             match is_safe {
                 true if checks.contains(&old) => new.erase(),
-                true => {}
-                false => new.remove_attr(marks::SOURCE_LOOP),
+                true => {
+                    _ = new.with_flag(
+                        marks::NO_WRAP,
+                        old.results().into_iter().any(|result| bounds.rules_out_wrapping(result)),
+                    )
+                }
+                false => new.with_flag(marks::LIKELY_TO_FAIL, new.kind() == Kind::For).remove_attr(marks::SOURCE_LOOP),
             }
         }
         copy.results()

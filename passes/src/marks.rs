@@ -18,3 +18,7 @@ pub const INDEPENDENT: &str = "independent";
 pub const VARIABLES: &str = "variables";
 /// On a `par.swap` whose first buffer is not read again.
 pub const CONSUME: &str = "consume";
+/// On arithmetic that a test before its loop has shown not to wrap.
+pub const NO_WRAP: &str = "no_wrap";
+/// On the copy of a loop that runs when the test before it fails. It is not worth restructuring.
+pub const LIKELY_TO_FAIL: &str = "likely_to_fail";

@@ -49,6 +49,8 @@ pub fn is_tiny(nest: Loop) -> bool {
 
 fn visit(block: Block, entry: Op, count: &mut usize) {
     for op in block.ops() {
+        // A loop that stays on the host is past becoming parallel.
+        op.remove_attr(marks::INDEPENDENT);
         let Some(found) = Loop::of(op).filter(|_| op.kind() != Kind::For) else {
             op.blocks().into_iter().for_each(|inner| visit(inner, entry, count));
             continue;

@@ -39,6 +39,8 @@ struct Use {
 struct Places {
     time: HashMap<Op, usize>,
     uses: HashMap<Value, Vec<Use>>,
+    /// In a kernel: where other threads may write its parameters and shared arrays.
+    barriers: Vec<Op>,
 }
 
 impl Places {
@@ -52,7 +54,12 @@ impl Places {
                 }
             }
         }
-        Self { time: ops.iter().enumerate().map(|(time, op)| (*op, time)).collect(), uses }
+        let barriers = ops
+            .iter()
+            .copied()
+            .filter(|op| matches!(op.kind(), Kind::CodeBarrier | Kind::CodeCollective | Kind::CodeCall))
+            .collect();
+        Self { time: ops.iter().enumerate().map(|(time, op)| (*op, time)).collect(), uses, barriers }
     }
 
     fn uses(&self, root: Value) -> &[Use] {
@@ -76,7 +83,10 @@ impl Places {
                 && [op.operand(0), op.operand(1), clone.operand(0)].into_iter().all(is_subobject)
         };
         let source = root(clone.operand(0));
-        !self.uses(source).iter().any(|used| used.writes && is_during(used.op) && !is_harmless_assignment(used.op))
+        let mut writes = self.uses(source).iter().filter(|used| used.writes).map(|used| used.op).peekable();
+        let is_contended = source.definition().is_none_or(|op| op.has("shared")) && writes.peek().is_some();
+        !writes.any(|op| is_during(op) && !is_harmless_assignment(op))
+            && !(is_contended && self.barriers.iter().any(|op| is_during(*op)))
     }
 
     /// Whether `place` is storage that this function made, and `op` is the last to use it.

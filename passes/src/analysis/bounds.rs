@@ -6,6 +6,8 @@ use std::collections::HashMap;
 
 use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Type, Value};
 
+use super::facts::Path;
+
 const MAX_DEPTH: u32 = 10;
 
 /// Whether [`Bounds::of`] can bound the value.
@@ -30,6 +32,12 @@ impl Bounds {
     /// `b` stands where every value from outside `nest` is available.
     pub fn new(b: Builder, nest: Op) -> Self {
         Self { b, nest, known: HashMap::new(), are_valid: b.bool(true) }
+    }
+
+    /// Whether the value is a sum or product that cannot have wrapped, if the bounds are valid.
+    pub fn rules_out_wrapping(&self, value: Value) -> bool {
+        self.known.contains_key(&value)
+            && value.definition().is_some_and(|op| matches!(op.kind(), Kind::AddI | Kind::SubI | Kind::MulI))
     }
 
     /// The least and the greatest value, as `i64`s.
@@ -118,4 +126,17 @@ fn combine(b: Builder, value: Value, parts: &[(Value, Value)]) -> (Value, Value)
         }
         kind => (b.binary(kind, x.0, y.0), b.binary(kind, x.1, y.1)),
     }
+}
+
+/// False if the conditions and trip counts that are fixed throughout `nest` keep `op` from ever running.
+pub fn may_be_reached(b: Builder, op: Op, nest: Op) -> Value {
+    let path = Path::to(op, nest);
+    let is_fixed = |value: &Value| !value.is_defined_inside(nest);
+    let trips = path.counters.into_iter().filter_map(Loop::counting).map(|(_, trips)| trips).filter(is_fixed);
+    let conditions = path.conditions.into_iter().filter(|(condition, _)| is_fixed(condition));
+    b.all(
+        trips
+            .map(|trips| b.less(b.i64(0), trips))
+            .chain(conditions.map(|(condition, truth)| if truth { condition } else { b.invert(condition) })),
+    )
 }

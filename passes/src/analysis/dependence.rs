@@ -6,11 +6,12 @@
 use std::cell::Cell;
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Loop, Op, Value};
+use hetc_dialects::{Kind, Loop, Op, Value};
 use indexmap::{IndexMap, IndexSet};
 
 use super::effects::{is_unconditional, same_values, written_buffers};
 use super::facts::{Facts, Path};
+use super::linear::stepped_range;
 use super::problem::{Instance, Problem, Sum, cannot_wrap_into_bounds};
 
 /// The most questions that one loop may put to isl.
@@ -101,6 +102,7 @@ impl Dependences {
         }
         let (left, right) = (subscripts(&mut problem, first, one), subscripts(&mut problem, second, other));
         left.iter().zip(&right).filter(|_| comparable).for_each(|(x, y)| problem.require(x.equals(y)));
+        problem.relate_products([one, other]);
         problem.assume_path(&Path::to(first.op, self.nest.op()), one);
         problem.assume_path(&Path::to(second.op, self.nest.op()), other);
         self.facts.add_to(&mut problem);
@@ -115,14 +117,24 @@ impl Dependences {
     pub fn is_certain(&self, conflict: &Conflict) -> bool {
         let (write, other, ranges) = (&conflict.write, &conflict.other, &self.facts.ranges);
         let is_counter = |atom: Value| Loop::counting(atom).is_some() && self.varies(atom);
+        let atoms_of = |trips: Value| {
+            let ends = trips.defined_by(Kind::Trips).map_or(vec![trips], Op::operands);
+            ends.into_iter().flat_map(|end| ranges.expansion(end).terms).map(|term| term.0).collect::<Vec<_>>()
+        };
+        // The one parameter that says how long the loop runs may appear in the indices too.
+        let length = atoms_of(self.nest.trips()[0]);
         let is_decided = |(x, y): (&Value, &Value)| {
             let (x, y) = (ranges.expansion(*x), ranges.expansion(*y));
             [&x, &y].iter().all(|form| form.terms.iter().all(|term| is_counter(term.0) || !self.varies(term.0)))
-                && x.plus(&y, -1).terms.iter().all(|term| is_counter(term.0))
+                && x.plus(&y, -1).terms.iter().all(|term| is_counter(term.0) || length == [term.0])
         };
         let always_runs = |op: Op| {
             let inner_counters = Path::to(op, self.nest.op()).counters.into_iter().filter_map(Loop::counting);
-            is_unconditional(op, self.nest.op()) && inner_counters.into_iter().all(|(_, trips)| !self.varies(trips))
+            is_unconditional(op, self.nest.op())
+                && inner_counters
+                    .into_iter()
+                    .flat_map(|(_, trips)| atoms_of(trips))
+                    .all(|atom| is_counter(atom) || !self.varies(atom))
         };
         conflict.meeting == Meeting::Possible
             && always_runs(write.op)
@@ -149,8 +161,12 @@ impl Dependences {
             x.terms.retain(|term| self.varies(term.0));
             match (&x.terms[..], order) {
                 ([], _) => distance != 0,
-                ([(atom, _)], Order::Differ(counter)) => {
-                    *atom == counter && distance == 0 && cannot_wrap_into_bounds(ranges, &x, 1 << 63)
+                ([(atom, factor)], Order::Differ(counter)) if distance == 0 => {
+                    let is_progress = |product: Op| {
+                        product.operand(0) == counter && stepped_range(product).is_some() && factor.unsigned_abs() == 1
+                    };
+                    *atom == counter && cannot_wrap_into_bounds(ranges, &x, 1 << 63)
+                        || atom.defined_by(Kind::MulI).is_some_and(is_progress)
                 }
                 _ => false,
             }

@@ -8,7 +8,9 @@ use super::problem::{Instance, Problem};
 
 /// How far back to look for checks, in operations and in checks found.
 const MAX_LOOK_BACK: usize = 3000;
-const MAX_CHECKS: usize = 48;
+const MAX_CHECKS: usize = 32;
+/// How many of them one question may use.
+const MAX_ASSUMED_CHECKS: usize = 8;
 
 pub struct Facts {
     pub ranges: Ranges,
@@ -70,9 +72,11 @@ impl Facts {
     /// Adds the facts, leaving out checks that have no bearing on the problem.
     pub fn add_to(&self, problem: &mut Problem) {
         problem.assume_path(&self.path, Instance::SHARED);
-        for condition in &self.checked {
-            problem.assume_if_relevant(*condition);
-        }
+        self.checked
+            .iter()
+            .filter(|condition| problem.assume_if_relevant(**condition))
+            .take(MAX_ASSUMED_CHECKS)
+            .for_each(drop);
     }
 }
 

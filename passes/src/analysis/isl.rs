@@ -1,6 +1,8 @@
 //! Presburger formulas, decided by isl within a budget.
 
-use isl_rs::{Constraint, Context, DimType, LibISLError, LocalSpace, Options, Set, Space, Val};
+use std::{cell::RefCell, collections::HashMap};
+
+use isl_rs::{BasicSet, Constraint, Context, DimType, LibISLError, LocalSpace, Options, Set, Space, Val};
 
 /// isl's count of its own steps, for one question.
 const MAX_OPERATIONS: u64 = 200_000;
@@ -14,7 +16,7 @@ pub struct Sum {
     pub terms: Vec<(usize, i128)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Formula {
     NotNegative(Sum),
     All(Vec<Formula>),
@@ -66,7 +68,15 @@ impl Formula {
     pub const TRUE: Self = Self::All(Vec::new());
 
     /// `None` if the question is too hard.
-    pub fn is_unsatisfiable(&self, variables: usize) -> Option<bool> {
+    pub fn is_unsatisfiable(self, variables: usize) -> Option<bool> {
+        thread_local! {
+            // Variables are numbered as they are met, so like loops ask the very same questions.
+            static ANSWERS: RefCell<HashMap<Formula, Option<bool>>> = RefCell::default();
+        }
+        ANSWERS.with_borrow_mut(|answers| *answers.entry(self).or_insert_with_key(|formula| formula.ask_isl(variables)))
+    }
+
+    fn ask_isl(&self, variables: usize) -> Option<bool> {
         thread_local! {
             static CONTEXT: Context = {
                 let context = Context::alloc();
@@ -82,7 +92,10 @@ impl Formula {
         CONTEXT.with(|context| {
             context.reset_operations();
             context.reset_error();
-            self.to_set(context, &Space::set_alloc(context, 0, variables as u32).ok()?).ok()?.is_empty().ok()
+            let space = Space::set_alloc(context, 0, variables as u32).ok()?;
+            Solver { context, space: &space }
+                .is_empty(BasicSet::universe(space.copy().ok()?).ok()?, vec![self], Vec::new())
+                .ok()
         })
     }
 
@@ -94,36 +107,84 @@ impl Formula {
             Self::Exists(_, inner) | Self::Not(inner) => inner.cases(),
         }
     }
+}
 
-    fn to_set(&self, context: &Context, space: &Space) -> Result<Set, LibISLError> {
-        let number = |value: i128| match i64::try_from(value) {
-            Ok(small) => Val::int_from_si(context, small),
-            Err(_) => Val::int_from_si(context, (value >> 64) as i64)?
-                .mul(Val::int_from_si(context, 64)?.pow2()?)?
-                .add(Val::int_from_ui(context, value as u64)?),
+struct Solver<'a> {
+    context: &'a Context,
+    space: &'a Space,
+}
+
+impl Solver<'_> {
+    /// Tries one alternative at a time: most questions are settled by the first, or before any.
+    fn is_empty<'f>(
+        &self,
+        mut set: BasicSet,
+        mut pending: Vec<&'f Formula>,
+        mut choices: Vec<&'f Formula>,
+    ) -> Result<bool, LibISLError> {
+        while let Some(formula) = pending.pop() {
+            match formula {
+                Formula::NotNegative(sum) => set = set.add_constraint(self.constraint(sum)?)?,
+                Formula::All(parts) => pending.extend(parts),
+                _ => choices.push(formula),
+            }
+        }
+        if set.is_empty()? {
+            return Ok(true);
+        }
+        let alternatives = choices
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(at, choice)| if let Formula::Any(parts) = choice { Some((at, parts)) } else { None });
+        let Some((at, parts)) = alternatives else {
+            return Ok(!choices.is_empty()
+                && choices
+                    .iter()
+                    .try_fold(set.to_set()?, |set, choice| set.intersect(self.set(choice)?))?
+                    .is_empty()?);
         };
-        match self {
-            Self::NotNegative(sum) => {
-                let constraint = Constraint::alloc_inequality(LocalSpace::from_space(space.copy()?)?)?;
-                let mut constraint = constraint.set_constant_val(number(sum.constant)?)?;
-                for (variable, coefficient) in &sum.terms {
-                    constraint =
-                        constraint.set_coefficient_val(DimType::Out, *variable as i32, number(*coefficient)?)?;
-                }
-                Set::universe(space.copy()?)?.add_constraint(constraint)
+        choices.remove(at);
+        for part in parts {
+            if !self.is_empty(set.copy()?, vec![part], choices.clone())? {
+                return Ok(false);
             }
-            Self::All(parts) => parts
+        }
+        Ok(true)
+    }
+
+    fn set(&self, formula: &Formula) -> Result<Set, LibISLError> {
+        let universe = || Set::universe(self.space.copy()?);
+        match formula {
+            Formula::NotNegative(sum) => universe()?.add_constraint(self.constraint(sum)?),
+            Formula::All(parts) => parts.iter().try_fold(universe()?, |all, part| all.intersect(self.set(part)?)),
+            Formula::Any(parts) => {
+                parts.iter().try_fold(Set::empty(self.space.copy()?)?, |any, part| any.union(self.set(part)?))
+            }
+            Formula::Exists(variables, inner) => variables
                 .iter()
-                .try_fold(Set::universe(space.copy()?)?, |all, part| all.intersect(part.to_set(context, space)?)),
-            Self::Any(parts) => {
-                parts.iter().try_fold(Set::empty(space.copy()?)?, |any, part| any.union(part.to_set(context, space)?))
+                .try_fold(self.set(inner)?, |set, variable| set.eliminate(DimType::Out, *variable as u32, 1)),
+            Formula::Not(inner) => self.set(inner)?.complement(),
+        }
+    }
+
+    fn constraint(&self, sum: &Sum) -> Result<Constraint, LibISLError> {
+        let constraint = Constraint::alloc_inequality(LocalSpace::from_space(self.space.copy()?)?)?;
+        sum.terms.iter().try_fold(
+            constraint.set_constant_val(self.number(sum.constant)?)?,
+            |constraint, (variable, coefficient)| {
+                constraint.set_coefficient_val(DimType::Out, *variable as i32, self.number(*coefficient)?)
+            },
+        )
+    }
+
+    fn number(&self, value: i128) -> Result<Val, LibISLError> {
+        let small = |value| Val::int_from_si(self.context, value);
+        match i64::try_from(value) {
+            Ok(value) => small(value),
+            Err(_) => {
+                small((value >> 64) as i64)?.mul(small(64)?.pow2()?)?.add(Val::int_from_ui(self.context, value as u64)?)
             }
-            Self::Exists(variables, inner) => {
-                variables.iter().try_fold(inner.to_set(context, space)?, |set, variable| {
-                    set.eliminate(DimType::Out, *variable as u32, 1)
-                })
-            }
-            Self::Not(inner) => inner.to_set(context, space)?.complement(),
         }
     }
 }

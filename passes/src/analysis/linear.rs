@@ -9,6 +9,8 @@ use std::collections::HashMap;
 use hetc_abi::MAX_ARRAY_SIZE;
 use hetc_dialects::{Kind, Loop, Op, Type, Value};
 
+use crate::marks;
+
 /// A longer sum is no index, and stays an atom.
 const MAX_TERMS: usize = 12;
 
@@ -128,9 +130,13 @@ impl Ranges {
     pub fn exact(&self, value: Value) -> Linear {
         let expansion = self.expansion(value);
         if self.interval_of(&expansion).is_within(Interval::of_type(value.ty())) {
-            expansion
-        } else {
-            Linear::atom(value)
+            return expansion;
+        }
+        match value.definition().filter(|op| op.has(marks::NO_WRAP)).map(|op| (op, op.kind())) {
+            Some((op, kind @ (Kind::AddI | Kind::SubI))) => {
+                self.exact(op.operand(0)).plus(&self.exact(op.operand(1)), if kind == Kind::AddI { 1 } else { -1 })
+            }
+            _ => Linear::atom(value),
         }
     }
 
@@ -162,7 +168,10 @@ impl Ranges {
             Kind::ShlI => scaled(part(0), 1i64.checked_shl(op.operand(1).as_int()?.try_into().ok()?)?),
             Kind::TruncI if op.operand(0).ty().bits() <= 64 => part(0),
             Kind::ExtSI => self.exact(op.operand(0)),
-            Kind::ExtUI if self.interval(op.operand(0)).low >= 0 => self.exact(op.operand(0)),
+            Kind::ExtUI => {
+                let unsigned = Interval { low: 0, high: (1 << op.operand(0).ty().bits()) - 1 };
+                Some(part(0)).filter(|form| self.interval_of(form).is_within(unsigned))?
+            }
             _ => return None,
         })
     }
@@ -177,12 +186,15 @@ impl Ranges {
         let (low, high) = match op.kind() {
             Kind::Size => (0, MAX_ARRAY_SIZE.into()),
             Kind::Trips => (0, ((part(1).high - part(0).low).max(part(0).high - part(1).low) + 1).min(i64::MAX.into())),
-            Kind::MulI => return Some(part(0).times(part(1))),
+            Kind::MulI => match stepped_range(op).map(|range| [0, 1].map(|end| self.interval(range.operand(end)))) {
+                Some([low, high]) => ((high.low - low.high).min(0), (high.high - low.low).max(0)),
+                None => return Some(part(0).times(part(1))),
+            },
             Kind::ExtUI => (0, (1 << op.operand(0).ty().bits()) - 1),
             Kind::DivSI => (part(0).low / positive()?, part(0).high / positive()?),
             Kind::DivUI if part(0).low >= 0 => (0, part(0).high),
             Kind::RemSI => {
-                let most = part(1).high.max(-part(1).low) - 1;
+                let most = (part(1).high.max(-part(1).low) - 1).max(0);
                 (part(0).low.min(0).max(-most), part(0).high.max(0).min(most))
             }
             Kind::RemUI => (0, positive()? - 1),
@@ -196,4 +208,9 @@ impl Ranges {
         };
         Some(Interval { low, high })
     }
+}
+
+/// If the product is a loop's counter times its step, and so how far the loop has gone, that loop's `par.trips`.
+pub fn stepped_range(product: Op) -> Option<Op> {
+    Loop::counting(product.operand(0))?.1.defined_by(Kind::Trips).filter(|trips| trips.operand(2) == product.operand(1))
 }

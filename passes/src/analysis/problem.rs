@@ -10,7 +10,8 @@ use indexmap::IndexSet;
 use super::effects::is_repeatable;
 use super::facts::{Path, comparison};
 pub use super::isl::{Formula, Sum};
-use super::linear::{Interval, Linear, Ranges};
+use super::linear::{Interval, Linear, Ranges, stepped_range};
+use crate::marks;
 
 /// Subscripts are taken not to wrap in the first 2^40 iterations of a loop.
 const MAX_COUNTER: i128 = 1 << 40;
@@ -80,7 +81,8 @@ impl<'a> Problem<'a> {
         }
     }
 
-    pub fn assume_if_relevant(&mut self, condition: Value) {
+    /// Returns whether the condition bears on the problem.
+    pub fn assume_if_relevant(&mut self, condition: Value) -> bool {
         let mentions = |value| {
             self.ranges.expansion(value).terms.iter().any(|term| self.symbols.contains(&Symbol::Atom(term.0, 0)))
         };
@@ -89,6 +91,7 @@ impl<'a> Problem<'a> {
             let formula = self.condition(condition, true, Instance::SHARED, MAX_CONDITION_DEPTH);
             self.assume(formula);
         }
+        is_relevant
     }
 
     /// An index whose expansion is proved to be in bounds cannot have wrapped.
@@ -124,6 +127,47 @@ impl<'a> Problem<'a> {
         fixed.terms.sort_unstable();
         let wrapped = Sum::variable(self.symbols.insert_full(Symbol::Wrapped(fixed)).0);
         self.sum(&varying, instance).plus(&wrapped, 1)
+    }
+
+    /// Products are not affine, but two with one common factor are at least that factor apart, or equal. That tells
+    /// apart the rows of `a[i * n + j]`, and the iterations of a loop with a run-time step.
+    pub fn relate_products(&mut self, instances: [Instance; 2]) {
+        let mut next = 0;
+        while let Some(symbol) = self.symbols.get_index(next).cloned().filter(|_| next < MAX_VARIABLES) {
+            next += 1;
+            let Some((index, factor)) = self.as_product(&symbol, instances[0]) else { continue };
+            let partners = self
+                .symbols
+                .iter()
+                .enumerate()
+                .filter_map(|(number, other)| Some((number, self.as_product(other, instances[1])?)));
+            for (number, (other_index, _)) in partners.filter(|(_, product)| product.1 == factor).collect::<Vec<_>>() {
+                let (x, y) = (self.exact(index, instances[0]), self.exact(other_index, instances[1]));
+                let (step, zero) = (self.exact(factor, Instance::SHARED), Sum::constant(0));
+                let (p, q) = (Sum::variable(next - 1), Sum::variable(number));
+                let mut cases = vec![Formula::All(vec![x.equals(&y), p.equals(&q)])];
+                for (order, lesser, greater) in [(x.below(&y), &p, &q), (y.below(&x), &q, &p)] {
+                    let successor = lesser.clone().plus(&step, 1);
+                    let apart = choice(
+                        zero.at_most(&step),
+                        successor.at_most(greater),
+                        step.below(&zero),
+                        greater.at_most(&successor),
+                    );
+                    cases.push(Formula::All(vec![order, apart]));
+                }
+                self.assume(Formula::Any(cases));
+            }
+        }
+    }
+
+    /// An instance's own product that does not wrap, as the factor that varies and the one that does not.
+    fn as_product(&self, symbol: &Symbol, instance: Instance) -> Option<(Value, Value)> {
+        let Symbol::Atom(atom, copy) = *symbol else { return None };
+        let op = atom.defined_by(Kind::MulI).filter(|_| copy == instance.number)?;
+        let fixed = (0..2).find(|side| !instance.varies(op.operand(*side)))?;
+        let fits = self.ranges.interval(atom) != Interval::of_type(atom.ty());
+        (fits || op.has(marks::NO_WRAP)).then(|| (op.operand(1 - fixed), op.operand(fixed)))
     }
 
     /// A counter's variable, with none of its bounds assumed.
@@ -193,6 +237,19 @@ impl<'a> Problem<'a> {
                 let [yes, no] = [true, false].map(|truth| self.condition(op.operand(0), truth, instance, 2));
                 let [x, y] = [1, 2].map(|position| self.exact(op.operand(position), instance));
                 return Some(choice(yes, variable.equals(&x), no, variable.equals(&y)));
+            }
+            Kind::MulI => {
+                let range = stepped_range(op).filter(|_| self.ranges.interval(atom) != Interval::of_type(atom.ty()))?;
+                let [low, high, step] = [0, 1, 2].map(|position| self.exact(range.operand(position), instance));
+                let (position, zero) = (low.clone().plus(variable, 1), Sum::constant(0));
+                let before = |x: &Sum, y: &Sum| if range.has("inclusive") { x.at_most(y) } else { x.below(y) };
+                let rising = Formula::All(vec![low.at_most(&position), before(&position, &high)]);
+                let falling = Formula::All(vec![position.at_most(&low), before(&high, &position)]);
+                return Some(choice(zero.below(&step), rising, step.below(&zero), falling));
+            }
+            Kind::RemSI if !op.operand(1).is_constant() => {
+                let divisor = self.exact(op.operand(1), instance);
+                return Some(Formula::Any(vec![variable.below(&divisor), divisor.at_most(&Sum::constant(0))]));
             }
             Kind::DivSI | Kind::RemSI => (constant()?, self.ranges.interval(op.operand(0)).low < 0),
             Kind::ShrSI => (1 << constant().filter(|count| *count < 63)?, false),

@@ -4,8 +4,8 @@ use hetc_dialects::par::Address;
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Value};
 
 use super::{Workers, columns};
-use crate::nest;
 use crate::rows::{Rows, combine_partials, device_scratch};
+use crate::{nest, outline};
 
 /// Less work than this, in operations, is not worth another chunk.
 const GRAIN: i64 = 1 << 16;
@@ -22,7 +22,7 @@ const MAX_PIECE_COLUMNS: i64 = 1 << 14;
 pub fn map_task(nest: Loop, workers: &mut Workers) {
     let b = Builder::before(nest.op());
     let wanted = chunks_for(b, nest);
-    let Some(rows) = Rows::of(nest).filter(|rows| rows.can_split() && !crate::outline::is_tiny(rows.inner)) else {
+    let Some(rows) = Rows::of(nest).filter(|rows| rows.can_split() && !outline::is_tiny(rows.inner)) else {
         return fork(nest, wanted, workers);
     };
     // Rows are cut if they are too few for the threads, or if whole columns would be narrow strips of memory.

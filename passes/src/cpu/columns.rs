@@ -2,11 +2,12 @@
 //! goes across the rows, where memory is contiguous, and their carried values wait in small arrays.
 
 use hetc_dialects::par::{Access, Address};
-use hetc_dialects::{Builder, Kind, Value};
+use hetc_dialects::{Builder, Kind, Loop, Value};
 
 use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::Rows;
+use crate::{nest, outline};
 
 /// The rows that go together: their carried values stay in the first-level cache.
 const TILE: i64 = 4096;
@@ -15,16 +16,20 @@ const STEPS_AT_ONCE: i64 = 4;
 const SHORT_STEP: usize = 24;
 
 pub fn suits(rows: &Rows) -> bool {
-    let (across, inner) = (Variation::of(rows.nest.counters()[rows.nest.depth() - 1]), rows.inner);
+    let last = |nest: Loop| Variation::of(nest.counters()[nest.depth() - 1]);
+    let (across, down, inner) = (last(rows.nest), last(rows.inner), rows.inner);
     let accesses = Access::within(inner.op());
-    let is_simple = inner.depth() == 1
-        && !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
-    let down = Variation::of(inner.counters()[0]);
+    let any = |along: &Variation, stride| accesses.iter().any(|access| along.stride(access) == stride);
+    let is_simple = !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
+    let is_contiguous = any(&across, Stride::Unit) && !any(&across, Stride::Far) && !any(&across, Stride::Short);
+    // A filter's window is often too short for vectors of its own. LLVM unrolls one of constant size.
+    let is_window =
+        is_contiguous && inner.op().result_count() > 0 && !outline::is_tiny(inner) && rows.prologue.len() <= SHORT_STEP;
+    let goes_down = any(&down, Stride::Far) && (is_contiguous || across.locality(&accesses) > down.locality(&accesses));
     is_simple
         && rows.prologue_can_repeat()
-        && !across.contains(inner.trips()[0])
-        && accesses.iter().any(|access| down.stride(access) == Stride::Far)
-        && across.locality(&accesses) > down.locality(&accesses)
+        && !inner.trips().iter().any(|trips| across.contains(*trips))
+        && (is_window || goes_down)
 }
 
 /// Builds the `count` rows from `from` along the nest's last counter.
@@ -45,13 +50,18 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
         let begin = |b: Builder, column| rows.begin(b, &[outer, &[b.plus(first, column)]].concat());
         b.repeat(width, |b, column| write(b, column, begin(b, column).get_all(&inner.inits())));
 
-        let steps = b.max(begin(b, b.i64(0)).get(inner.trips()[0]), b.i64(0));
+        let trips = begin(b, b.i64(0)).get_all(&inner.trips());
+        let steps = nest::iterations(b, &trips);
         let advance = |start: Value, turns: Value, at_once: i64| {
             b.repeat(turns, |b, turn| {
                 b.repeat(width, |b, column| {
                     let (mut mapping, step) = (begin(b, column), b.plus(start, b.times(turn, b.i64(at_once))));
                     let one = |carried: Vec<Value>, more| {
-                        b.clone_block(inner.body(), &[vec![b.plus(step, b.i64(more))], carried].concat(), &mut mapping)
+                        b.clone_block(
+                            inner.body(),
+                            &[b.delinearize(b.plus(step, b.i64(more)), &trips), carried].concat(),
+                            &mut mapping,
+                        )
                     };
                     write(b, column, (0..at_once).fold(read(b, column), one));
                 });

@@ -14,8 +14,10 @@ use hetc_dialects::plan::CPU_STUB;
 use hetc_dialects::{Attr, Builder, Kind, Loop, Module, Op, Type, Value};
 
 use crate::analysis::accumulator::Chain;
+use crate::analysis::bounds::may_be_reached;
+use crate::analysis::effects::is_unconditional;
 use crate::extract::{extract, new_stubs};
-use crate::simplify::simplify;
+use crate::simplify::{remove_dead_code, simplify};
 use crate::{Options, Outcome, nest, outline};
 
 pub fn run(module: Module, options: &Options) -> Outcome {
@@ -52,7 +54,7 @@ impl Workers {
             .into_iter()
             .filter(|op| op.kind() == Kind::Alloc)
             .for_each(|alloc| allocate_once(alloc, draft));
-        crate::simplify::remove_dead_code(draft.op());
+        remove_dead_code(draft.op());
 
         let name = format!("{}.{}", self.stub.symbol(), self.count);
         self.count += 1;
@@ -83,7 +85,7 @@ fn allocate_once(alloc: Op, chunk: Loop) {
     if fits_on_stack(alloc) && !alloc.has("shared")
         || !is_fixed
         || alloc.parent() == Some(chunk.op())
-        || !crate::analysis::effects::is_unconditional(alloc, chunk.op())
+        || !is_unconditional(alloc, chunk.op())
         || has_check_before(alloc)
     {
         return;
@@ -92,7 +94,8 @@ fn allocate_once(alloc: Op, chunk: Loop) {
     let sizes: Vec<_> =
         alloc.operands().into_iter().map(|size| size.as_int().map_or(size, |constant| top.i64(constant))).collect();
     let bytes = nest::iterations(top, &[&sizes[..], &[top.i64(alloc.get("element_bytes").as_i64())]].concat());
-    let buffer = top.alloc(&alloc.get("title").as_string(), &[bytes], 1);
+    let needed = top.select(may_be_reached(top, alloc, chunk.op()), bytes, top.i64(0));
+    let buffer = top.alloc(&alloc.get("title").as_string(), &[needed], 1);
     if !alloc.has("shared") {
         b.repeat(bytes, |b, byte| _ = b.store(b.zero(Type::int(8)), &Address::new(buffer, &[byte], &[bytes])));
     }

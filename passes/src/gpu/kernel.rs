@@ -4,6 +4,8 @@
 //! the first lane, the *leader*, does what has an effect. Every thread reaches every barrier: a row beyond the
 //! end, or a branch not taken, is *inactive*, which skips its accesses and empties its loops.
 
+use std::collections::HashMap;
+
 use hetc_dialects::par::{Address, fits_on_stack};
 use hetc_dialects::plan::{POLL, UNROLL};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Value};
@@ -11,7 +13,7 @@ use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Value};
 use super::exchange::{Exchange, Lanes};
 use super::scratch::Scratch;
 use super::{Kernels, mapping, wide_access};
-use crate::analysis::effects::{has_side_effects, holds};
+use crate::analysis::effects::{between, has_side_effects, holds, written_buffers};
 use crate::rows::{Rows, combine_partials, device_scratch};
 use crate::{nest, outline};
 
@@ -75,11 +77,14 @@ pub fn build(nest: Loop, layout: Option<Layout>, kernels: &mut Kernels) {
             }
             _ => (low(lanes), b.shift_right(thread, log_lanes), b.i64(1)),
         };
+        // Roles come first: in scratch memory, a private array would look like a shared one.
+        let roles = nest.op().descendants().into_iter().map(|op| (op, Role::of(op, nest.op()))).collect();
         let first_row = b.plus(b.shift_left(group, log_rows), row_in_group);
         scratch.redirect(&buffers, first_row, b.plus(b.times(group, b.i64(THREADS)), thread));
         let exchange = Exchange::new(b, thread, nest);
         let team = Team {
             nest,
+            roles,
             exchange: &exchange,
             lanes: Lanes { lane, log_count: log_lanes, spacing },
             is_wide: layout.is_some_and(|layout| layout.lanes_adjacent),
@@ -123,6 +128,7 @@ pub fn build(nest: Loop, layout: Option<Layout>, kernels: &mut Kernels) {
 }
 
 /// Who runs a statement of a row.
+#[derive(Clone, Copy)]
 enum Role {
     Shared(Loop),
     /// A branch, or a loop with the same range in every row, that holds a shared loop.
@@ -147,6 +153,7 @@ impl Role {
 /// The lanes of one row.
 struct Team<'a> {
     nest: Loop,
+    roles: HashMap<Op, Role>,
     exchange: &'a Exchange,
     lanes: Lanes,
     /// Whether a lane may take several neighbouring elements at once.
@@ -168,7 +175,8 @@ impl Team<'_> {
     ) -> Vec<Value> {
         mapping.set_all(&block.arguments(), arguments);
         for op in block.statements() {
-            let (b, role) = (b.at(op.location()), Role::of(op, self.nest.op()));
+            let (b, role) =
+                (b.at(op.location()), self.roles.get(&op).copied().unwrap_or_else(|| Role::of(op, self.nest.op())));
             let needs_barriers =
                 !matches!(role, Role::Around) && has_side_effects(op) && !self.is_only_user_of_memory(op);
             let barrier = || b.when(b.and(b.bool(needs_barriers), self.lanes.are_several(b)), Builder::barrier);
@@ -189,7 +197,7 @@ impl Team<'_> {
 
     /// Whether nothing else in the row, nor this statement run again, can touch what it writes.
     fn is_only_user_of_memory(&self, op: Op) -> bool {
-        let written = crate::analysis::effects::written_buffers(op);
+        let written = written_buffers(op);
         let mut users = written.iter().flat_map(|buffer| buffer.users()).filter(|user| self.nest.op().contains(*user));
         op.parent() == Some(self.nest.op()) && users.all(|user| op.contains(user))
     }
@@ -252,7 +260,7 @@ impl Team<'_> {
             b.for_(steps, inits, |b, step, carried| body(b, b.plus(b.shift_left(step, log_count), lane), carried));
         // A short reduction is bound by latency unless several loads are in flight.
         let is_light = !holds(inner.op(), &[Kind::For, Kind::While, Kind::Call, Kind::Check])
-            && inner.op().descendants().len() <= 24;
+            && inner.op().descendants().len() <= 32;
         each.op().set_attr(UNROLL, Attr::i64(if is_light && !inits.is_empty() { 4 } else { 1 }));
         each.op().with_flag(POLL, true).results()
     }
@@ -264,5 +272,5 @@ fn keep_if(b: Builder, condition: Value, values: Vec<Value>, otherwise: &[Value]
 
 /// Whether every lane of a row goes through this statement together.
 pub fn is_seen_by_all_lanes(op: Op, nest: Loop) -> bool {
-    crate::analysis::effects::between(op, nest.op()).all(|outer| matches!(Role::of(outer, nest.op()), Role::Around))
+    between(op, nest.op()).all(|outer| matches!(Role::of(outer, nest.op()), Role::Around))
 }

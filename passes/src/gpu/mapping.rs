@@ -45,7 +45,12 @@ pub fn map_task(nest: Loop, kernels: &mut Kernels) {
     match Rows::of(nest)
         .filter(|rows| rows.can_split() && kernel::shared_loops(nest) == [rows.inner] && !scratch::is_needed(nest.op()))
     {
-        Some(rows) => split(rows, lanes_adjacent, kernels),
+        Some(rows) => {
+            if !lanes_adjacent {
+                join_aligned_columns(&rows, kernels);
+            }
+            split(rows, lanes_adjacent, kernels);
+        }
         None => map_rows(nest, lanes_adjacent, kernels),
     }
 }
@@ -87,6 +92,23 @@ fn spare_the_divisions(nest: Loop, kernels: &mut Kernels) -> Loop {
         Vec::new()
     });
     nest
+}
+
+/// Where the sizes allow 16-byte loads across neighbouring rows, uses them. The nest stays for the other case.
+fn join_aligned_columns(rows: &Rows, kernels: &mut Kernels) {
+    let Some((lanes, wide)) = wide_access::across_rows(rows) else { return };
+    let b = Builder::before(rows.nest.op());
+    let widths = wide.iter().filter_map(|access| access.address.shape.last().copied()).chain(rows.nest.trips().pop());
+    let is_aligned = b.all(widths.map(|width| b.equal(b.and(width, b.i64(lanes as i64 - 1)), b.i64(0))));
+    b.branch(is_aligned, |b, is_aligned| {
+        match is_aligned {
+            true => Rows::of(wide_access::join_rows(b, rows, lanes, &wide))
+                .into_iter()
+                .for_each(|joined| split(joined, false, kernels)),
+            false => b.insert(rows.nest.op()),
+        }
+        Vec::new()
+    });
 }
 
 fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool) -> Layout {

@@ -19,7 +19,7 @@ use hetc_dialects::plan::{GPU_STUB, NATIVE_KERNELS};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Value};
 
 use crate::extract::{called_functions, extract, new_stubs};
-use crate::simplify::simplify;
+use crate::simplify::{remove_dead_code, simplify};
 use crate::{Options, Outcome, nest, outline};
 
 pub fn run(module: Module, options: &Options) -> Outcome {
@@ -59,7 +59,7 @@ impl Kernels {
         body(b.inside(draft.block(0)));
         draft.blocks().into_iter().for_each(|block| _ = b.inside(block).effect(Kind::Yield, &[]));
         nest::make_all_sequential(draft);
-        crate::simplify::remove_dead_code(draft);
+        remove_dead_code(draft);
 
         let name = format!("line{}_{}", draft.position().map_or(0, |position| position.line), self.count);
         self.count += 1;

@@ -15,6 +15,8 @@ use crate::contraction::Contraction;
 
 /// A thread's cells come in runs of this many, which it loads from shared memory at once.
 const RUN: i64 = 4;
+/// The most operations around the inner loop that are repeated for each of a thread's cells.
+const MAX_REPEATED: usize = 16;
 /// The threads of a warp along i and j.
 const WARP: [i64; 2] = [4, 8];
 
@@ -28,7 +30,7 @@ struct Tiling {
     resident_groups: i64,
 }
 
-const LARGE: Tiling = Tiling { group: [128, 128], thread: [8, 8], depth: 8, resident_groups: 2 };
+const LARGE: Tiling = Tiling { group: [128, 128], thread: [16, 8], depth: 8, resident_groups: 2 };
 const SMALL: Tiling = Tiling { group: [64, 64], thread: [4, 4], depth: 16, resident_groups: 2 };
 
 /// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
@@ -37,12 +39,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels) -> Loop {
     let is_narrow = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)]
         .iter()
         .all(|ty| ty.bits() == 32);
-    #[allow(non_snake_case)]
-    let large = std::env::var("HETC_TILE").map_or(LARGE, |t| {
-        let v: Vec<i64> = t.split(',').map(|x| x.parse().unwrap()).collect();
-        Tiling { group: [v[0], v[1]], thread: [v[2], v[3]], depth: v[4], resident_groups: v[5] }
-    }); // EXPERIMENT
-    for tiling in if is_narrow { vec![large, SMALL] } else { vec![SMALL] } {
+    for tiling in if is_narrow { vec![LARGE, SMALL] } else { vec![SMALL] } {
         let (b, extents) = (Builder::before(nest.op()), contraction.extents());
         let tiles = [0, 1].map(|side| b.divide_up(b.max(extents[side], b.i64(0)), b.i64(tiling.group[side])));
         let (groups, shape) = contraction.work(b, tiles);
@@ -187,20 +184,24 @@ impl<'a> Tile<'a> {
         each.op().results()
     }
 
-    /// The cells go through a private array, so that the code for finishing one appears only once.
     fn finish(&self, b: Builder, cells: &[Value]) {
-        let (count, ty) = (b.i64(cells.len() as i64), self.contraction.accumulator_type());
-        let totals = b.alloc("cells", &[count], ty.bytes());
-        (0..).zip(cells).for_each(|(at, cell)| _ = b.store(*cell, &Address::new(totals, &[b.i64(at)], &[count])));
-        let each = b.repeat(count, |b, at| {
+        let finish_one = |b: Builder, at: Value, total: Value| {
             let cell = b.delinearize(at, &self.tiling.thread.map(|count| b.i64(count)));
             let position = [0, 1].map(|side| b.plus(self.origin[side], self.position(b, side, cell[side])));
             let is_own = b.all([0, 1].map(|side| b.compare(Predicate::Sge, position[side], self.own_from[side])));
-            b.when(is_own, |b| {
-                self.contraction.finish(b, &self.batch, position, b.load(&Address::new(totals, &[at], &[count]), ty))
-            });
-        });
-        each.op().set_attr(UNROLL, Attr::i64(RUN));
+            b.when(is_own, |b| self.contraction.finish(b, &self.batch, position, total));
+        };
+        let rows = &self.contraction.rows;
+        let ops: Vec<_> = rows.prologue.iter().chain(&rows.epilogue).flat_map(|op| op.with_descendants()).collect();
+        if ops.len() <= MAX_REPEATED && ops.iter().all(|op| op.kind() != Kind::Call) {
+            return (0..).zip(cells).for_each(|(at, cell)| finish_one(b, b.i64(at), *cell));
+        }
+        // Through a private array, so that the code appears only once.
+        let (count, ty) = (b.i64(cells.len() as i64), self.contraction.accumulator_type());
+        let totals = b.alloc("cells", &[count], ty.bytes());
+        (0..).zip(cells).for_each(|(at, cell)| _ = b.store(*cell, &Address::new(totals, &[b.i64(at)], &[count])));
+        let each = b.repeat(count, |b, at| finish_one(b, at, b.load(&Address::new(totals, &[at], &[count]), ty)));
+        each.op().set_attr(UNROLL, Attr::i64(1));
     }
 
     /// Where in the tile the thread's `cell` lies on one axis. Its runs are spread out, to avoid bank conflicts.

@@ -5,7 +5,7 @@ use hetc_dialects::par::{Access, Address, fits_on_stack};
 use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
 
 use super::kernel::THREADS;
-use crate::analysis::bounds::Bounds;
+use crate::analysis::bounds::{Bounds, may_be_reached};
 use crate::nest;
 use crate::rows::device_scratch;
 
@@ -36,6 +36,7 @@ impl Scratch {
             let mut bounds = Bounds::new(b, nest.op());
             let sizes: Vec<_> = alloc.operands().into_iter().map(|size| bounds.of(size).1).collect();
             let units = b.select(bounds.are_valid, b.min(units(b, alloc, &sizes), b.i64(MAX_UNITS)), b.i64(MAX_UNITS));
+            let units = b.select(may_be_reached(b, alloc, nest.op()), units, b.i64(0));
             // Only an array that every lane sees declared is the row's.
             let is_row_wide = shared_loops.is_empty() || super::kernel::is_seen_by_all_lanes(alloc, nest);
             Array { alloc, units, is_for_each_thread: !is_row_wide }

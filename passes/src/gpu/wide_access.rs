@@ -1,11 +1,12 @@
 //! Runs a few neighbouring iterations of a parallel loop as one, so that their accesses become 16-byte ones.
 
-use hetc_dialects::par::Access;
+use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Type, Value};
 
 use crate::analysis::effects::slice;
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
+use crate::rows::Rows;
 
 const WIDEST_BYTES: u64 = 16;
 const MAX_LANES: u64 = 8;
@@ -54,13 +55,66 @@ pub fn clone_iterations(
     carried: &[Value],
     outer: &Mapping,
 ) -> Vec<Value> {
-    let (wide, count) = (contiguous(nest), carried.len() / lanes);
     let mut mappings = vec![outer.clone(); lanes];
+    let counters: Vec<_> = (0..lanes).map(|lane| b.plus(first, b.i64(lane as i64))).collect();
+    clone_in_step(b, nest, &contiguous(nest), &counters, carried, &mut mappings)
+}
+
+/// For rows that walk down neighbouring columns: how many should go together, and the loads that they then share.
+pub fn across_rows(rows: &Rows) -> Option<(usize, Vec<Access>)> {
+    let (column, accesses) = (*rows.nest.counters().last()?, Access::within(rows.inner.op()));
+    let across = Variation::of(column);
+    let wide: Vec<_> = accesses.iter().filter(|access| across.stride(access) != Stride::Fixed).cloned().collect();
+    let is_plain = |access: &Access| {
+        let is_last_axis = across.stride(access) == Stride::Unit && access.address.indices.last() == Some(&column);
+        let is_fixed = access.address.shape.iter().all(|size| !size.is_defined_inside(rows.nest.op()));
+        is_last_axis
+            && is_fixed
+            && !access.writes()
+            && access.ty != Type::bool()
+            && access.op.parent() == Some(rows.inner.op())
+    };
+    let lanes = wide.iter().map(|access| (WIDEST_BYTES / access.ty.bytes()).min(4) as usize).min()?;
+    // With more to an iteration than one load, memory's latency is hidden already.
+    let is_light =
+        accesses.len() == 1 && rows.inner.depth() == 1 && rows.nest.op().descendants().len() <= MAX_WEIGHT / lanes;
+    (is_light && wide.iter().all(is_plain)).then_some((lanes, wide))
+}
+
+/// A copy of the nest in which each row stands for `lanes` neighbouring ones. Their number must divide the last count.
+pub fn join_rows(b: Builder, rows: &Rows, lanes: usize, wide: &[Access]) -> Loop {
+    let (mut trips, inner, count) = (rows.nest.trips(), rows.inner, b.i64(lanes as i64));
+    let columns = trips.pop().map(|columns| b.quotient(b.max(columns, b.i64(0)), count));
+    trips.extend(columns);
+    b.par_for(&trips, &[], &[], |b, counters, _| {
+        let (outer, pack) = counters.split_at(counters.len() - 1);
+        let begin = |lane| rows.begin(b, &[outer, &[b.plus(b.times(pack[0], count), b.i64(lane as i64))]].concat());
+        let mut mappings: Vec<_> = (0..lanes).map(begin).collect();
+        let inits: Vec<_> = mappings.iter().flat_map(|mapping| mapping.get_all(&inner.inits())).collect();
+        let joined = b.par_for(&inner.trips(), &inner.reductions().repeat(lanes), &inits, |b, step, carried| {
+            clone_in_step(b, inner, wide, &step.repeat(lanes), carried, &mut mappings)
+        });
+        let (results, each) = (joined.op().results(), inner.op().result_count());
+        mappings
+            .iter_mut()
+            .enumerate()
+            .for_each(|(lane, mapping)| rows.end(b, &results[lane * each..][..each], mapping));
+        Vec::new()
+    })
+}
+
+/// Copies a loop's body for each mapping, an operation at a time, making one access of each of the `wide` ones.
+fn clone_in_step(
+    b: Builder,
+    nest: Loop,
+    wide: &[Access],
+    counters: &[Value],
+    carried: &[Value],
+    mappings: &mut [Mapping],
+) -> Vec<Value> {
+    let count = nest.op().result_count();
     for (lane, mapping) in mappings.iter_mut().enumerate() {
-        mapping.set_all(
-            &nest.body().arguments(),
-            &[&[b.plus(first, b.i64(lane as i64))], &carried[lane * count..][..count]].concat(),
-        );
+        mapping.set_all(&nest.body().arguments(), &[&[counters[lane]], &carried[lane * count..][..count]].concat());
     }
     for op in nest.body().statements() {
         let Some(access) = wide.iter().find(|access| access.op == op) else {
@@ -72,7 +126,7 @@ pub fn clone_iterations(
             let values: Vec<_> = mappings.iter().map(|mapping| mapping.get(op.operand(0))).collect();
             b.store(b.pack(&values), &address).with_flag("aligned", true);
         } else {
-            let values = load_pack(b, &address, access.ty, lanes);
+            let values = load_pack(b, &address, access.ty, mappings.len());
             mappings.iter_mut().zip(values).for_each(|(mapping, value)| mapping.set(op.result(0), value));
         }
     }
@@ -80,7 +134,7 @@ pub fn clone_iterations(
 }
 
 /// Neighbouring scalars, by one aligned load.
-pub fn load_pack(b: Builder, address: &hetc_dialects::par::Address, ty: Type, lanes: usize) -> Vec<Value> {
+pub fn load_pack(b: Builder, address: &Address, ty: Type, lanes: usize) -> Vec<Value> {
     let load =
         b.create(Kind::Load, &address.operands(), &[Type::vector(ty, lanes)], &[], &[]).with_flag("aligned", true);
     (0..lanes).map(|lane| b.extract(load.result(0), lane)).collect()

@@ -94,8 +94,19 @@ impl Lowering<'_> {
 
     /// Lowers a block, and returns its `code.yield`, if it ends in one.
     fn block(&mut self, mut b: Builder, block: Block) -> Option<Exit> {
-        let mut guarded = Vec::new();
-        for op in block.statements() {
+        let (mut pending, mut guarded): (Vec<_>, _) = (block.statements().into_iter().rev().collect(), Vec::new());
+        while let Some(op) = pending.pop() {
+            let leaves = |side: &usize| op.block(*side).terminator().kind() != Kind::CodeYield;
+            let is_statement = op.kind() == Kind::CodeIf && op.result_count() == 0;
+            if let Some(leaving) = (0..2).find(|side| is_statement && leaves(side) && !leaves(&(1 - side))) {
+                // All that follows belongs to the side that stays, so it needs no flag.
+                let branch = b.at(op.location()).create(Kind::If, &[self.scalar(op.operand(0))], &[], &[], &[&[], &[]]);
+                self.block(b.inside(branch.block(leaving)), op.block(leaving));
+                pending.extend(op.block(1 - leaving).statements().into_iter().rev());
+                guarded.extend(branch.blocks());
+                b = b.inside(branch.block(1 - leaving));
+                continue;
+            }
             self.statement(b, op);
             if let Some(scope) = self.scopes.last().filter(|_| !exits_through(op).is_empty()) {
                 let rest = b.create(Kind::If, &[is_clear(b, &scope.skip)], &[], &[], &[&[], &[]]);

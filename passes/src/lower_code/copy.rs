@@ -1,7 +1,7 @@
 //! Copies and swaps of places. They become ordinary loops, which later passes parallelise like any other.
 
 use hetc_abi::Element;
-use hetc_dialects::{Attr, Builder, Kind, Predicate, Type, Value};
+use hetc_dialects::{Attr, Builder, Kind, Op, Predicate, Type, Value};
 
 use super::view::View;
 use crate::marks;
@@ -70,7 +70,7 @@ fn can_exchange_buffers(lhs: &View, rhs: &View) -> bool {
     lhs.is_whole && rhs.is_whole && lhs.buffer != rhs.buffer && !is_small(lhs) && !is_small(rhs)
 }
 
-fn exchange_buffers(b: Builder, lhs: &View, rhs: &View) -> hetc_dialects::Op {
+fn exchange_buffers(b: Builder, lhs: &View, rhs: &View) -> Op {
     let unit = lhs.element.alignment();
     let count = b.times(b.product(&lhs.shape()), b.i64((lhs.element.bytes() / unit) as i64));
     b.create(

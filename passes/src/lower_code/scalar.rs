@@ -77,20 +77,14 @@ fn integer_binary(b: Builder, kind: Binary, lhs: Value, rhs: Value, signed: bool
         Binary::Xor => b.binary(Kind::XorI, lhs, rhs),
         Binary::Shl => b.shift_left(lhs, count()),
         Binary::Shr => b.binary(if signed { Kind::ShrSI } else { Kind::ShrUI }, lhs, count()),
-        Binary::Div | Binary::Rem => divide(b, kind == Binary::Rem, lhs, rhs, signed),
+        Binary::Div => divide(b, if signed { Kind::DivSI } else { Kind::DivUI }, lhs, rhs),
+        Binary::Rem => divide(b, if signed { Kind::RemSI } else { Kind::RemUI }, lhs, rhs),
     }
 }
 
-/// The machine divides by 1 where it would trap, so the result may move above its check.
-fn divide(b: Builder, wants_remainder: bool, lhs: Value, rhs: Value, signed: bool) -> Value {
-    let constant = |value| b.int(rhs.ty(), value);
-    b.check(b.compare(Predicate::Ne, rhs, constant(0)), "division by zero", &[]);
-    let is_minus_one = if signed { b.equal(rhs, constant(-1)) } else { b.bool(false) };
-    let divisor = b.select(b.or(b.equal(rhs, constant(0)), is_minus_one), constant(1), rhs);
-    if wants_remainder {
-        return b.binary(if signed { Kind::RemSI } else { Kind::RemUI }, lhs, divisor);
-    }
-    b.select(is_minus_one, negate(b, lhs), b.binary(if signed { Kind::DivSI } else { Kind::DivUI }, lhs, divisor))
+fn divide(b: Builder, kind: Kind, lhs: Value, rhs: Value) -> Value {
+    b.check(b.compare(Predicate::Ne, rhs, b.zero(rhs.ty())), "division by zero", &[]);
+    b.binary(kind, lhs, rhs)
 }
 
 fn compare(b: Builder, kind: Comparison, lhs: Value, rhs: Value, ty: Scalar) -> Value {

@@ -27,7 +27,9 @@ pub fn promote(nest: Loop) -> Loop {
     let mut groups: Vec<Vec<Access>> = Vec::new();
     for store in stores {
         if groups.len() < MAX_CELLS && !groups.iter().flatten().any(|access| access.op == store.op) {
-            groups.extend(accesses_of_cell(&store, &dependences));
+            // Under a promise, stores alone must not gain a load, which would race.
+            let is_worthwhile = |group: &Vec<Access>| group.iter().any(Access::reads) || !is_shared(&store.address, op);
+            groups.extend(accesses_of_cell(&store, &dependences).filter(is_worthwhile));
         }
     }
     let (previous, next) = (op.previous(), op.next().expect("a terminator follows"));
@@ -74,11 +76,20 @@ fn redirect(group: &[Access], nest: Loop, facts: &Facts) -> Value {
 
     let new = after.load(&cell, *ty);
     // An outer promise does not cover a store that the source would not have made.
-    let is_shared = op.ancestors().any(|outer| outer.has(marks::PROMISED) && !is_own_element(address, outer));
+
     let bits = |value| after.convert(Kind::Bitcast, value, Type::int(ty.bits()));
-    let is_due = if is_shared { after.and(exists, after.compare(Predicate::Ne, bits(new), bits(old))) } else { exists };
+    let is_due = if is_shared(address, op) {
+        after.and(exists, after.compare(Predicate::Ne, bits(new), bits(old)))
+    } else {
+        exists
+    };
     after.when(is_due, |b| _ = b.store(new, address));
     cell.buffer
+}
+
+/// Whether a loop around `op` is parallel by promise, and may share the element between its iterations.
+fn is_shared(address: &Address, op: Op) -> bool {
+    op.ancestors().any(|outer| outer.has(marks::PROMISED) && !is_own_element(address, outer))
 }
 
 /// Whether each iteration of `outer` plainly has such elements to itself.

@@ -8,7 +8,7 @@ use hetc_dialects::par::Access;
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::IndexSet;
 
-use super::verdict::only_updates;
+use super::updates::updates;
 use crate::analysis::accumulator::Chain;
 use crate::analysis::dependence::{Dependences, Meeting, Order};
 use crate::analysis::effects::{captured, has_side_effects, holds};
@@ -150,7 +150,7 @@ fn is_promising(part: &Part, dependences: &Dependences) -> bool {
             own.iter()
                 .any(|other| dependences.meeting(write, other, Order::Differ(nest.counters()[0])) != Meeting::Never)
         };
-        !own.iter().filter(|access| access.writes()).any(meets) || only_updates(&own, nest)
+        !own.iter().filter(|access| access.writes()).any(meets) || updates(&own, nest).is_some()
     };
     part.slots.iter().all(|slot| Chain::of_carried(nest, *slot).is_ok()) && dependences.accesses.keys().all(is_free)
 }

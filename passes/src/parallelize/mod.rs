@@ -9,6 +9,8 @@ mod cells;
 mod fission;
 mod interchange;
 mod report;
+mod speculate;
+mod updates;
 mod verdict;
 
 use hetc_dialects::{Block, Builder, Diagnostic, Kind, Loop, Mapping, Module, Op};
@@ -40,6 +42,14 @@ pub fn parallelize(module: Module, options: &Options) -> Result<Vec<LoopReport>,
         nest::collapse_all(function);
     }
     pass.reports.finish()
+}
+
+/// The most loops that nest in one, itself included, for it to be restructured, and to be analysed at all.
+const MAX_RESTRUCTURED_HEIGHT: usize = 10;
+const MAX_ANALYSED_HEIGHT: usize = 32;
+
+fn height(op: Op) -> usize {
+    usize::from(op.kind() == Kind::For) + op.blocks().into_iter().flat_map(Block::iter).map(height).max().unwrap_or(0)
 }
 
 struct Parallelizer {
@@ -74,6 +84,11 @@ impl Parallelizer {
 
     /// Decides an `scf.for` whose inner loops are settled.
     fn settle(&self, op: Op, may_restructure: bool) -> Judgement {
+        if height(op) > MAX_ANALYSED_HEIGHT {
+            return Judgement::sequential(format!(
+                "it is too hard to analyse: more than {MAX_ANALYSED_HEIGHT} loops nest in it"
+            ));
+        }
         simplify(op);
         if holds(op, &[Kind::Kernel]) {
             return Judgement::sequential("it launches an explicit kernel");
@@ -82,10 +97,16 @@ impl Parallelizer {
             return Judgement::sequential("the threads of a group wait for each other in it");
         }
         let nest = cells::promote(Loop::of(op).expect("a loop"));
+        speculate::flatten_tests_of_carried_values(nest);
         let mut judgement = verdict::judge(nest, self.strict_float);
         nest.op().remove_attr(marks::INDEPENDENT);
         nest.op().with_flag(marks::INDEPENDENT, judgement.can_run_in_parallel);
-        if !may_restructure || nest.op().has(marks::IN_ORDER) || nest.op().has(marks::USER_REDUCTION) {
+        if !may_restructure
+            || nest.op().has(marks::IN_ORDER)
+            || nest.op().has(marks::USER_REDUCTION)
+            || nest.op().has(marks::LIKELY_TO_FAIL)
+            || height(nest.op()) > MAX_RESTRUCTURED_HEIGHT
+        {
             return judgement;
         }
         if let Some((outer, inner)) =

@@ -5,9 +5,10 @@ use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Position, Value};
 use indexmap::IndexSet;
 
 use super::report::Verdict;
+use super::updates::{ElementUpdate, may_be_reduction, stores_to, updates};
 use crate::analysis::accumulator::{Chain, Update};
 use crate::analysis::dependence::{Conflict, Dependences, Meeting};
-use crate::analysis::effects::same_values;
+
 use crate::analysis::private::can_privatize;
 use crate::{marks, outline, reduce};
 
@@ -39,16 +40,9 @@ struct Findings {
     reduced: IndexSet<String>,
     private: Vec<Value>,
     /// Updates that must become atomic.
-    scattered: Vec<CellUpdate>,
+    scattered: Vec<ElementUpdate>,
     in_order_because: Option<&'static str>,
     is_trusted: bool,
-}
-
-/// An element that is loaded, combined with something and stored back.
-struct CellUpdate {
-    load: Access,
-    stores: Vec<Op>,
-    reduction: Reduction,
 }
 
 /// Also makes scratch arrays private and promised updates atomic, if the loop can then run in parallel.
@@ -88,7 +82,7 @@ pub fn judge(nest: Loop, strict_float: bool) -> Judgement {
     }
     if findings.in_order_because.is_none() {
         findings.private.into_iter().for_each(|buffer| privatize(buffer, nest));
-        findings.scattered.into_iter().for_each(make_atomic);
+        findings.scattered.into_iter().for_each(ElementUpdate::make_atomic);
     }
     if let Some(cause) = findings.in_order_because.or_else(|| outline::obstacle(op)) {
         reason += &format!("; it runs in order, because {cause}");
@@ -116,7 +110,9 @@ fn carried_values(nest: Loop, strict_float: bool, findings: &mut Findings) -> Re
                 |op: Op| op.parent() == Some(nest.op()) && op.kind() != Kind::Select && op.region_count() == 0;
             let write = next.definition().unwrap_or(nest.op());
             Judgement {
-                is_certain: is_unconditional(read) && is_unconditional(write),
+                is_certain: is_unconditional(read)
+                    && is_unconditional(write)
+                    && nest.trips()[0].as_int().is_none_or(|trips| trips > 1),
                 ..carried_by(&name, write, read, "reads it")
             }
         })?;
@@ -168,7 +164,7 @@ fn buffers(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<()
             }
             Some((_, plain)) => {
                 findings.reduced.insert(name);
-                if plain.is_empty() || is_promised && plain.iter().all(can_be_atomic) {
+                if plain.is_empty() || is_promised && plain.iter().all(ElementUpdate::can_be_atomic) {
                     findings.scattered.extend(plain);
                 } else {
                     findings.in_order_because = Some("it reduces into the elements of an array");
@@ -189,9 +185,26 @@ fn trust(dependences: &Dependences, buffer: Value, findings: &mut Findings) -> R
         .filter(|conflict| conflict.write.op.kind() == Kind::Store && conflict.other.op.kind() == Kind::Load)
         .collect();
     let is_reduction = |conflict: &Conflict| {
-        same_place(&conflict.write, &conflict.other) && may_feed_reduction(conflict.other.op.result(0))
+        stores_to(conflict.write.op, &conflict.other)
+            && dependences.varies(conflict.write.op.operand(0))
+            && may_be_reduction(&conflict.other)
     };
-    if let Some(conflict) = plain.iter().find(|conflict| !is_reduction(conflict) && dependences.is_certain(conflict)) {
+    let stores_two_constants = |conflict: &&Conflict| {
+        let values = [&conflict.write, &conflict.other].map(|access| {
+            (access.op.kind() == Kind::Store).then(|| access.op.operand(0).defined_by(Kind::Constant)).flatten()
+        });
+        matches!(values, [Some(one), Some(other)] if one.attr("value") != other.attr("value"))
+    };
+    // Whichever iteration stores it, a fixed value gives the same result.
+    let is_benign = |conflict: &Conflict| {
+        stores_to(conflict.write.op, &conflict.other) && !dependences.varies(conflict.write.op.operand(0))
+    };
+    let suspects = plain
+        .iter()
+        .copied()
+        .filter(|conflict| !is_reduction(conflict) && !is_benign(conflict))
+        .chain(conflicts.iter().filter(stores_two_constants));
+    if let Some(conflict) = { suspects }.find(|conflict| dependences.is_certain(conflict)) {
         return Err(Judgement { is_certain: true, ..conflicting(conflict) });
     }
     // A scratch array that could not be made private.
@@ -210,99 +223,12 @@ fn trust(dependences: &Dependences, buffer: Value, findings: &mut Findings) -> R
     Ok(())
 }
 
-/// If all accesses are updates with one operator: that operator, and those of them that are not yet atomic.
-fn updates(accesses: &[Access], nest: Loop) -> Option<(Reduction, Vec<CellUpdate>)> {
-    let (mut operators, mut plain) = (IndexSet::new(), Vec::new());
-    for access in accesses.iter().filter(|access| access.reads()) {
-        if access.writes() {
-            operators
-                .insert(Reduction::from_name(&access.op.attr("kind").filter(|_| access.op.is_unused())?.as_string())?);
-            continue;
-        }
-        let stores_back = |user, position| {
-            position == 0 && Access::of(user).is_some_and(|store| !store.reads() && same_place(&store, access))
-        };
-        let chain = Chain::trace(access.op.result(0), stores_back, nest.op()).ok()?;
-        let Update::Plain(reduction) = chain.update else { return None };
-        operators.insert(reduction);
-        plain.push(CellUpdate {
-            load: access.clone(),
-            stores: chain.sinks.into_iter().map(|sink| sink.0).collect(),
-            reduction,
-        });
-    }
-    // An update must not span another: its store would undo that one, should they share an element.
-    let is_accounted = |(at, store): (usize, &Access)| {
-        let update = plain.iter().find(|update| update.stores.contains(&store.op));
-        let since_load = |update: &CellUpdate| {
-            accesses[..at]
-                .iter()
-                .rev()
-                .take_while(|other| other.op != update.load.op)
-                .all(|other| update.stores.contains(&other.op))
-        };
-        store.reads() || update.is_some_and(since_load)
-    };
-    (operators.len() == 1 && accesses.iter().enumerate().all(is_accounted)).then(|| (operators[0], plain))
-}
-
-/// Whether memory that the loop writes is only ever updated by one operator.
-pub fn only_updates(accesses: &[Access], nest: Loop) -> bool {
-    updates(accesses, nest).is_some()
-}
-
-fn can_be_atomic(update: &CellUpdate) -> bool {
-    let is_once = |store: &Op| {
-        crate::analysis::effects::between(*store, update.load.op.parent_block().owner())
-            .all(|outer| !outer.kind().is_loop())
-    };
-    update.stores.len() == 1
-        && update.stores.iter().all(is_once)
-        && update.reduction != Reduction::Mul
-        && update.load.ty.bits() >= 32
-}
-
-fn make_atomic(CellUpdate { load, stores, reduction }: CellUpdate) {
-    for store in stores {
-        Builder::before(store).atomic(reduction.name(), store.operand(0), &load.address);
-        store.erase();
-    }
-    load.op.replace_with(&Builder::before(load.op).neutrals(&[reduction], &load.op.results()));
-}
-
 fn privatize(buffer: Value, nest: Loop) {
     let alloc = buffer.definition().expect("only allocated buffers are private");
     buffer.replace_uses_inside(
         nest.op(),
         Builder::at_start(nest.body()).clone_op(alloc, &mut Mapping::default()).result(0),
     );
-}
-
-fn same_place(lhs: &Access, rhs: &Access) -> bool {
-    lhs.ty == rhs.ty && same_values(&lhs.address.operands(), &rhs.address.operands())
-}
-
-/// Whether a loaded value reaches a store or a branch through comparisons and at most one operator.
-fn may_feed_reduction(loaded: Value) -> bool {
-    let mut seen = IndexSet::from([(loaded, None)]);
-    let mut next = 0;
-    while let Some((value, operator)) = seen.get_index(next).copied() {
-        next += 1;
-        for user in value.users() {
-            let used = Reduction::of(user.kind()).or((user.kind() == Kind::Fma).then_some(Reduction::Add));
-            match user.kind() {
-                Kind::CmpI | Kind::CmpF | Kind::Select => {
-                    seen.extend(user.results().into_iter().map(|result| (result, None)))
-                }
-                _ if used.is_some() && operator.is_none_or(|operator| used == Some(operator)) => {
-                    _ = seen.insert((user.result(0), used))
-                }
-                kind if !kind.is_pure() && kind != Kind::Check => return true,
-                _ => {}
-            }
-        }
-    }
-    false
 }
 
 fn conflicting(Conflict { write, other, meeting }: &Conflict) -> Judgement {

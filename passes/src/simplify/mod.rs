@@ -212,11 +212,13 @@ impl Walk {
             self.changed = true;
             return;
         }
-        self.regions(op);
         if nest_under_short_circuit(op) {
+            self.forget(op);
+            self.unread.clear();
             self.changed = true;
             return;
         }
+        self.regions(op);
         let (then, otherwise) = (op.block(0), op.block(1));
         let work: Vec<_> = [then, otherwise]
             .into_iter()

@@ -1,0 +1,51 @@
+//! Runs both sides of a branch that tests a carried value, where that is harmless. A minimum or maximum with
+//! further conditions, as in `if a[i] > best && mask[i]`, then becomes one selection.
+
+use hetc_dialects::par::Access;
+use hetc_dialects::{Block, Builder, Kind, Loop, Op, Predicate};
+
+use crate::analysis::facts::Facts;
+use crate::simplify::simplify;
+
+const MAX_OPERATIONS: usize = 16;
+
+pub fn flatten_tests_of_carried_values(nest: Loop) {
+    let carried = nest.carried();
+    let tests_carried = |branch: &Op| {
+        let test = branch.operand(0).definition().filter(|test| matches!(test.kind(), Kind::CmpI | Kind::CmpF));
+        test.is_some_and(|test| test.operands().iter().any(|operand| carried.contains(operand)))
+    };
+    let mut changed = false;
+    for branch in nest.op().descendants().into_iter().rev().filter(|op| op.kind() == Kind::If) {
+        if tests_carried(&branch) && is_harmless(branch) {
+            let b = Builder::before(branch);
+            let [then, otherwise] = [0, 1].map(|side| b.absorb_block(branch.block(side), &[]));
+            let results: Vec<_> =
+                then.into_iter().zip(otherwise).map(|(x, y)| b.select(branch.operand(0), x, y)).collect();
+            branch.replace_with(&results);
+            changed = true;
+        }
+    }
+    if changed {
+        simplify(nest.op());
+    }
+}
+
+fn is_harmless(branch: Op) -> bool {
+    let (work, b): (Vec<_>, _) =
+        (branch.blocks().into_iter().flat_map(Block::statements).collect(), Builder::before(branch));
+    let is_in_bounds = |load: Access| {
+        let facts = Facts::at(branch);
+        !load.address.operands().iter().any(|value| value.is_defined_inside(branch))
+            && load
+                .address
+                .indices
+                .iter()
+                .zip(&load.address.shape)
+                .all(|(index, size)| facts.proves(b.compare(Predicate::Ult, *index, *size)))
+    };
+    work.len() <= MAX_OPERATIONS
+        && work
+            .into_iter()
+            .all(|op| op.kind().is_pure() || op.kind() == Kind::Load && Access::of(op).is_some_and(is_in_bounds))
+}
