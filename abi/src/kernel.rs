@@ -20,6 +20,8 @@ pub struct Kernel {
     pub threads: u64,
     /// A group's shared memory in SPIR-V and OpenCL C, with each array rounded up to 16 bytes.
     pub shared_bytes: u64,
+    /// Likewise, the arrays of one thread.
+    pub private_bytes: u64,
     /// How many groups should fit on one multiprocessor at once, if that matters.
     pub resident_groups: Option<u64>,
     pub needs: Vec<Need>,

@@ -6,7 +6,7 @@ use astro_float::{BigFloat, Consts, RoundingMode::ToEven};
 use libtest_mimic::{Completion, Failed, Trial};
 use serde_json::{Value, json};
 
-use crate::programs::{DEVICES, has_gpu};
+use crate::programs::{DEVICES, absence};
 use crate::{HETC, command, succeed};
 
 const BITS: usize = 256;
@@ -76,8 +76,8 @@ const BUILTINS: [Builtin; 17] = [
 ];
 
 fn check(format: Format, device: &str) -> Result<Completion, Failed> {
-    if device == "cuda" && !has_gpu()? {
-        return Ok(Completion::ignored_with("no CUDA device"));
+    if let Some(skipped) = absence(device)? {
+        return Ok(skipped);
     }
     let samples = samples(format);
     let mut cache = Consts::new()?;

@@ -3,14 +3,16 @@
 //! This is a test target of the `hetc` package, which is what makes cargo build the executable first.
 
 mod accuracy;
+mod device_code;
 mod programs;
+mod races;
 mod scripts;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output, Stdio};
 
-use libtest_mimic::{Arguments, Failed};
+use libtest_mimic::{Arguments, Completion, Failed};
 use walkdir::WalkDir;
 
 const HETC: &str = env!("CARGO_BIN_EXE_hetc");
@@ -52,11 +54,17 @@ fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the package is in the workspace")
 }
 
-/// A command that cannot hang, and that leaves the user's cache alone.
+/// A command that cannot hang, and that leaves the user's caches alone.
 fn command(program: impl AsRef<OsStr>, scratch: &Path) -> Command {
     let mut command = Command::new("timeout");
-    command.arg(PATIENCE).arg(program).env("HETC_CACHE_DIR", scratch.join("cache")).stdin(Stdio::null());
+    command.arg(PATIENCE).arg(program).stdin(Stdio::null());
+    command.env("HETC_CACHE_DIR", scratch.join("cache")).env("XDG_CACHE_HOME", scratch.join("drivers"));
     command
+}
+
+/// Ends a test that lacks a tool or a device, which CI must have.
+fn unavailable(reason: &str) -> Result<Completion, Failed> {
+    if std::env::var_os("CI").is_some() { Err(reason.into()) } else { Ok(Completion::ignored_with(reason)) }
 }
 
 /// The standard output of a command that must succeed.

@@ -40,7 +40,8 @@ pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
             prints: holds(kernel, Kind::Print),
             parameters: kernel.block(0).arguments().into_iter().map(parameter).collect(),
             threads: group_size(kernel) as u64,
-            shared_bytes: twin.map_or(0, |twin| shared_bytes(twin.kernel)),
+            shared_bytes: twin.map_or(0, |twin| array_bytes(twin.kernel, true)),
+            private_bytes: twin.map_or(0, |twin| array_bytes(twin.kernel, false)),
             resident_groups: kernel.attr(RESIDENT_GROUPS).map(|groups| groups.as_i64() as u64),
             needs: twin.map(|twin| twin.needs.clone()).unwrap_or_default(),
             ..Kernel::default()
@@ -53,8 +54,9 @@ pub fn holds(kernel: Op, kind: Kind) -> bool {
     kernel.descendants().iter().any(|op| op.kind() == kind)
 }
 
-fn shared_bytes(kernel: Op) -> u64 {
-    let allocations = kernel.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc && op.has("shared"));
+fn array_bytes(kernel: Op, is_shared: bool) -> u64 {
+    let allocations =
+        kernel.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc && op.has("shared") == is_shared);
     allocations
         .filter_map(constant_bytes)
         .fold(0, |sum, bytes| sum.saturating_add(bytes.div_ceil(16).saturating_mul(16)))

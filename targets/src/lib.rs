@@ -27,8 +27,8 @@ pub struct DeviceCode {
     pub ptx: Option<String>,
     /// One module for each kernel, as little-endian words.
     pub spirv: Vec<Vec<u8>>,
-    /// One source for each kernel.
-    pub opencl: Vec<String>,
+    /// One source for each kernel, followed by its large tables.
+    pub opencl: Vec<Vec<u8>>,
     /// Every kernel in one source, for people to read.
     pub opencl_listing: Option<String>,
 }
@@ -55,8 +55,8 @@ pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
                 }
             }
             Target::OpenCl => {
-                code.opencl = portable.chunks(1).map(|one| opencl::translate(one, &messages)).collect::<Result<_, _>>()?;
-                code.opencl_listing = Some(opencl::translate(&portable, &messages)?);
+                code.opencl = portable.iter().map(|kernel| opencl::module(kernel, &messages)).collect::<Result<_, _>>()?;
+                code.opencl_listing = Some(opencl::listing(&portable, &messages)?);
             }
             Target::Cpu => {}
         }

@@ -1,8 +1,7 @@
 //! Branches and loops, whose results and carried values become variables.
 
-use hetc_dialects::par::source_name;
 use hetc_dialects::plan::UNROLL;
-use hetc_dialects::{Block, Kind, Op, Value};
+use hetc_dialects::{Attr, Block, Kind, Op, Value};
 
 use super::Result;
 use super::expression::Expression;
@@ -11,14 +10,21 @@ use super::types::{CType, Lane};
 
 impl Function<'_, '_> {
     pub(super) fn branch(&mut self, op: Op) -> Result {
-        if op.operand(0).defined_by(Kind::HasWarps).is_some() {
+        if asks_for_warps(op) {
             return self.inline(op.block(1), &op.results());
         }
         let (condition, results) = (self.get(op.operand(0)), op.results());
-        results.iter().for_each(|result| self.variable(*result, "chosen", None));
+        for &result in &results {
+            match passed_outwards(result) {
+                Some(outer) => self.alias(&[result], &[outer]),
+                None => self.variable(result, "chosen", None),
+            }
+        }
         let mut side = |block: Block| self.nested(|f| f.run(block, &results)).map(|(lines, ())| lines);
         let (then, otherwise) = (side(op.block(0))?, side(op.block(1))?);
-        if then.is_empty() {
+        if then.is_empty() && otherwise.is_empty() {
+            return Ok(());
+        } else if then.is_empty() {
             self.enclose(format!("if ({}) {{", condition.not()), otherwise);
             return Ok(());
         }
@@ -33,8 +39,8 @@ impl Function<'_, '_> {
         let (body, long) = (op.block(0), Lane::Signed(64));
         let carried = body.arguments().split_off(1);
         let [first, end] = [0, 1].map(|position| self.atom(op.operand(position)).to(long).implicitly(long));
-        self.carry(&carried, &op.operands()[3..]);
-        let name = self.names.local(&source_name(body.argument(0)), "step");
+        self.carry(op, &carried, &op.operands()[3..]);
+        let name = self.names.local(&op.attr("name").and_then(Attr::try_string).unwrap_or_default(), "step");
         self.set(body.argument(0), Expression::name(&name, long));
         let (lines, ()) = self.nested(|f| f.run(body, &carried))?;
         self.unroll(op);
@@ -46,7 +52,7 @@ impl Function<'_, '_> {
     pub(super) fn while_loop(&mut self, op: Op) -> Result {
         let (test, body, results) = (op.block(0), op.block(1), op.results());
         let (carried, passed) = (test.arguments(), test.yielded().split_off(1));
-        self.carry(&carried, &op.operands());
+        self.carry(op, &carried, &op.operands());
         // What the test computes for the body and the results must outlive the loop.
         let (computed, kept): (Vec<_>, Vec<_>) = passed
             .into_iter()
@@ -88,15 +94,16 @@ impl Function<'_, '_> {
         Ok(())
     }
 
-    fn carry(&mut self, variables: &[Value], inits: &[Value]) {
-        for (variable, init) in variables.iter().zip(inits) {
+    fn carry(&mut self, op: Op, variables: &[Value], inits: &[Value]) {
+        let names = op.attr("variables").map(Attr::as_strings).filter(|names| names.len() == variables.len());
+        for (position, (variable, init)) in variables.iter().zip(inits).enumerate() {
             let init = self.assigned(*init);
-            self.variable(*variable, "carried", Some(init));
+            self.variable(*variable, names.as_ref().map_or("carried", |names| &names[position]), Some(init));
         }
     }
 
-    fn variable(&mut self, value: Value, role: &str, init: Option<Expression>) {
-        let (name, ty) = (self.names.local(role, role), CType::of(value.ty()));
+    fn variable(&mut self, value: Value, wish: &str, init: Option<Expression>) {
+        let (name, ty) = (self.names.local(wish, "carried"), CType::of(value.ty()));
         self.line(init.map_or(format!("{ty} {name};"), |init| format!("{ty} {name} = {init};")));
         self.set(value, Expression::name(&name, ty));
     }
@@ -126,4 +133,17 @@ impl Function<'_, '_> {
             self.line(format!("#pragma unroll {}", count.as_i64()));
         }
     }
+}
+
+/// The result of the enclosing branch, if a value's only use is to become it. The two can share a variable.
+fn passed_outwards(value: Value) -> Option<Value> {
+    let [(user, position)] = value.uses()[..] else { return None };
+    let outer = value.block().owner();
+    (user == value.block().terminator() && outer.kind() == Kind::If && !asks_for_warps(outer))
+        .then(|| outer.result(position))
+}
+
+/// OpenCL C 1.2 has none, so only the `else` of such a branch is translated.
+fn asks_for_warps(branch: Op) -> bool {
+    branch.operand(0).defined_by(Kind::HasWarps).is_some()
 }

@@ -12,6 +12,7 @@ use hetc_dialects::{Block, Kind, Op, Value};
 use super::expression::Expression;
 use super::memory::Memory;
 use super::names::Namer;
+use super::tables::Tables;
 use super::types::{CType, Lane};
 use super::{Result, Unit, unsupported};
 
@@ -25,6 +26,7 @@ pub struct Function<'a, 'b> {
     /// The declarations that may stand only at the top of a kernel.
     pub prologue: Vec<String>,
     pub memories: HashMap<Value, Memory>,
+    pub tables: Tables,
     /// Indented from the innermost open block.
     lines: Vec<String>,
     values: HashMap<Value, Expression>,
@@ -34,8 +36,8 @@ pub struct Function<'a, 'b> {
 
 impl<'a, 'b> Function<'a, 'b> {
     pub fn new(unit: &'a mut Unit<'b>) -> Self {
-        let (names, prologue, memories, lines, values, unread) = Default::default();
-        Self { unit, names, prologue, memories, lines, values, unread }
+        let (names, prologue, memories, tables, lines, values, unread) = Default::default();
+        Self { unit, names, prologue, memories, tables, lines, values, unread }
     }
 
     pub fn kernel(mut self, kernel: Op) -> Result {
@@ -47,6 +49,8 @@ impl<'a, 'b> Function<'a, 'b> {
             });
         }
         self.statements(kernel.block(0))?;
+        parameters.extend(self.tables.parameter());
+        self.unit.table_buffer = std::mem::take(&mut self.tables.buffer);
         let (name, threads) = (self.unit.names.global(&kernel.symbol()), group_size(kernel));
         let line = kernel.position().map_or(0, |position| position.line);
         self.finish(&format!(
@@ -166,10 +170,18 @@ impl<'a, 'b> Function<'a, 'b> {
         self.lines.extend([opening].into_iter().chain(lines).chain(["}".into()]));
     }
 
-    /// Adds to the `if` that has just closed.
+    /// Adds to the `if` that has just closed. A chain stays flat, since compilers limit how deeply braces nest.
     pub fn otherwise(&mut self, lines: Vec<String>) {
         self.lines.pop();
-        self.enclose("} else {".into(), lines);
+        let outer: Vec<_> = lines.iter().map(|line| &line[INDENT.len()..]).collect();
+        match &outer[..] {
+            [first, rest @ .., "}"]
+                if first.starts_with("if (") && rest.iter().all(|it| it.starts_with([' ', '}'])) =>
+            {
+                self.enclose(format!("}} else {first}"), rest.iter().map(|line| line.to_string()).collect());
+            }
+            _ => self.enclose("} else {".into(), lines),
+        }
     }
 
     fn parameter(&mut self, argument: Value, lane: Lane) -> String {

@@ -11,14 +11,13 @@ use super::{Result, unsupported};
 use crate::kernels::holds;
 
 /// The most bytes that an `aligned` vector is aligned to.
-const ALIGNMENT: usize = 16;
-const TABLE_COLUMNS: usize = 8;
+pub const ALIGNMENT: usize = 16;
 
 pub struct Memory {
     /// The address space, after `const` if nothing writes to it.
-    space: &'static str,
+    pub space: &'static str,
     /// Each array's name, with the type of its elements. Only a table's may differ from the type accessed.
-    arrays: IndexMap<Lane, Expression>,
+    pub arrays: IndexMap<Lane, Expression>,
 }
 
 /// One element of an array.
@@ -70,22 +69,6 @@ impl Function<'_, '_> {
         }
         self.memories.insert(buffer, Memory { space: if op.has("shared") { "__local" } else { "__private" }, arrays });
         Ok(())
-    }
-
-    pub(super) fn table(&mut self, op: Op) {
-        let (buffer, bytes) = (op.result(0), op.get("bytes").as_bytes());
-        let mut array = |lane: Lane| {
-            let (stored, contents) = table_contents(&bytes, lane);
-            let (unit, rest) = (&mut *self.unit, format!("[]{} = {{\n{contents}}};\n", alignment(buffer)));
-            let name = unit.tables.entry(format!("{stored}{rest}")).or_insert_with(|| {
-                let name = unit.names.global(&source_name(buffer));
-                unit.items.push(format!("__constant {stored} {name}{rest}"));
-                name
-            });
-            (lane, Expression::name(name, stored))
-        };
-        let arrays = accessed_types(buffer).into_iter().map(&mut array).collect();
-        self.memories.insert(buffer, Memory { space: "__constant", arrays });
     }
 
     pub(super) fn access(&mut self, op: Op) -> Result {
@@ -183,28 +166,11 @@ fn accesses(buffer: Value) -> impl Iterator<Item = Access> {
     buffer.users().into_iter().filter_map(Access::of)
 }
 
-fn accessed_types(buffer: Value) -> IndexSet<Lane> {
+pub fn accessed_types(buffer: Value) -> IndexSet<Lane> {
     accesses(buffer).map(|access| Lane::of(access.ty).stored()).collect()
 }
 
-fn alignment(buffer: Value) -> String {
+pub fn alignment(buffer: Value) -> String {
     let has_vectors = accesses(buffer).any(|access| access.op.has("aligned"));
     if has_vectors { format!(" __attribute__((aligned({ALIGNMENT})))") } else { String::new() }
-}
-
-/// The type of a table's elements, and their lines. Floats are kept as bits unless each has a literal.
-fn table_contents(bytes: &[u8], lane: Lane) -> (Lane, String) {
-    let mut words: Vec<u64> = bytes
-        .chunks(lane.bytes())
-        .map(|word| word.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte)))
-        .collect();
-    words.resize(words.len().max(1), 0);
-    let stored = match lane {
-        Lane::Float(32) if words.iter().any(|bits| !f32::from_bits(*bits as u32).is_finite()) => Lane::Unsigned(32),
-        Lane::Float(64) if words.iter().any(|bits| !f64::from_bits(*bits).is_finite()) => Lane::Unsigned(64),
-        lane => lane,
-    };
-    let literal = |bits: &u64| format!(" {},", Expression::constant(stored, *bits).implicitly(stored));
-    let line = |row: &[u64]| format!("   {}\n", row.iter().map(literal).collect::<String>());
-    (stored, words.chunks(TABLE_COLUMNS).map(line).collect())
 }

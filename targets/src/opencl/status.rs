@@ -76,14 +76,7 @@ impl Function<'_, '_> {
 
 fn has_failed(qualifier: &str) -> String {
     let failed = status::FAILED;
-    format!(
-        "static bool $(__global ulong *status) {{\n\
-         #ifdef HETC_ATOMIC_STATUS // For race detectors, which cannot know that a stale answer does no harm.\n    \
-         return atomic_or((__global uint *)&status[{failed}], 0);\n\
-         #else\n    \
-         return *({qualifier}__global uint *)&status[{failed}];\n\
-         #endif\n}}"
-    )
+    format!("static bool $(__global ulong *status) {{\n    return *({qualifier}__global uint *)&status[{failed}];\n}}")
 }
 
 fn fail(header: &str, count: usize) -> String {

@@ -11,6 +11,7 @@ const REGISTERS: u64 = 64 << 10;
 const THREAD_REGISTERS: u64 = 255;
 
 pub fn build(card: &Card, kernel: &Kernel, source: &[u8]) -> Result<Built, Failure> {
+    check_stack(card, kernel)?;
     let action = format!("compile the kernel of {}:{}", kernel.file, kernel.line);
     let mut program =
         Program::create_from_source(card.context()?, &String::from_utf8_lossy(source)).map_err(cannot(&action))?;
@@ -19,6 +20,19 @@ pub fn build(card: &Card, kernel: &Kernel, source: &[u8]) -> Result<Built, Failu
         return Err(Failure::Device(format!("{}\n{log}", cannot(&action)(error)).trim().into()));
     }
     Built::create(&program, program.kernel_names()).map_err(cannot(&action))
+}
+
+/// Software holds the arrays of a whole group on one stack, and does not notice when that overflows.
+fn check_stack(card: &Card, kernel: &Kernel) -> Result<(), Failure> {
+    let Kernel { file, line, threads, private_bytes, .. } = kernel;
+    match card.stack_bytes.map(|stack| stack / 4 * 3 / threads) {
+        Some(limit) if *private_bytes > limit => Err(Failure::Device(format!(
+            "{file}:{line}: each thread has {private_bytes} bytes of arrays, and in groups of {threads} \
+             the limit on {} is {limit}; `ulimit -s` raises it",
+            card.adapter.description
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn options(card: &Card, kernel: &Kernel) -> String {

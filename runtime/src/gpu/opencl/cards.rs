@@ -1,6 +1,7 @@
 //! Finding OpenCL's devices, and reading its errors.
 
 use std::fmt::Display;
+use std::mem::MaybeUninit;
 use std::sync::{LazyLock, OnceLock};
 
 use hetc_abi::{Failure, Feature};
@@ -20,6 +21,8 @@ pub struct Card {
     pub adapter: Adapter,
     pub processors: u64,
     pub max_buffer_bytes: u64,
+    /// Where software runs each group on one of the host's threads, that thread's stack.
+    pub stack_bytes: Option<u64>,
     pub divides_exactly: bool,
     pub takes_nvidia_options: bool,
     /// Never released: a context takes far longer to make than a program takes to load.
@@ -88,8 +91,20 @@ fn describe(device: Device) -> opencl3::Result<Card> {
         adapter,
         processors: device.max_compute_units()?.into(),
         max_buffer_bytes: device.max_mem_alloc_size()?,
+        stack_bytes: (!is_gpu).then(default_stack_bytes),
         divides_exactly: device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
         takes_nvidia_options: has("cl_nv_compiler_options"),
         context: OnceLock::new(),
     })
+}
+
+fn default_stack_bytes() -> u64 {
+    let (mut attributes, mut bytes) = (MaybeUninit::uninit(), 0);
+    // SAFETY: the attributes are initialised before they are read, which cannot fail on Linux.
+    unsafe {
+        libc::pthread_attr_init(attributes.as_mut_ptr());
+        libc::pthread_attr_getstacksize(attributes.as_ptr(), &mut bytes);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    bytes as u64
 }

@@ -33,6 +33,8 @@ const MAX_QUEUED: usize = 1024;
 /// Some drivers count a dispatch's threads in 32 bits.
 const MAX_DISPATCH_THREADS: u64 = 1 << 30;
 const MAX_GROUPS: u64 = i32::MAX as u64;
+/// Where a kernel's own arguments start, after the status block and the first group's number.
+const OWN_ARGUMENTS: u32 = 2;
 /// What a mark fills.
 const MARK_BYTES: u64 = 4;
 
@@ -68,6 +70,22 @@ impl OpenCl {
             staged: Vec::new(),
             marks: [None, None],
         })
+    }
+
+    /// Compiles a kernel, and gives it its tables for good.
+    fn load(&mut self, index: usize) -> Result<Kernel, Failure> {
+        let program = self.program.clone();
+        let about = &program.metadata().kernels[index];
+        self.card.adapter.admit(self.name, about)?;
+        let mut parts = program.module(Target::OpenCl, index)?.splitn(2, |byte| *byte == 0);
+        let kernel = build::build(self.card, about, parts.next().unwrap_or_default())?;
+        if let Some(tables) = parts.next().filter(|tables| !tables.is_empty()) {
+            let address = self.allocate(tables.len() as u64)?;
+            self.upload(address, tables)?;
+            unsafe { kernel.set_arg(OWN_ARGUMENTS + about.parameters.len() as u32, &self.memory.argument(address)) }
+                .map_err(cannot("pass a kernel its constants"))?;
+        }
+        Ok(kernel)
     }
 
     fn fill(&mut self, address: u64, bytes: u64) -> Result<Event, Failure> {
@@ -126,6 +144,9 @@ impl Driver for OpenCl {
     }
 
     fn launch(&mut self, index: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
+        if self.kernels[index].is_none() {
+            self.kernels[index] = Some(self.load(index)?);
+        }
         let about = &self.program.metadata().kernels[index];
         let (file, line) = (&about.file, about.line);
         if groups > MAX_GROUPS {
@@ -133,16 +154,10 @@ impl Driver for OpenCl {
                 "{file}:{line}: this needs {groups} groups, and the limit is {MAX_GROUPS}"
             )));
         }
-        let kernel = match &mut self.kernels[index] {
-            Some(kernel) => kernel,
-            none => {
-                self.card.adapter.admit(self.name, about)?;
-                none.insert(build::build(self.card, about, self.program.module(Target::OpenCl, index)?)?)
-            }
-        };
+        let kernel = self.kernels[index].as_ref().expect("it was loaded above");
         let dispatch = || unsafe {
             kernel.set_arg(0, &self.memory.argument(status))?;
-            for ((position, parameter), &word) in (2..).zip(&about.parameters).zip(words) {
+            for ((position, parameter), &word) in (OWN_ARGUMENTS..).zip(&about.parameters).zip(words) {
                 match parameter {
                     KernelParameter::Buffer => kernel.set_arg(position, &self.memory.argument(word)),
                     KernelParameter::Scalar { bytes: 1 } => kernel.set_arg(position, &(word as u8)),

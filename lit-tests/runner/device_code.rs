@@ -1,0 +1,58 @@
+//! A program's PTX and SPIR-V, through their own tools.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use libtest_mimic::{Completion, Failed};
+
+use crate::{HETC, TestFile, command, succeed, unavailable};
+
+/// The oldest that we support, and a recent one.
+const ARCHITECTURES: [&str; 2] = ["sm_70", "sm_90"];
+const VULKAN: &str = "vulkan1.2";
+
+pub fn assemble_ptx(file: &TestFile) -> Result<Completion, Failed> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    let path = compile(file, "ptx", "ptx", folder)?.pop().ok_or("no PTX")?;
+
+    // Users have no CUDA toolkit, so nothing would define an external function.
+    let is_external = |line: &&str| line.contains("__nv_") || line.contains(".extern") && line.contains(".func");
+    if let Some(line) = std::fs::read_to_string(&path)?.lines().find(is_external) {
+        return Err(format!("the PTX needs a function from elsewhere: {line}").into());
+    }
+
+    let ptxas = std::env::var_os("PTXAS").unwrap_or(OsString::from("ptxas"));
+    if !is_installed(&ptxas) {
+        return unavailable("no ptxas: set PTXAS, or use ./dev test");
+    }
+    for architecture in ARCHITECTURES {
+        succeed(command(&ptxas, folder).args(["--gpu-name", architecture, "-o"]).arg(folder.join("cubin")).arg(&path))?;
+    }
+    Ok(Completion::Completed)
+}
+
+/// Every module, since a run compiles only the kernels that it launches.
+pub fn validate_spirv(file: &TestFile) -> Result<Completion, Failed> {
+    if !is_installed("spirv-val") {
+        return unavailable("no spirv-val: install spirv-tools");
+    }
+    let scratch = tempfile::tempdir()?;
+    for module in compile(file, "spirv", "spv", scratch.path())? {
+        succeed(command("spirv-val", scratch.path()).args(["--target-env", VULKAN]).arg(&module))
+            .map_err(|failed| format!("{}: {}", module.display(), failed.message().unwrap_or_default()))?;
+    }
+    Ok(Completion::Completed)
+}
+
+fn is_installed(tool: impl AsRef<OsStr>) -> bool {
+    Command::new(tool).arg("--version").output().is_ok()
+}
+
+/// The outputs that have this extension.
+fn compile(file: &TestFile, target: &str, extension: &str, folder: &Path) -> Result<Vec<PathBuf>, Failed> {
+    succeed(command(HETC, folder).arg("compile").arg(&file.path).args(["--target", target, "-o"]).arg(folder))?;
+    let paths = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    Ok(paths.into_iter().filter(|path| path.extension() == Some(extension.as_ref())).collect())
+}
