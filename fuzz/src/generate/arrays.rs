@@ -57,7 +57,7 @@ impl Generator {
     /// Assigns or swaps arrays, rows, slices or elements, which may overlap.
     pub(super) fn copy(&mut self) {
         let (mut shape, mut indices) = self.own_element(self.some_counters(90));
-        shape.extend((0..self.pick(&[0, 1, 1, 1, 2])).map(|_| self.any_axis()));
+        shape.extend((0..self.pick(&[0, 1, 1, 1, 2]).min(self.room_for_loops())).map(|_| self.any_axis()));
         let target = self.target(&shape, None);
         let is_swap = self.chance(35);
         let to = self.part(&target, &indices);
@@ -146,13 +146,19 @@ impl Generator {
     }
 
     /// Loops that write most of a variable.
-    pub(super) fn overwrite(&mut self, variable: &Variable) {
+    fn overwrite(&mut self, variable: &Variable) {
         self.written.insert(variable.name.clone());
-        let sizes: Vec<_> = variable.shape.iter().flat_map(|axis| axis.sizes()).collect();
+        let sizes = self.sizes_to_cover(&variable.shape);
         self.loops_over(&sizes, 80, |this| {
             let indices = this.indices(&variable.shape);
             this.assign(&this.place(variable, &indices));
         });
+    }
+
+    /// The sizes of the loops that visit an array, or of as many inner ones as there is room for.
+    pub(super) fn sizes_to_cover(&self, shape: &[Axis]) -> Vec<Size> {
+        let mut sizes: Vec<_> = shape.iter().flat_map(|axis| axis.sizes()).collect();
+        sizes.split_off(sizes.len().saturating_sub(self.room_for_loops()))
     }
 
     fn innermost(&self, count: usize) -> Vec<Counter> {
@@ -188,6 +194,9 @@ impl Generator {
 
     /// Like [`Self::source`], but its elements can be copied as they are.
     fn whole_source(&mut self, shape: &[Axis], ty: Type) -> Variable {
+        if ty.is_integer() {
+            return self.source(shape, ty);
+        }
         let old = self.readable(|old| old.shape == shape && old.ty == ty && !old.holds_fractions);
         old.unwrap_or_else(|| {
             let array = self.global(ty, shape, Role::Temporary);

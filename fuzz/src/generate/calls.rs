@@ -4,13 +4,12 @@ use super::Generator;
 use super::variables::Variable;
 use crate::markup::mentions;
 use crate::program::{Function, Statement, source};
-use crate::types::{OFFSET, SIZE_NAMES};
+use crate::types::{OFFSET, SIZE_NAMES, Type};
 
 impl Generator {
     pub(super) fn call(&mut self) {
         let result = Some(self.scalar()).filter(|_| self.chance(50));
         let shared = self.writable(|old| !old.shape.is_empty()).filter(|_| self.chance(70));
-        // Each parameter, with its argument.
         let mut views = Vec::new();
         // Two `mut` arguments must not overlap, so within the function the array itself is only read.
         self.set_mutable(shared.as_ref(), false);
@@ -29,17 +28,29 @@ impl Generator {
             }
         });
 
-        let (parameters, arguments): (Vec<_>, Vec<_>) = self.captures(&block, &views).into_iter().chain(views).unzip();
+        let call = self.define("fn", block, views, result);
         self.set_mutable(shared.as_ref(), true);
-        let name = self.name(&format!("f{}_", self.seed));
-        let arrow = result.map_or(String::new(), |ty| format!(" -> {ty}"));
-        let definition = Statement { line: format!("fn {name}({}){arrow}", parameters.join(", ")), block: Some(block) };
-        let call = format!("{name}({})", arguments.join(", "));
-        self.functions.push(Function { name, definition });
         match result {
             Some(ty) => self.publish(&call, ty),
             None => self.line(format!("{call};")),
         }
+    }
+
+    /// Makes a function of a block, and returns the call. `views` are further parameters, each with its argument.
+    pub(super) fn define(
+        &mut self,
+        keyword: &str,
+        block: Vec<Statement>,
+        views: Vec<(String, String)>,
+        result: Option<Type>,
+    ) -> String {
+        let (parameters, arguments): (Vec<_>, Vec<_>) = self.captures(&block, &views).into_iter().chain(views).unzip();
+        let name = self.name(&format!("f{}_", self.seed));
+        let arrow = result.map_or(String::new(), |ty| format!(" -> {ty}"));
+        let line = format!("{keyword} {name}({}){arrow}", parameters.join(", "));
+        let call = format!("{name}({})", arguments.join(", "));
+        self.functions.push(Function { name, definition: Statement { line, block: Some(block) } });
+        call
     }
 
     /// Declares a `mut` view of the array and a plain one, and writes through the first while reading the second.
@@ -49,7 +60,7 @@ impl Generator {
         self.charge_copy(&seen);
         self.written.insert(array.name.clone());
         let (target, copy) = (self.declare(array.ty, &changed.shape, true), self.declare(array.ty, &seen.shape, false));
-        let sizes: Vec<_> = target.shape.iter().flat_map(|axis| axis.sizes()).collect();
+        let sizes = self.sizes_to_cover(&target.shape);
         self.loops_over(&sizes, 70, |this| {
             let [to, from] = [&target, &copy].map(|view| {
                 let indices = this.indices(&view.shape);

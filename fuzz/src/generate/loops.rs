@@ -15,20 +15,29 @@ pub struct Counter {
 
 impl Generator {
     pub(super) fn nest(&mut self) {
-        let room = MAX_LOOPS.saturating_sub(self.scope.counters.len());
-        self.loops(self.pick(&[1, 1, 1, 2, 2, 3]).min(room), Self::statements);
+        self.loops(self.pick(&[1, 1, 1, 1, 2, 2, 2, 3]).min(self.room_for_loops()), Self::statements);
+    }
+
+    pub(super) fn room_for_loops(&self) -> usize {
+        MAX_LOOPS.saturating_sub(self.scope.counters.len())
     }
 
     /// A few rounds of parallel loops, with the host's statements between them.
     pub(super) fn time_steps(&mut self) {
-        let (name, rounds) = (self.name("round"), self.pick(&[2, 3]));
-        let first = self.work.len();
-        self.nested(format!("for {name} in 0..{rounds}"), |this| {
-            this.scope.can_break = true;
+        self.rounds(self.pick(&["2", "3", OFFSET]), |this| {
             this.statement();
             this.statements();
         });
-        self.work[first..].iter_mut().for_each(|times| times.push(Size::Constant(rounds)));
+    }
+
+    /// A loop of at most three iterations, whose counter indexes nothing.
+    pub(super) fn rounds(&mut self, end: &str, body: impl FnOnce(&mut Self)) {
+        let (name, first) = (self.name("round"), self.work.len());
+        self.nested(format!("for {name} in 0..{end}"), |this| {
+            this.scope.can_break = true;
+            body(this);
+        });
+        self.work[first..].iter_mut().for_each(|times| times.push(Size::Constant(3)));
     }
 
     /// A promise that holds: the iterations store one value to one place, or count atomically.

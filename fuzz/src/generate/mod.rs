@@ -10,6 +10,7 @@ mod control;
 mod expressions;
 mod floats;
 mod indices;
+mod kernels;
 mod loops;
 mod reductions;
 mod stores;
@@ -41,6 +42,7 @@ const KINDS: &[Kind] = &[
     compound(2, 2, Generator::while_loop),
     compound(2, 1, Generator::time_steps),
     compound(4, 3, Generator::call),
+    compound(5, 0, Generator::launch),
     simple(1, 26, Generator::store),
     simple(4, 2, Generator::scatter),
     simple(0, 5, Generator::dependence),
@@ -48,7 +50,7 @@ const KINDS: &[Kind] = &[
     simple(2, 6, Generator::local),
     simple(1, 3, Generator::exit),
     simple(4, 2, Generator::copy),
-    simple(2, 1, Generator::snapshot),
+    compound(2, 2, Generator::snapshot),
 ];
 
 const MAX_LOOPS: usize = 4;
@@ -59,7 +61,7 @@ pub fn generate(seed: u64) -> Program {
     generator.strict_float = generator.chance(25);
     generator.hazard = generator.pick(&[0, 0, 0, 0, 0, 3, 8]);
     generator.palette = (0..generator.pick(&[1, 2, 2, 3, 5])).map(|_| generator.any_scalar()).collect();
-    generator.fuel = generator.pick(&[3, 5, 8, 12, 18]);
+    generator.fuel = generator.pick(&[2, 3, 4, 6, 8, 14]);
     while generator.fuel > 0 {
         generator.statement();
     }
@@ -134,7 +136,7 @@ impl Generator {
         if loops == 0 {
             self.start_nest();
         }
-        let has_room = self.fuel > 0 && loops < MAX_LOOPS - 1 && self.scope.level < MAX_LEVEL;
+        let has_room = self.fuel > 0 && self.room_for_loops() > self.below(2) + 1 && self.scope.level < MAX_LEVEL;
         self.fuel = self.fuel.saturating_sub(1);
         let kinds = KINDS.iter().filter(|kind| has_room || !kind.is_compound);
         let kinds: Vec<_> =
