@@ -20,7 +20,7 @@ pub struct Shader {
     pub tables: Vec<u8>,
 }
 
-/// The 64-bit specialisation constants, by their ids. Zero is safe for the first three on any device.
+/// The 64-bit specialisation constants, by their ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Setting {
     /// Not zero if `Fma` rounds once.
@@ -32,9 +32,13 @@ pub enum Setting {
     /// On a device that cuts loops short, the address of 32 bits in which a thread that suffered it stores one
     /// more than its kernel's number. Otherwise zero.
     LoopAlarm,
+    /// Not zero if the driver simplifies wrongly, whatever it is told: taking a float times zero for zero, say.
+    Oversimplifies,
+    /// The address of [`Shader::tables`].
     Tables,
 }
 
 impl Setting {
-    pub const ALL: [Self; 5] = [Self::FusesFma, Self::RoundsCorrectly, Self::HasWarps, Self::LoopAlarm, Self::Tables];
+    pub const ALL: [Self; 6] =
+        [Self::FusesFma, Self::RoundsCorrectly, Self::HasWarps, Self::LoopAlarm, Self::Oversimplifies, Self::Tables];
 }

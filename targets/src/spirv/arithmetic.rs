@@ -31,7 +31,7 @@ impl<'w> Function<'w> {
         let product = |value: Value| value.defined_by(Kind::MulF).filter(|product| may_contract(*product));
         let (side, product) = (0..2).find_map(|side| Some((side, product(op.operand(side))?)))?;
         let signed = |value, side| match self.lane(value, lane) {
-            term if side == 1 && op.kind() == Kind::SubF => -term,
+            term if side == 1 && op.kind() == Kind::SubF => -self.veiled(term),
             term => term,
         };
         let (factor, addend) = (signed(product.operand(0), side), signed(op.operand(1 - side), 1 - side));
@@ -47,6 +47,8 @@ impl<'w> Function<'w> {
             Broadcast | IndexCast => first,
             Select => first.select(x[1], x[2]),
             Bitcast => first.convert(Spv::Bitcast, ty),
+            // Mesa 22.3 miscompares such a value with a constant.
+            ExtSI if ty == Ty::U64 => self.veiled(first.sign_extend(64)),
             ExtSI => first.sign_extend(ty.bits()),
             ExtUI | TruncI => first.resize(ty.bits()),
             AddI => first + x[1],
@@ -63,19 +65,19 @@ impl<'w> Function<'w> {
             UiToFp => first.resize(first.ty.bits().max(32)).convert(Spv::ConvertUToF, ty),
             Saturate => floats::saturate(first, ty.bits(), op.has("is_unsigned")),
             AddF => first + x[1],
-            SubF => first - x[1],
+            SubF => first - self.veiled(x[1]),
             MulF => first * x[1],
             DivF => floats::divide(first, x[1]),
-            NegF => -first,
+            NegF => -self.veiled(first),
             Sqrt => floats::sqrt(first),
             Fma if may_contract(op) => w.glsl(Glsl::Fma, &x),
             Fma => floats::fma(first, x[1], x[2]),
             MinNumF => w.glsl(Glsl::NMin, &x),
             MaxNumF => w.glsl(Glsl::NMax, &x),
             AbsF => floats::abs(first),
-            Floor => w.glsl(Glsl::Floor, &x),
-            Ceil => w.glsl(Glsl::Ceil, &x),
-            Trunc => w.glsl(Glsl::Trunc, &x),
+            Floor => floats::round(first, Glsl::Floor),
+            Ceil => floats::round(first, Glsl::Ceil),
+            Trunc => floats::round(first, Glsl::Trunc),
             CmpF => first.compare(float_comparison(FloatPredicate::of(op)?), x[1]),
             CtPop => count_ones(first),
             Cttz => count_ones(!first & (first - 1)),

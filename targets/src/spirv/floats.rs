@@ -45,6 +45,24 @@ pub fn abs(x: Id) -> Id {
     x.writer.glsl(Glsl::FAbs, &[x])
 }
 
+/// `Floor`, `Ceil` or `Trunc`. Mesa's lavapipe may leave an `f64` beyond 2^24 as it is.
+pub fn round(x: Id, function: Glsl) -> Id {
+    const WHOLE: f64 = (1u64 << 52) as f64;
+    if x.ty.bits() == 32 {
+        return x.writer.glsl(function, &[x]);
+    }
+    let size = abs(x);
+    let nearest = size.below(WHOLE).select(size + WHOLE - WHOLE, size);
+    let inwards = nearest.above(size).select(nearest - 1.0, nearest);
+    let outwards = || nearest.below(size).select(nearest + 1.0, nearest);
+    let rounded = match function {
+        Glsl::Floor => x.below(0.0).select(outwards(), inwards),
+        Glsl::Ceil => x.above(0.0).select(outwards(), inwards),
+        _ => inwards,
+    };
+    (rounded.bits() | (x.bits() & (1 << 63))).read_as(x.ty)
+}
+
 /// `par.saturate`. SPIR-V's own conversion is undefined out of range.
 pub fn saturate(x: Id, bits: u32, is_unsigned: bool) -> Id {
     let (magnitude_bits, ty) = (bits - u32::from(!is_unsigned), Ty::Int(bits.max(32)));

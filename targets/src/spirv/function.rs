@@ -17,13 +17,16 @@ pub struct Function<'w> {
     pub buffers: FxHashMap<Value, Memory<'w>>,
     /// The lanes of each scalar or vector.
     values: FxHashMap<Value, Vec<Id<'w>>>,
+    /// Zero, which only a driver that oversimplifies cannot see.
+    veil: Id<'w>,
     /// Whether no `plan.failed` can have run yet.
     is_first_look: bool,
 }
 
 impl<'w> Function<'w> {
     pub fn new(writer: &'w Writer, kernel: &'w Kernel<'w>) -> Self {
-        Self { writer, kernel, buffers: FxHashMap::default(), values: FxHashMap::default(), is_first_look: true }
+        let veil = interface::hidden_zero(writer) & writer.setting(Setting::Oversimplifies).resize(32);
+        Self { writer, kernel, veil, buffers: FxHashMap::default(), values: FxHashMap::default(), is_first_look: true }
     }
 
     /// Translates a block with these arguments, and gives what it yields. Vectors are listed lane by lane,
@@ -31,7 +34,13 @@ impl<'w> Function<'w> {
     pub fn run(&mut self, block: Block, arguments: &[Id<'w>]) -> Vec<Id<'w>> {
         self.set_all(&block.arguments(), arguments);
         for op in block.statements() {
-            let results = self.statement(op).unwrap_or_else(|| self.refuse(op));
+            let mut results = self.statement(op).unwrap_or_else(|| self.refuse(op));
+            if op.region_count() == 0 && !op.operands().iter().any(|operand| Ty::of(operand.ty()).is_float()) {
+                results
+                    .iter_mut()
+                    .filter(|source| source.ty.is_float())
+                    .for_each(|source| *source = self.veiled(*source));
+            }
             self.set_all(&op.results(), &results);
         }
         self.get_all(&block.yielded())
@@ -49,6 +58,12 @@ impl<'w> Function<'w> {
 
     pub fn get_all(&self, values: &[Value]) -> Vec<Id<'w>> {
         values.iter().flat_map(|value| &self.values[value]).copied().collect()
+    }
+
+    /// The same value. A driver that oversimplifies cannot tell what it is or where it came from. Every
+    /// float that does not come from another is veiled, and so is every one that is negated or subtracted.
+    pub fn veiled(&self, value: Id<'w>) -> Id<'w> {
+        (value.bits() ^ self.veil.resize(value.ty.bits())).read_as(value.ty)
     }
 
     fn set_all(&mut self, values: &[Value], lanes: &[Id<'w>]) {

@@ -26,8 +26,12 @@ pub fn status(w: &Writer) -> Id<'_> {
     pushed(w, STATUS)
 }
 
-/// Below 2^31.
-pub fn first_group(w: &Writer) -> Id<'_> {
+/// A 32-bit zero that the driver cannot foresee.
+pub fn hidden_zero(w: &Writer) -> Id<'_> {
+    first_group(w) >> 31
+}
+
+fn first_group(w: &Writer) -> Id<'_> {
     pushed(w, FIRST_GROUP).resize(32)
 }
 

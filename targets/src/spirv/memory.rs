@@ -17,6 +17,8 @@ use super::value::{Id, Ty};
 
 const WIDEST_BITS: u32 = 128;
 const MOST_LANES: u32 = 4;
+const MOST_CLEARED_IN_LINE: u32 = 128;
+const CLEARED_IN_TURN: u32 = 16;
 
 pub enum Memory<'w> {
     Global(Id<'w>, Option<Decoration>),
@@ -28,6 +30,7 @@ pub enum Memory<'w> {
 pub struct Array {
     class: StorageClass,
     variable: Word,
+    length: u32,
     bits: u32,
     /// The integers in each element. Several let an aligned vector move at once.
     lanes: u32,
@@ -56,10 +59,7 @@ impl<'w> Function<'w> {
             self.buffers.insert(buffer, Memory::Local(self.declare_arrays(op)?));
         }
         if let Some(Memory::Local(arrays)) = self.buffers.get(&buffer).filter(|_| !op.has("shared")) {
-            for array in arrays.values() {
-                let zeros = w.zeros(self.array_type(op, array.bits, array.lanes)?);
-                w.effect(Spv::Store, vec![w.id(array.variable, Ty::Void).operand(), zeros.operand()]);
-            }
+            arrays.values().for_each(|array| self.clear(*array));
         }
         Some(Vec::new())
     }
@@ -96,7 +96,7 @@ impl<'w> Function<'w> {
                 Some(((0..whole).step_by(aligned as usize).map(place).collect(), unit))
             }
             Memory::Local(arrays) => {
-                let Array { class, variable, bits, lanes } = *arrays.range(..=lane).next_back()?.1;
+                let Array { class, variable, bits, lanes, .. } = *arrays.range(..=lane).next_back()?.1;
                 let element = bits * lanes;
                 if aligned >= element {
                     let first =
@@ -144,20 +144,31 @@ impl<'w> Function<'w> {
             let is_packed = class == StorageClass::Workgroup && atomics.clone().next().is_none();
             let widest = accesses.iter().map(aligned_bits).max().filter(|_| is_packed);
             let lanes = widest.map_or(1, |widest| (widest / bits).min(MOST_LANES));
-            let variable = w.variable(class, self.array_type(alloc, bits, lanes)?);
+            let element_bytes = u64::from(bits * lanes / 8);
+            let length = u32::try_from(constant_bytes(alloc)?.div_ceil(element_bytes).max(1)).unwrap_or(u32::MAX);
+            let variable = w.variable(class, w.array(Ty::pack(bits, lanes), length));
             w.name(variable, &alloc.get("title").as_string());
             if class == StorageClass::Workgroup {
-                w.shader.borrow_mut().shared_bytes +=
-                    constant_bytes(alloc)?.next_multiple_of((bits * lanes / 8).into());
+                w.shader.borrow_mut().shared_bytes += u64::from(length) * element_bytes;
             }
-            arrays.insert(bits, Array { class, variable, bits, lanes });
+            arrays.insert(bits, Array { class, variable, length, bits, lanes });
         }
         Some(arrays)
     }
 
-    fn array_type(&self, alloc: Op, bits: u32, lanes: u32) -> Option<Ty> {
-        let length = constant_bytes(alloc)?.div_ceil((bits * lanes / 8).into()).max(1);
-        Some(self.writer.array(Ty::pack(bits, lanes), length.try_into().ok()?))
+    /// Drivers spell out a store of a whole array, so a long one is cleared in a loop.
+    fn clear(&self, Array { class, variable, bits, length, .. }: Array) {
+        let w = self.writer;
+        let clear = |at| Place::within(class, variable, &[at], Ty::Int(bits)).store(w.constant(Ty::Int(bits), 0));
+        let looped = if length > MOST_CLEARED_IN_LINE { length - length % CLEARED_IN_TURN } else { 0 };
+        if looped > 0 {
+            let cycle = w.cycle(&[w.u32(0)], Some(1));
+            let first = cycle.carried[0];
+            cycle.test(first.below(w.u32(looped)));
+            (0..CLEARED_IN_TURN).for_each(|at| clear(first + w.u32(at)));
+            cycle.close(&[first + w.u32(CLEARED_IN_TURN)]);
+        }
+        (looped..length).for_each(|at| clear(w.u32(at)));
     }
 
     fn table_offset(&self, bytes: Vec<u8>) -> u64 {
@@ -187,7 +198,7 @@ fn aligned_bits(access: &Access) -> u32 {
 /// Gives the old bits.
 fn atomic<'w>(place: Place<'w>, kind: &str, value: Id<'w>) -> Option<Id<'w>> {
     type Combine = for<'a> fn(Id<'a>, Id<'a>) -> Id<'a>;
-    let (native, combine): (_, Combine) = match (kind, value.is_float()) {
+    let (native, combine): (_, Combine) = match (kind, value.ty.is_float()) {
         ("exchange", _) => (Some(Spv::AtomicExchange), |_, new| new),
         ("add", true) => (None, |old, new| old + new),
         ("min", true) => (None, |old, new| old.writer.glsl(Glsl::NMin, &[old, new])),

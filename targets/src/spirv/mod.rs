@@ -30,7 +30,7 @@ const MOST_PLAIN_RETURNS: usize = 16;
 
 /// `number` is the kernel's place in the metadata. The module is given as little-endian words.
 pub fn translate(portable: &Portable, number: usize, messages: &Messages) -> Result<(Vec<u8>, Shader), String> {
-    let (w, source) = (Writer::new(), portable.kernel);
+    let (w, source, threads) = (Writer::new(), portable.kernel, group_size(portable.kernel) as u32);
     let kernel = Kernel {
         functions: &portable.functions,
         messages,
@@ -39,19 +39,18 @@ pub fn translate(portable: &Portable, number: usize, messages: &Messages) -> Res
         unsupported: Cell::default(),
     };
     let entry = w.function("main", Ty::Void, &[], |_| {
-        w.call(&source.symbol(), Ty::Void, &[], |_| {
-            write_body(&w, &kernel, source);
-            None
+        status::guard_loops(&w, number, threads, || {
+            w.call(&source.symbol(), Ty::Void, &[], |_| {
+                write_body(&w, &kernel, source);
+                None
+            });
         });
-        if w.has_loops.get() {
-            status::check_loops(&w, number);
-        }
         None
     });
     if let Some(op) = kernel.unsupported.get() {
         return Err(unsupported(op));
     }
-    let (words, shader) = w.finish(entry, group_size(source) as u32);
+    let (words, shader) = w.finish(entry, threads);
     Ok((words.into_iter().flat_map(u32::to_le_bytes).collect(), shader))
 }
 

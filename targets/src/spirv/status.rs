@@ -3,13 +3,15 @@
 use hetc_abi::call::{log, status};
 use hetc_abi::shader::Setting;
 use hetc_dialects::Op;
-use rspirv::spirv::Op as Spv;
+use rspirv::spirv::{BuiltIn, Op as Spv};
 
 use super::interface;
 use super::place::Place;
 use super::value::{Id, Ty};
 use super::writer::Writer;
 use crate::Messages;
+
+const WIDEST_SOFTWARE_VECTOR: u32 = 16;
 
 /// A thread's first look may be served from a cache, which keeps a large grid from queueing for one word.
 pub fn has_failed(w: &Writer, is_first_look: bool) -> Id<'_> {
@@ -38,11 +40,20 @@ pub fn print(w: &Writer, messages: &Messages, op: Op, values: &[Id]) {
 
 /// Mesa's lavapipe gives all the loops of a thread one budget of iterations, and once that is spent it ends every
 /// loop after one. So a last loop of two iterations shows whether any was cut short.
-pub fn check_loops(w: &Writer, kernel: usize) {
+pub fn guard_loops(w: &Writer, kernel: usize, threads: u32, body: impl Fn()) {
     let alarm = w.setting(Setting::LoopAlarm);
+    // The lanes that pad a group to whole vectors would run too, on zeros, and could spend the budget.
+    let is_real = interface::position(w, BuiltIn::LocalInvocationId).below(interface::hidden_zero(w) + w.u32(threads));
+    if threads.is_multiple_of(WIDEST_SOFTWARE_VECTOR) {
+        body()
+    } else {
+        w.when(alarm.equals(0) | is_real, body)
+    }
+    if !w.has_loops.get() {
+        return;
+    }
     w.when(alarm.differs(0), || {
-        // The driver must not see that this is two.
-        let trips = (interface::first_group(w) >> 31) + 2;
+        let trips = interface::hidden_zero(w) + 2;
         let cycle = w.cycle(&[w.u32(0)], Some(1));
         let count = cycle.carried[0];
         cycle.test(count.below(trips));
@@ -58,7 +69,7 @@ fn field(w: &Writer, word: u64) -> Place<'_> {
 
 fn store_words(start: Id, values: &[Id]) {
     for (position, value) in (0u64..).zip(values) {
-        let bits = if value.is_float() { value.bits() } else { *value };
+        let bits = if value.ty.is_float() { value.bits() } else { *value };
         Place::global(start + 8 * position, Ty::U64, None).store(bits.resize(64));
     }
 }

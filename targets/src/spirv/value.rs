@@ -48,6 +48,10 @@ impl Ty {
         if lanes == 1 { Self::Int(bits) } else { Self::Pack(bits, lanes) }
     }
 
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float(_))
+    }
+
     pub fn bits(self) -> u32 {
         match self {
             Self::Bool => 1,
@@ -85,7 +89,7 @@ impl<'w> Id<'w> {
     }
 
     pub fn below(self, rhs: impl Term<'w>) -> Self {
-        self.compare(if self.is_float() { Op::FOrdLessThan } else { Op::ULessThan }, rhs)
+        self.compare(if self.ty.is_float() { Op::FOrdLessThan } else { Op::ULessThan }, rhs)
     }
 
     pub fn above(self, rhs: impl Term<'w>) -> Self {
@@ -152,10 +156,6 @@ impl<'w> Id<'w> {
         pieces.chunks((bits / from) as usize).map(join).collect()
     }
 
-    pub fn is_float(self) -> bool {
-        matches!(self.ty, Ty::Float(_))
-    }
-
     fn by_type(self, boolean: Op, integer: Op, float: Op) -> Op {
         match self.ty {
             Ty::Bool => boolean,
@@ -212,7 +212,7 @@ impl std::ops::Neg for Id<'_> {
     type Output = Self;
 
     fn neg(self) -> Self {
-        self.writer.compute(if self.is_float() { Op::FNegate } else { Op::SNegate }, self.ty, &[self])
+        self.writer.compute(if self.ty.is_float() { Op::FNegate } else { Op::SNegate }, self.ty, &[self])
     }
 }
 

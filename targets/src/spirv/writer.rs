@@ -164,10 +164,6 @@ impl Writer {
         self.constant(Ty::U32, value.into())
     }
 
-    pub fn zeros(&self, ty: Ty) -> Id<'_> {
-        self.id(self.once(Declaration::Constant(ty, 0), || self.declare(Op::ConstantNull, ty, None)), ty)
-    }
-
     pub fn setting(&self, setting: Setting) -> Id<'_> {
         let word = self.once(Declaration::Setting(setting), || {
             let word = self.declare(Op::SpecConstant, Ty::U64, Some(0u64.into()));
@@ -204,7 +200,7 @@ impl Writer {
         let word = self.fresh();
         self.append(Instruction::new(op, Some(self.ty(ty)), Some(word), operands));
         // Without this, Vulkan also lets a driver reassociate. Whatever may be contracted is written as `Fma`.
-        if matches!(ty, Ty::Float(_)) && matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNegate) {
+        if ty.is_float() && matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNegate) {
             self.decorate(word, Decoration::NoContraction, None);
         }
         self.id(word, ty)

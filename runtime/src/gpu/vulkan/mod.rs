@@ -7,6 +7,7 @@ mod clock;
 mod memory;
 mod pipelines;
 mod queue;
+mod quirks;
 
 use std::sync::Arc;
 
@@ -32,10 +33,6 @@ pub const API: Api = Api {
 
 const STAGING_BYTES: usize = 8 << 20;
 const MAX_GROUPS: u64 = i32::MAX as u64;
-/// Mesa's lavapipe silently ends a thread's loops after this many iterations in all.
-const LAVAPIPE_ITERATIONS: u32 = 65535;
-/// It also ignores conditions at a depth of 80, and adds levels of its own.
-const LAVAPIPE_NESTING: u32 = 60;
 
 /// Fields drop in order, so the queue is idle before the rest goes.
 struct Vulkan {
@@ -82,7 +79,7 @@ impl Vulkan {
             )));
         }
         let context = Arc::new(Context { device: card.open()?, card, name });
-        let mut alarm = (card.driver == vk::DriverId::MESA_LLVMPIPE).then(|| Window::new(&context, 8)).transpose()?;
+        let mut alarm = context.is_lavapipe().then(|| Window::new(&context, 8)).transpose()?;
         alarm.iter_mut().for_each(|alarm| alarm.part(0, 8).fill(0));
         let mut heap = Heap::new(&context);
         let most_words = program.metadata().kernels.iter().map(|kernel| kernel.parameters.len()).max().unwrap_or(0);
@@ -103,29 +100,17 @@ impl Vulkan {
     }
 
     fn compile(&mut self, index: usize) -> Result<vk::Pipeline, Failure> {
-        let (program, Context { card, name, .. }) = (self.program.clone(), &*self.context.clone());
+        let (program, context) = (self.program.clone(), self.context.clone());
         let kernel = &program.metadata().kernels[index];
-        card.adapter.admit(*name, &Kernel { shared_bytes: kernel.shader.shared_bytes, ..kernel.clone() })?;
-        let is_lavapipe = card.driver == vk::DriverId::MESA_LLVMPIPE;
-        if is_lavapipe && kernel.shader.nesting > LAVAPIPE_NESTING {
-            return Err(self.beyond_lavapipe(kernel, &format!("{LAVAPIPE_NESTING} nested branches and loops")));
-        }
+        context.admit(kernel)?;
         let mut tables = 0;
         if !kernel.shader.tables.is_empty() {
             tables = self.heap.allocate(kernel.shader.tables.len() as u64)?;
             self.upload(tables, &kernel.shader.tables)?;
         }
-        // Vulkan has no way to ask about these three.
-        let is_nvidia = card.driver == vk::DriverId::NVIDIA_PROPRIETARY;
         let alarm = self.alarm.as_ref().map_or(0, |alarm| alarm.block.address);
-        let pipeline =
-            self.pipelines.compile(index, kernel, program.module(Target::Spirv, index)?, |setting| match setting {
-                Setting::FusesFma => is_nvidia.into(),
-                Setting::RoundsCorrectly => is_lavapipe.into(),
-                Setting::HasWarps => (is_nvidia && card.subgroup_size == 32).into(),
-                Setting::LoopAlarm => alarm,
-                Setting::Tables => tables,
-            })?;
+        let settings = Setting::ALL.map(|setting| context.setting(setting, alarm, tables));
+        let pipeline = self.pipelines.compile(index, kernel, program.module(Target::Spirv, index)?, settings)?;
         // Compiling is no part of a kernel's time.
         if self.is_at_start {
             self.mark(Mark::Start)?;
@@ -151,11 +136,6 @@ impl Vulkan {
     fn drain(&mut self) -> Result<(), Failure> {
         self.staged = 0;
         self.queue.drain()
-    }
-
-    fn beyond_lavapipe(&self, kernel: &Kernel, limit: &str) -> Failure {
-        let (Kernel { file, line, .. }, name) = (kernel, self.context.name);
-        Failure::Device(format!("{file}:{line}: this exceeds the limit of {limit} on `{name}` (lavapipe): use `cpu`"))
     }
 }
 
@@ -237,8 +217,7 @@ impl Driver for Vulkan {
         alarm.fill(0);
         // What the kernels reported or printed since may rest on wrong values.
         [status::FAILED, status::PRINTED].into_iter().try_for_each(|field| self.zero(self.status + 8 * field, 8))?;
-        let kernel = &self.program.metadata().kernels[kernel as usize];
-        Err(self.beyond_lavapipe(kernel, &format!("{LAVAPIPE_ITERATIONS} loop iterations in one thread")))
+        Err(self.context.loops_were_cut(&self.program.metadata().kernels[kernel as usize]))
     }
 
     fn mark(&mut self, mark: Mark) -> Result<(), Failure> {

@@ -38,14 +38,14 @@ impl Pipelines {
         index: usize,
         kernel: &Kernel,
         code: &[u8],
-        setting: impl Fn(Setting) -> u64,
+        settings: [u64; Setting::ALL.len()],
     ) -> Result<vk::Pipeline, Failure> {
         let (device, action) = (&self.context.device, format!("compile the kernel of {}:{}", kernel.file, kernel.line));
         let words = check(&action, ash::util::read_spv(&mut Cursor::new(code)).or(Err(vk::Result::ERROR_UNKNOWN)))?;
         let request = vk::ShaderModuleCreateInfo::default().code(&words);
         let module = check(&action, unsafe { device.create_shader_module(&request, None) })?;
 
-        let values = Setting::ALL.map(|each| setting(each).to_ne_bytes());
+        let values = settings.map(u64::to_ne_bytes);
         let entries = Setting::ALL.map(|each| vk::SpecializationMapEntry {
             constant_id: each as u32,
             offset: 8 * each as u32,
