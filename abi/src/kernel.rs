@@ -14,6 +14,8 @@ pub struct Kernel {
     pub line: u32,
     pub can_fail: bool,
     pub prints: bool,
+    /// Whether a branch, a `while` or an early exit decides which barriers a group reaches.
+    pub steers_barriers: bool,
     /// Those that follow the status block.
     pub parameters: Vec<KernelParameter>,
     /// The size of a group.

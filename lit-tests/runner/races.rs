@@ -18,7 +18,10 @@ pub fn detect(file: &TestFile) -> Result<Completion, Failed> {
     }
     let scratch = tempfile::tempdir()?;
     let (source, log) = (scratch.path().join("small.het"), scratch.path().join("log"));
-    let lines: Vec<_> = file.text.lines().map(|line| if is_large_case(line) { "" } else { line }).collect();
+    let racy = file.text.lines().filter_map(|line| line.strip_prefix("// harmless race in: "));
+    let racy: Vec<_> = racy.map(|entry| format!("--entry {entry} ")).collect();
+    let is_left_out = |line: &str| is_large_case(line) || racy.iter().any(|flag| line.contains(flag));
+    let lines: Vec<_> = file.text.lines().map(|line| if is_left_out(line) { "" } else { line }).collect();
     std::fs::write(&source, lines.join("\n"))?;
     let hetc = || {
         let mut hetc = command(HETC, scratch.path());
@@ -38,7 +41,9 @@ pub fn detect(file: &TestFile) -> Result<Completion, Failed> {
     };
     // Unoptimised code is much slower to simulate, but the optimiser can make intrinsics that the simulator lacks.
     let (output, findings) = match simulate("")? {
-        (_, findings) if findings.contains("Undefined external function: llvm.") => simulate("-cl-opt-disable")?,
+        (output, _) if String::from_utf8_lossy(&output.stderr).contains("Undefined external function: llvm.") => {
+            simulate("-cl-opt-disable")?
+        }
         outcome => outcome,
     };
     if let Some(finding) = findings.split("\n\n").find(|it| !it.trim().is_empty() && !reads_an_atomic(it)) {

@@ -38,6 +38,7 @@ pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
             line: position.line,
             can_fail: holds(kernel, Kind::Check),
             prints: holds(kernel, Kind::Print),
+            steers_barriers: twin.is_some_and(|twin| steers_barriers(twin.kernel)),
             parameters: kernel.block(0).arguments().into_iter().map(parameter).collect(),
             threads: group_size(kernel) as u64,
             shared_bytes: twin.map_or(0, |twin| array_bytes(twin.kernel, true)),
@@ -52,6 +53,15 @@ pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
 
 pub fn holds(kernel: Op, kind: Kind) -> bool {
     kernel.descendants().iter().any(|op| op.kind() == kind)
+}
+
+fn steers_barriers(kernel: Op) -> bool {
+    let steers = |op: &Op| match op.kind() {
+        Kind::If => op.operand(0).defined_by(Kind::HasWarps).is_none() && holds(*op, Kind::Barrier),
+        Kind::While => holds(*op, Kind::Barrier),
+        kind => kind == Kind::Leave && op.operand(0).defined_by(Kind::Failed).is_none(),
+    };
+    holds(kernel, Kind::Barrier) && kernel.descendants().iter().any(steers)
 }
 
 fn array_bytes(kernel: Op, is_shared: bool) -> u64 {

@@ -55,7 +55,8 @@ pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
                 }
             }
             Target::OpenCl => {
-                code.opencl = portable.iter().map(|kernel| opencl::module(kernel, &messages)).collect::<Result<_, _>>()?;
+                code.opencl =
+                    portable.iter().map(|kernel| opencl::module(kernel, &messages)).collect::<Result<_, _>>()?;
                 code.opencl_listing = Some(opencl::listing(&portable, &messages)?);
             }
             Target::Cpu => {}

@@ -11,8 +11,10 @@ pub struct Api {
     /// In the order of their numbers, with real GPUs first. A failure says what to install.
     pub adapters: fn() -> Result<Vec<Adapter>, Failure>,
     /// The index is that of one of the adapters.
-    pub open: fn(u32, &Program) -> Result<Box<dyn Driver>, Failure>,
+    pub open: Open,
 }
+
+type Open = fn(u32, &Program) -> Result<Box<dyn Driver>, Failure>;
 
 #[derive(Clone, Debug)]
 pub struct Adapter {

@@ -54,6 +54,10 @@ pub trait Driver: Send {
     fn upload(&mut self, address: u64, source: &[u8]) -> Result<(), Failure>;
     /// Waits for the queue.
     fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure>;
+    /// Comes before each launch, so that compiling a kernel is not timed as running it.
+    fn prepare(&mut self, _kernel: usize) -> Result<(), Failure> {
+        Ok(())
+    }
     fn launch(&mut self, kernel: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure>;
     /// Only the ring needs an answer without waiting.
     fn is_idle(&mut self) -> Result<bool, Failure> {
@@ -176,6 +180,7 @@ impl Gpu {
             return Ok(());
         }
         let Kernel { can_fail, prints, .. } = self.program.metadata().kernels[index];
+        self.driver.prepare(index)?;
         if self.is_timed {
             self.driver.mark(Mark::Start)?;
         }

@@ -1,7 +1,7 @@
 //! Buffers, each seen as one array for every type that it is accessed as, and their loads and stores.
 
 use hetc_dialects::par::{Access, Address, constant_bytes, source_name};
-use hetc_dialects::{Kind, Op, Value};
+use hetc_dialects::{Kind, Loop, Op, Value};
 use indexmap::{IndexMap, IndexSet};
 
 use super::expression::Expression;
@@ -64,6 +64,7 @@ impl Function<'_, '_> {
         };
         let declaration = declaration + &alignment(buffer);
         match op.has("shared") {
+            true if may_become_scalars(buffer) => self.prologue.push(format!("volatile __local {declaration};")),
             true => self.prologue.push(format!("__local {declaration};")),
             false => self.line(format!("{declaration} = {zeros};")),
         }
@@ -168,6 +169,24 @@ fn accesses(buffer: Value) -> impl Iterator<Item = Access> {
 
 pub fn accessed_types(buffer: Value) -> IndexSet<Lane> {
     accesses(buffer).map(|access| Lane::of(access.ty).stored()).collect()
+}
+
+/// Whether a compiler might resolve every access to a fixed element. LLVM then takes a shared array for a thread's
+/// own variables, on a device that has only one address space, unless the array is `volatile`.
+fn may_become_scalars(buffer: Value) -> bool {
+    let is_plain =
+        |access: &Access| matches!(access.op.kind(), Kind::Load | Kind::Store) && access.ty == access.ty.lane();
+    let mut pending: IndexSet<Value> = accesses(buffer).flat_map(|access| access.address.indices).collect();
+    let mut next = 0;
+    while let Some(value) = pending.get_index(next) {
+        match value.definition() {
+            Some(op) if op.kind().is_pure() => pending.extend(op.operands()),
+            _ if Loop::counting(*value).is_some() => {}
+            _ => return false,
+        }
+        next += 1;
+    }
+    accesses(buffer).all(|access| is_plain(&access))
 }
 
 pub fn alignment(buffer: Value) -> String {

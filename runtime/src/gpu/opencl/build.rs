@@ -41,6 +41,10 @@ fn options(card: &Card, kernel: &Kernel) -> String {
     if card.divides_exactly {
         options += " -cl-fp32-correctly-rounded-divide-sqrt";
     }
+    // In optimised code, PoCL can send every thread the way of the first at a branch after such a barrier.
+    if card.is_pocl && kernel.steers_barriers {
+        options += " -cl-opt-disable";
+    }
     if let Some(groups) = kernel.resident_groups.filter(|_| card.takes_nvidia_options) {
         options += &format!(" -cl-nv-maxrregcount={}", (REGISTERS / (groups * kernel.threads)).min(THREAD_REGISTERS));
     }

@@ -10,7 +10,7 @@ use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device,
 };
 use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
-use opencl3::platform::get_platforms;
+use opencl3::platform::{Platform, get_platforms};
 
 use crate::gpu::Adapter;
 
@@ -24,6 +24,8 @@ pub struct Card {
     /// Where software runs each group on one of the host's threads, that thread's stack.
     pub stack_bytes: Option<u64>,
     pub divides_exactly: bool,
+    /// Whether it is PoCL on a processor, which turns barriers into loops over the threads.
+    pub is_pocl: bool,
     pub takes_nvidia_options: bool,
     /// Never released: a context takes far longer to make than a program takes to load.
     context: OnceLock<opencl3::Result<Context>>,
@@ -93,6 +95,7 @@ fn describe(device: Device) -> opencl3::Result<Card> {
         max_buffer_bytes: device.max_mem_alloc_size()?,
         stack_bytes: (!is_gpu).then(default_stack_bytes),
         divides_exactly: device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+        is_pocl: !is_gpu && Platform::new(device.platform()?).name()? == "Portable Computing Language",
         takes_nvidia_options: has("cl_nv_compiler_options"),
         context: OnceLock::new(),
     })

@@ -143,10 +143,14 @@ impl Driver for OpenCl {
         Ok(())
     }
 
-    fn launch(&mut self, index: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
-        if self.kernels[index].is_none() {
-            self.kernels[index] = Some(self.load(index)?);
+    fn prepare(&mut self, kernel: usize) -> Result<(), Failure> {
+        if self.kernels[kernel].is_none() {
+            self.kernels[kernel] = Some(self.load(kernel)?);
         }
+        Ok(())
+    }
+
+    fn launch(&mut self, index: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
         let about = &self.program.metadata().kernels[index];
         let (file, line) = (&about.file, about.line);
         if groups > MAX_GROUPS {
@@ -154,7 +158,7 @@ impl Driver for OpenCl {
                 "{file}:{line}: this needs {groups} groups, and the limit is {MAX_GROUPS}"
             )));
         }
-        let kernel = self.kernels[index].as_ref().expect("it was loaded above");
+        let kernel = self.kernels[index].as_ref().expect("`prepare` comes first");
         let dispatch = || unsafe {
             kernel.set_arg(0, &self.memory.argument(status))?;
             for ((position, parameter), &word) in (OWN_ARGUMENTS..).zip(&about.parameters).zip(words) {
