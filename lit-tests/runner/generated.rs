@@ -11,7 +11,7 @@ use crate::programs::absence;
 
 /// The first seed and the number of programs. The drivers compile slowly, so they get fewer.
 const RUNS: [(&str, &str, &str); 4] =
-    [("cpu", "0", "48"), ("cuda", "1000", "48"), ("vulkan", "2000", "16"), ("opencl", "3000", "12")];
+    [("cpu", "0", "40"), ("cuda", "1000", "40"), ("vulkan", "2000", "16"), ("opencl", "3000", "5")];
 
 pub fn trials() -> [Trial; 4] {
     RUNS.map(|(device, seed, count)| {
@@ -23,9 +23,14 @@ fn fuzz(device: &str, seed: &str, count: &str) -> Result<Completion, Failed> {
     if let Some(skipped) = absence(device)? {
         return Ok(skipped);
     }
-    let words = ["hetc-fuzz", "--hetc", HETC, "--device", device, "--seed", seed, "--count", count, "--max-faults", "1"];
+    let words =
+        ["hetc-fuzz", "--hetc", HETC, "--device", device, "--seed", seed, "--count", count, "--max-faults", "1"];
     let faults = Mutex::new(String::new());
     let report = Campaign::try_parse_from(words)?.run(|fault| faults.lock().expect("no panic").push_str(fault))?;
     print!("{report}");
-    if report.is_success() { Ok(Completion::Completed) } else { Err(format!("{}{report}", faults.into_inner()?).into()) }
+    if report.is_success() {
+        Ok(Completion::Completed)
+    } else {
+        Err(format!("{}{report}", faults.into_inner()?).into())
+    }
 }

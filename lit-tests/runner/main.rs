@@ -4,6 +4,7 @@
 
 mod accuracy;
 mod device_code;
+mod generated;
 mod programs;
 mod races;
 mod scripts;
@@ -21,6 +22,7 @@ const PATIENCE: &str = "600s";
 
 fn main() -> ExitCode {
     let mut trials = accuracy::trials();
+    trials.extend(generated::trials());
     for file in ["lit-tests", "examples"].into_iter().flat_map(TestFile::all_under) {
         trials.extend(scripts::trial(&file));
         trials.extend(programs::trials(&file));
