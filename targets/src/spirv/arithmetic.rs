@@ -80,7 +80,7 @@ impl<'w> Function<'w> {
             Trunc => floats::round(first, Glsl::Trunc),
             CmpF => first.compare(float_comparison(FloatPredicate::of(op)?), x[1]),
             CtPop => count_ones(first),
-            Cttz => count_ones(!first & (first - 1)),
+            Cttz => trailing_zeros(first),
             Ctlz => leading_zeros(first),
             _ if first.ty == Ty::Bool => {
                 // Extending by the sign keeps both orders.
@@ -95,13 +95,29 @@ impl<'w> Function<'w> {
 /// The binary operations that SPIR-V does not have for booleans.
 fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
     let first_if = |comparison| lhs.compare(comparison, rhs).select(lhs, rhs);
+        let power_of_two = op.operand(1).as_int().filter(|divisor| *divisor > 0 && divisor.count_ones() == 1).map(|divisor| u64::from(divisor.ilog2()));
+    let quotient = |lhs: Id<'w>, rhs: Id<'w>| {
+        let v = std::env::var("HETC_V").unwrap_or_default(); // EXPERIMENT
+        if lhs.ty != Ty::U64 || v == "1" && op.operand(1).is_constant() {
+            return lhs / rhs;
+        }
+        // GPUs take far longer to divide in 64 bits, and most indices fit in 32.
+        lhs.writer.choose(((lhs | rhs) >> 32).equals(0), || (lhs.resize(32) / rhs.resize(32)).resize(64), || lhs / rhs)
+    };
+    // NVIDIA's driver 580 gets some signed divisions by a constant wrong, so this divides magnitudes.
+    let signed_quotient = || {
+        let sign = |x: Id<'w>| x.binary(Spv::ShiftRightArithmetic, u64::from(x.ty.bits() - 1));
+        let negated_if = |x: Id<'w>, sign: Id<'w>| (x ^ sign) - sign;
+        negated_if(quotient(negated_if(lhs, sign(lhs)), negated_if(rhs, sign(rhs))), sign(lhs ^ rhs))
+    };
     Some(match op.kind() {
         Kind::CmpI => lhs.compare(comparison(Predicate::of(op)), rhs),
-        Kind::DivSI => lhs.binary(Spv::SDiv, rhs),
-        Kind::DivUI => lhs / rhs,
-        // Vulkan leaves `SRem` undefined for negative operands.
-        Kind::RemSI => lhs - lhs.binary(Spv::SDiv, rhs) * rhs,
-        Kind::RemUI => lhs.binary(Spv::UMod, rhs),
+        Kind::DivSI => signed_quotient(),
+        Kind::RemSI => lhs - signed_quotient() * rhs,
+        Kind::DivUI if let Some(shift) = power_of_two => lhs >> shift,
+        Kind::DivUI => quotient(lhs, rhs),
+        Kind::RemUI if let Some(shift) = power_of_two => lhs & ((1 << shift) - 1),
+        Kind::RemUI => lhs - quotient(lhs, rhs) * rhs,
         Kind::ShlI => lhs << rhs,
         Kind::ShrSI => lhs.binary(Spv::ShiftRightArithmetic, rhs),
         Kind::ShrUI => lhs >> rhs,
@@ -121,6 +137,14 @@ fn words(x: Id) -> Vec<Id> {
 fn count_ones(x: Id) -> Id {
     let counts = words(x).into_iter().map(|word| x.writer.compute(Spv::BitCount, Ty::U32, &[word]));
     counts.fold(x.writer.u32(0), |total, count| total + count).resize(x.ty.bits())
+}
+
+fn trailing_zeros(x: Id) -> Id {
+    let mut zeros = x.writer.u32(x.ty.bits());
+    for (at, word) in words(x).into_iter().enumerate().rev() {
+        zeros = word.differs(0).select(x.writer.glsl(Glsl::FindILsb, &[word]) + 32 * at as u64, zeros);
+    }
+    zeros.resize(x.ty.bits())
 }
 
 fn leading_zeros(x: Id) -> Id {

@@ -23,7 +23,7 @@ use cards::{Card, cards};
 use clock::Clock;
 use memory::{Heap, Window};
 use pipelines::Pipelines;
-use queue::Queue;
+use queue::{KERNEL, Queue, TRANSFER};
 
 pub const API: Api = Api {
     device: DeviceName::Vulkan,
@@ -130,7 +130,8 @@ impl Vulkan {
 
     fn copy(&mut self, from: (vk::Buffer, u64), to: (vk::Buffer, u64), bytes: usize) -> Result<(), Failure> {
         let region = vk::BufferCopy { src_offset: from.1, dst_offset: to.1, size: bytes as u64 };
-        self.queue.work(|device, commands| unsafe { device.cmd_copy_buffer(commands, from.0, to.0, &[region]) })
+        self.queue
+            .work(TRANSFER, |device, commands| unsafe { device.cmd_copy_buffer(commands, from.0, to.0, &[region]) })
     }
 
     fn drain(&mut self) -> Result<(), Failure> {
@@ -157,7 +158,7 @@ impl Driver for Vulkan {
         let head = (address.next_multiple_of(4) - address).min(bytes);
         let (tail, (buffer, offset)) = ((bytes - head) % 4, self.heap.locate(address));
         if bytes > head + tail {
-            self.queue.work(|device, commands| unsafe {
+            self.queue.work(TRANSFER, |device, commands| unsafe {
                 device.cmd_fill_buffer(commands, buffer, offset + head, bytes - head - tail, 0);
             })?;
         }
@@ -184,6 +185,10 @@ impl Driver for Vulkan {
         Ok(())
     }
 
+    fn prepare(&mut self, kernel: usize) -> Result<(), Failure> {
+        self.pipelines.get(kernel).map_or_else(|| self.compile(kernel), Ok).map(drop)
+    }
+
     fn launch(&mut self, kernel: usize, groups: u64, _: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
         if groups > MAX_GROUPS {
             let Kernel { file, line, .. } = &self.program.metadata().kernels[kernel];
@@ -200,7 +205,7 @@ impl Driver for Vulkan {
         }
         pushed.resize(PUSHED_WORDS, [0; 8]);
         let (layout, most) = (self.pipelines.layout, self.context.card.limits.max_compute_work_group_count[0]);
-        self.queue.work(|device, commands| unsafe {
+        self.queue.work(KERNEL, |device, commands| unsafe {
             device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, pipeline);
             for first in (0..groups).step_by(most as usize) {
                 pushed[0] = first.to_le_bytes();

@@ -15,6 +15,19 @@ use super::cards::check;
 const COMMANDS_IN_BATCH: u32 = 64;
 const BATCHES: u32 = 4;
 
+pub const KERNEL: Work =
+    Work { stage: Stage::COMPUTE_SHADER, reads: Access::SHADER_READ, writes: Access::SHADER_WRITE };
+pub const TRANSFER: Work =
+    Work { stage: Stage::TRANSFER, reads: Access::TRANSFER_READ, writes: Access::TRANSFER_WRITE };
+
+/// How a kind of command touches memory.
+#[derive(Clone, Copy)]
+pub struct Work {
+    stage: Stage,
+    reads: Access,
+    writes: Access,
+}
+
 pub struct Queue {
     context: Arc<Context>,
     queue: vk::Queue,
@@ -24,6 +37,7 @@ pub struct Queue {
     submitted: u64,
     /// The commands in the open batch.
     recorded: u32,
+    latest_work: Work,
     /// The latest batch that found the GPU without work.
     latest_after_pause: u64,
     is_broken: bool,
@@ -41,6 +55,7 @@ impl Queue {
             batches: Vec::new(),
             submitted: 0,
             recorded: 0,
+            latest_work: TRANSFER,
             latest_after_pause: 0,
             is_broken: false,
         };
@@ -52,11 +67,11 @@ impl Queue {
         Ok(queue)
     }
 
-    /// Records work that sees all earlier work complete.
-    pub fn work(&mut self, command: impl FnOnce(&ash::Device, vk::CommandBuffer)) -> Result<(), Failure> {
+    /// Records work that sees all earlier work complete. Barriers chain, so each names only its neighbours.
+    pub fn work(&mut self, work: Work, command: impl FnOnce(&ash::Device, vk::CommandBuffer)) -> Result<(), Failure> {
+        let earlier = std::mem::replace(&mut self.latest_work, work);
         self.record(|device, commands| {
-            let reads = Access::SHADER_READ | Access::TRANSFER_READ;
-            barrier(device, commands, WORK, reads | WRITES);
+            barrier(device, commands, earlier, work.stage, work.reads | work.writes);
             command(device, commands);
         })
     }
@@ -105,7 +120,13 @@ impl Queue {
     /// Afterwards the host sees all that was written.
     pub fn drain(&mut self) -> Result<(), Failure> {
         if self.recorded > 0 {
-            barrier(&self.context.device, self.batch(self.submitted).0, Stage::HOST, Access::HOST_READ);
+            barrier(
+                &self.context.device,
+                self.batch(self.submitted).0,
+                self.latest_work,
+                Stage::HOST,
+                Access::HOST_READ,
+            );
             self.submit()?;
         }
         self.wait_for(&self.batches.iter().map(|(_, fence)| *fence).collect::<Vec<_>>())
@@ -148,10 +169,8 @@ impl Drop for Queue {
     }
 }
 
-const WORK: Stage = Stage::from_raw(Stage::COMPUTE_SHADER.as_raw() | Stage::TRANSFER.as_raw());
-const WRITES: Access = Access::from_raw(Access::SHADER_WRITE.as_raw() | Access::TRANSFER_WRITE.as_raw());
-
-fn barrier(device: &ash::Device, commands: vk::CommandBuffer, next: Stage, access: Access) {
-    let barrier = vk::MemoryBarrier::default().src_access_mask(WRITES).dst_access_mask(access);
-    unsafe { device.cmd_pipeline_barrier(commands, WORK, next, vk::DependencyFlags::empty(), &[barrier], &[], &[]) };
+fn barrier(device: &ash::Device, commands: vk::CommandBuffer, earlier: Work, next: Stage, access: Access) {
+    let barrier = vk::MemoryBarrier::default().src_access_mask(earlier.writes).dst_access_mask(access);
+    let flags = vk::DependencyFlags::empty();
+    unsafe { device.cmd_pipeline_barrier(commands, earlier.stage, next, flags, &[barrier], &[], &[]) };
 }
