@@ -78,6 +78,28 @@ impl Generator {
         self.line(if is_swap && !may_overlap { format!("swap({to}, {from});") } else { format!("{to} = {from};") });
     }
 
+    /// Rounds of a stencil from one array to another, after which the two change places.
+    pub(super) fn double_buffer(&mut self) {
+        let (ty, shape): (_, Vec<_>) = (self.scalar(), (0..self.pick(&[1, 2])).map(|_| self.any_axis()).collect());
+        let [old, new] = [(); 2].map(|()| self.target(&shape, Some(ty)));
+        self.rounds(self.pick(&["2", "3", OFFSET]), |this| {
+            this.loops_over(&this.sizes_to_cover(&shape), 40, |this| {
+                let [to, from] = [&new, &old].map(|array| subscripted(&array.name, &this.indices(&shape)));
+                let value = this.altered(&from, ty);
+                this.line(format!("{to} = {value};"));
+            });
+            if this.chance(50) {
+                this.statement();
+            }
+            let (old, new) = (&old.name, &new.name);
+            this.line(this.pick(&[
+                format!("swap({old}, {new});"),
+                format!("{old} = {new};"),
+                format!("let spare = {old}; {old} = {new}; {new} = spare;"),
+            ]));
+        });
+    }
+
     /// A local copy of an array, perhaps reshaped, which later writes to either must not show in the other.
     pub(super) fn snapshot(&mut self) {
         let Some(array) = self.readable(|old| !old.shape.is_empty() && !old.holds_fractions) else {

@@ -3,7 +3,7 @@
 use super::Generator;
 use super::loops::Counter;
 use crate::program::RETURN_RESULTS;
-use crate::types::Size;
+use crate::types::{OFFSET, Size};
 
 impl Generator {
     pub(super) fn branch(&mut self) {
@@ -16,6 +16,27 @@ impl Generator {
         if self.chance(40) {
             self.nested("else".into(), Self::statements);
         }
+    }
+
+    /// A block that indexes by a number which only a test keeps in bounds, as at the edge of a stencil.
+    pub(super) fn guarded(&mut self) {
+        let which = self.below(self.scope.counters.len());
+        let Counter { name: old, size: old_size, .. } = self.scope.counters[which].clone();
+        let (name, size) = (self.name("j"), if self.chance(60) { old_size } else { self.size() });
+        let shift =
+            self.pick(&["+ 1", "- 1", "* 2", "* 3 - 2", "* 4611686018427387905", &format!("- {OFFSET}")]).to_owned();
+        self.line(format!("let {name} = {old} {shift};"));
+        let test = self.pick(&[
+            format!("{name} >= 0 && {name} < {size}"),
+            format!("!({name} < 0 || {size} <= {name})"),
+            format!("({name} as u64) < ({size} as u64)"),
+        ]);
+        let first = self.work.len();
+        self.nested(format!("if {test}"), |this| {
+            this.scope.counters[which] = Counter::whole(&name, size);
+            this.statements();
+        });
+        self.work[first..].iter_mut().for_each(|times| times[which] = old_size);
     }
 
     /// The count and its step are part of the head, where shrinking cannot remove them.

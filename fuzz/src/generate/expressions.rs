@@ -93,7 +93,7 @@ impl Generator {
 
     fn integer_operation(&mut self, ty: Type, depth: u32) -> String {
         let operand = |this: &mut Self| this.integer(ty, this.below(depth as usize + 1) as u32);
-        match self.below(20) {
+        match self.below(21) {
             0..=8 => {
                 let operator = self.pick(&["+", "+", "+", "-", "-", "*", "*", "&", "|", "^"]);
                 format!("({} {operator} {})", operand(self), operand(self))
@@ -107,8 +107,9 @@ impl Generator {
                 format!("({} {} {divisor})", operand(self), self.pick(&["/", "%"]))
             }
             11 => {
-                let count = self.integer(self.scalar_where(Type::is_integer), 0);
-                format!("({} {} {count})", operand(self), self.pick(&["<<", ">>"]))
+                let (text, from) = if self.chance(50) { (self.number(), I64) } else { self.load(ty) };
+                let divisor = self.convert(&text, from, ty);
+                format!("(if {divisor} != 0 {{ {} / {divisor} }} else {{ {} }})", operand(self), operand(self))
             }
             12 => format!("{}({}, {})", self.pick(&["min", "max"]), operand(self), operand(self)),
             13 => format!("clamp({}, {}, {})", operand(self), operand(self), operand(self)),
@@ -120,6 +121,10 @@ impl Generator {
             ),
             16 => self.choice(depth, operand),
             17 => format!("({} as {} as {ty})", operand(self), self.any_scalar_but_bool()),
+            18 => {
+                let count = self.integer(self.scalar_where(Type::is_integer), 0);
+                format!("({} {} {count})", operand(self), self.pick(&["<<", ">>"]))
+            }
             _ => format!("({} as {ty})", self.value(self.any_scalar(), depth)),
         }
     }

@@ -39,6 +39,8 @@ const KINDS: &[Kind] = &[
     compound(1, 5, Generator::scratch_array),
     compound(0, 3, Generator::private_array),
     compound(2, 7, Generator::branch),
+    compound(0, 5, Generator::guarded),
+    compound(3, 0, Generator::double_buffer),
     compound(2, 2, Generator::while_loop),
     compound(2, 1, Generator::time_steps),
     compound(4, 3, Generator::call),
