@@ -14,6 +14,7 @@ mod lower_code;
 mod marks;
 mod nest;
 mod outline;
+mod overflow;
 mod parallelize;
 mod place_transfers;
 mod portable;

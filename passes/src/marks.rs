@@ -22,3 +22,5 @@ pub const CONSUME: &str = "consume";
 pub const NO_WRAP: &str = "no_wrap";
 /// On the copy of a loop that runs when the test before it fails. It is not worth restructuring.
 pub const LIKELY_TO_FAIL: &str = "likely_to_fail";
+/// On a shared array that the source declares.
+pub const DECLARED: &str = "declared";

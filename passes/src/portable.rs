@@ -10,6 +10,7 @@ use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Predi
 use indexmap::IndexSet;
 
 use crate::analysis::effects::{holds, slice};
+use crate::overflow::move_to_overflow;
 use crate::simplify::simplify;
 use crate::{Options, Outcome, promote_scalars, shuffle};
 
@@ -33,6 +34,7 @@ pub fn run(module: Module, _: &Options) -> Outcome {
             // No thread of this kernel can fail, so all see the same status.
             top.effect(Kind::Leave, &[any_failed(top)]);
         }
+        move_to_overflow(kernel);
     }
     Ok(())
 }
@@ -40,7 +42,8 @@ pub fn run(module: Module, _: &Options) -> Outcome {
 fn spell_out_checks(kernel: Op) {
     let (ops, top) = (kernel.block(0).statements(), Builder::at_start(kernel.block(0)));
     let [failed, ticks] = [1, 8].map(|bytes| Address::sole(top.alloc("", &[], bytes)));
-    let checks = Checks { kernel, must_stay: holds(kernel, &[Kind::Barrier]), failed, ticks };
+    let vote = Address::sole(top.shared("has_failed", &[], Type::int(32)));
+    let checks = Checks { kernel, must_stay: holds(kernel, &[Kind::Barrier]), failed, ticks, vote };
     checks.stop_if(top, any_failed(top));
     ops.into_iter().for_each(|op| checks.visit(op));
     promote_scalars::promote(&IndexSet::from([checks.failed.buffer, checks.ticks.buffer]), &kernel.block(0).ops());
@@ -53,6 +56,8 @@ struct Checks {
     must_stay: bool,
     failed: Address,
     ticks: Address,
+    /// The group's word for whether any of its threads has failed.
+    vote: Address,
 }
 
 impl Checks {
@@ -137,12 +142,12 @@ impl Checks {
             return;
         }
         let b = Builder::before(point);
-        let (vote, zero) = (Address::sole(b.shared("has_failed", &[], Type::int(32))), b.zero(Type::int(32)));
-        b.when(b.equal(b.grid_position(Kind::ThreadId), b.i64(0)), |b| _ = b.store(zero, &vote));
+        let (vote, zero) = (&self.vote, b.zero(Type::int(32)));
+        b.when(b.equal(b.grid_position(Kind::ThreadId), b.i64(0)), |b| _ = b.store(zero, vote));
         b.barrier();
-        b.when(b.invert(self.is_well(b)), |b| _ = b.atomic("or", b.int(zero.ty(), 1), &vote));
+        b.when(b.invert(self.is_well(b)), |b| _ = b.atomic("or", b.int(zero.ty(), 1), vote));
         b.barrier();
-        let outcome = b.load(&vote, zero.ty());
+        let outcome = b.load(vote, zero.ty());
         b.barrier();
         b.effect(Kind::Leave, &[b.compare(Predicate::Ne, outcome, zero)]);
     }

@@ -18,6 +18,7 @@ const GROUPS_PER_PROCESSOR: i64 = 32;
 /// The fewest accesses that a lane makes in one piece of a reduction, and the most in one of a map.
 const REDUCTION_STEPS: i64 = 8;
 const MAP_STEPS: i64 = 2;
+const SHORT_ROW: i64 = 8;
 /// The length assumed of a row that only the data decides.
 const UNKNOWN_LENGTH: i64 = 16;
 
@@ -37,11 +38,7 @@ pub fn map_task(nest: Loop, kernels: &mut Kernels) {
     inner.into_iter().for_each(|inner| _ = nest::arrange(inner));
     let inner = kernel::shared_loops(nest);
     let lanes_adjacent = prefers_adjacent_lanes(nest, &inner);
-    let nest = if inner.iter().any(|inner| inner.depth() > 1) && !lanes_adjacent {
-        spare_the_divisions(nest, kernels)
-    } else {
-        nest
-    };
+    one_thread_for_each_row(nest, &inner, lanes_adjacent, kernels);
     match Rows::of(nest)
         .filter(|rows| rows.can_split() && kernel::shared_loops(nest) == [rows.inner] && !scratch::is_needed(nest.op()))
     {
@@ -74,16 +71,22 @@ fn prefers_adjacent_lanes(nest: Loop, inner: &[Loop]) -> bool {
     inner.iter().map(gain).sum::<i64>() > 0
 }
 
-/// Sharing out an inner nest costs a division an iteration, so where the rows alone fill the GPU, each gets
-/// one thread. Returns the nest for the other case.
-fn spare_the_divisions(nest: Loop, kernels: &mut Kernels) -> Loop {
-    if nest.op().result_count() > 0 {
-        return nest;
-    }
+/// Where the rows alone fill the GPU, and sharing one out would cost more than it saves, each gets one thread:
+/// if it is very short, or is a nest, whose counters would need a division each. The nest stays for other sizes.
+fn one_thread_for_each_row(nest: Loop, inner: &[Loop], lanes_adjacent: bool, kernels: &mut Kernels) {
     let b = Builder::before(nest.op());
+    let is_short = |inner: &Loop| b.less(length(b, *inner, nest), b.i64(SHORT_ROW + 1));
+    let pays = if lanes_adjacent {
+        b.all(inner.iter().map(is_short))
+    } else {
+        b.bool(inner.iter().any(|inner| inner.depth() > 1))
+    };
+    if nest.op().result_count() > 0 || pays.as_int() == Some(0) {
+        return;
+    }
     let is_full = b.less(b.times(b.processors(), b.i64(RESIDENT_THREADS / 4)), nest::iterations(b, &nest.trips()));
-    b.branch(is_full, |b, is_full| {
-        match is_full {
+    b.branch(b.and(pays, is_full), |b, suits| {
+        match suits {
             true => {
                 kernel::build(Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop"), None, kernels)
             }
@@ -91,7 +94,6 @@ fn spare_the_divisions(nest: Loop, kernels: &mut Kernels) -> Loop {
         }
         Vec::new()
     });
-    nest
 }
 
 /// Where the sizes allow 16-byte loads across neighbouring rows, uses them. The nest stays for the other case.

@@ -19,7 +19,7 @@ use hetc_dialects::{Attr, Builder, Diagnostic, Kind, Module, Op, Predicate, Type
 pub use scalar::library_symbol;
 use view::View;
 
-use crate::{Options, Outcome, inline};
+use crate::{Options, Outcome, inline, marks, nest};
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     inline::run(module, options)?;
@@ -153,7 +153,10 @@ impl Lowering<'_> {
             Code::Var { name, sizes, shared } => {
                 view::check_sizes(b, &self.scalars(&sizes));
                 let view = View::allocate(b, &name, element, &self.scalars(&sizes));
-                view.buffer.definition().into_iter().for_each(|alloc| _ = alloc.with_flag("shared", shared));
+                view.buffer
+                    .definition()
+                    .into_iter()
+                    .for_each(|alloc| _ = alloc.with_flag("shared", shared).with_flag(marks::DECLARED, shared));
                 view
             }
             Code::Table { name, shape, bytes } => {
@@ -190,7 +193,7 @@ impl Lowering<'_> {
             Code::Reshape { place, sizes } => {
                 let (view, sizes) = (self.view(place), self.scalars(&sizes));
                 view::check_sizes(b, &sizes);
-                let (old, new) = (b.product(&view.shape()), crate::nest::iterations(b, &sizes));
+                let (old, new) = (b.product(&view.shape()), nest::iterations(b, &sizes));
                 b.check(b.equal(old, new), "cannot reshape {} elements into {}", &[old, new]);
                 view.reshape(b, &sizes)
             }
