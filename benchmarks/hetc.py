@@ -20,7 +20,7 @@ class Hetc:
         self.environment = os.environ | {"HETC_CACHE_DIR": str(folder / "cache")}
 
     def devices(self) -> dict[str, str]:
-        """The description of `cpu`, and of `cuda` if there is a card."""
+        """The description of each device; the first of a kind goes by the kind's name."""
         listed = json.loads(self.call("devices", "--format", "json"))["devices"]
         return {device["name"].removesuffix(":0"): device["description"] for device in listed}
 
@@ -79,6 +79,18 @@ class Hetc:
         if done.returncode != 0:
             raise RuntimeError(f"hetc {words[0]} ended with status {done.returncode}: {done.stderr.strip()}")
         return done.stdout
+
+
+class OnCuda:
+    """The peer of `vulkan` and `opencl`: the same program through `cuda`."""
+
+    description = "hetc on `cuda`"
+
+    def __init__(self, hetc: Hetc) -> None:
+        self.hetc = hetc
+
+    def measure(self, workload: Workload) -> Measurement:
+        return self.hetc.measure(workload, "cuda")
 
 
 def saxpy_words(device: str, count: int) -> list[str]:

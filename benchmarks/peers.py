@@ -34,14 +34,15 @@ class Peer(Protocol):
 
 
 class Torch:
-    """PyTorch on the GPU. Its matrix product is cuBLAS's, without TF32."""
+    """PyTorch on the GPU. Its matrix product is cuBLAS's, without TF32; an explicit kernel's peer is peers.cu."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         # Imported late, since only a GPU's host needs it.
         self.torch: Any = importlib.import_module("torch")
         self.torch.set_float32_matmul_precision("highest")
         self.ballast = self.torch.empty(GPU_FLUSH_BYTES // 4, dtype=self.torch.int32, device="cuda")
-        self.description = f"PyTorch {self.torch.__version__} (cuBLAS without TF32)"
+        self.description = f"PyTorch {self.torch.__version__} (cuBLAS without TF32), and `nvcc -O3`"
 
     def measure(self, workload: Workload) -> Measurement:
         inputs = [self.torch.from_numpy(array).cuda() for array in workload.inputs()]
@@ -54,6 +55,8 @@ class Torch:
             "column_sums": partial(x.sum, 0),
             "matmul": partial(x.matmul, y),
         }[workload.operation]
+        if workload.is_explicit:
+            call = partial(self.compile_tiled_matmul(), x, y, x.new_empty(x.shape[0], y.shape[1]))
         result = call().cpu().numpy()
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
 
@@ -66,6 +69,19 @@ class Torch:
             return float(start.elapsed_time(end)) / 1e3
 
         return Measurement(median_seconds(run), result)
+
+    def compile_tiled_matmul(self) -> Callable[[Any, Any, Any], Any]:
+        source, path = Path(__file__).with_name("peers.cu"), self.folder / "kernels.so"
+        subprocess.run(["nvcc", "-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC", source, "-o", path], check=True)
+        library = ctypes.CDLL(str(path))
+
+        def multiply(x: Any, y: Any, product: Any) -> Any:
+            addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (x, y, product)]
+            if error := library.tiled_matmul(*addresses, *x.shape, y.shape[1]):
+                raise RuntimeError(f"the launch failed with CUDA error {error}")
+            return product
+
+        return multiply
 
 
 class OpenMp:

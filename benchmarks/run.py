@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs hetc and its peers side by side, checks both against f64, and prints the tables of docs/performance.md.
 
-It needs NumPy, gcc for `cpu`, and PyTorch for `cuda`. The exit status is 1 if a row fails or gives a wrong answer.
+It needs NumPy, gcc for `cpu`, and PyTorch and nvcc for `cuda`.
+The exit status is 1 if a row fails or gives a wrong answer.
 """
 
 import argparse
@@ -15,10 +16,12 @@ from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from hetc import Hetc
+from hetc import Hetc, OnCuda
 from peers import OpenMp, Peer, Torch
 from workloads import Workload, relative_error, workloads
 
+# Each device, and the target that it runs.
+DEVICES = {"cuda": "ptx", "vulkan": "spirv", "opencl": "opencl", "cpu": "cpu"}
 # The most relative error that a long sum may have. A peer's few f32 accumulators drift far on 2^28 terms.
 HETC_ERROR_CAP = 1e-4
 PEER_ERROR_CAP = 0.1
@@ -56,13 +59,13 @@ def main() -> int:
         folder = Path(name)
         hetc = Hetc(options.hetc.resolve(), folder)
         hardware = hetc.devices()
-        devices = options.device or [device for device in ("cuda", "cpu") if device in hardware]
+        devices = options.device or [device for device in DEVICES if device in hardware and "cuda" in hardware] or ["cpu"]
         if missing := set(devices) - set(hardware):
             sys.exit(f"hetc finds no {missing.pop()} device here")
         overheads = list(measure_overheads(hetc, devices, options.filter, options.shrink))
         rows: list[Row] = [*overheads]
         for device in devices:
-            peer = partial(open_peer, device, folder)
+            peer = partial(open_peer, device, hetc)
             chosen = [
                 workload for workload in workloads(device, options.shrink) if options.filter.search(workload.name)
             ]
@@ -82,7 +85,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     built = Path(__file__).resolve().parents[1] / "target/release/hetc"
     parser.add_argument("--hetc", type=Path, default=built, help="the binary (default: the release build)")
-    parser.add_argument("--device", action="append", choices=["cuda", "cpu"], help="may repeat (default: all here)")
+    parser.add_argument("--device", action="append", choices=DEVICES, help="may repeat (default: all here)")
     parser.add_argument("--filter", type=re.compile, default="", metavar="REGEX", help="only rows whose names match")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     shrinks = [2**power for power in range(9)]
@@ -94,8 +97,14 @@ def parse_options() -> argparse.Namespace:
 
 
 @cache
-def open_peer(device: str, folder: Path) -> Peer:
-    return Torch() if device == "cuda" else OpenMp(folder)
+def open_peer(device: str, hetc: Hetc) -> Peer:
+    match device:
+        case "cuda":
+            return Torch(hetc.folder)
+        case "cpu":
+            return OpenMp(hetc.folder)
+        case _:
+            return OnCuda(hetc)
 
 
 @contextmanager
@@ -125,7 +134,7 @@ def compare(hetc: Hetc, peer: Callable[[], Peer], workload: Workload, device: st
 def measure_overheads(hetc: Hetc, devices: list[str], chosen: re.Pattern[str], shrink: int) -> Iterator[Overhead]:
     figures: list[tuple[str, str, float, Callable[[], float]]] = []
     for device in devices:
-        target = "ptx" if device == "cuda" else "cpu"
+        target = DEVICES[device]
         figures.append((f"compile time for `{target}`", "ms", 1000, partial(hetc.compile_seconds, target)))
     if "cpu" in devices:
         figures.append(("cached start on `cpu`", "ms", 50, hetc.cached_run_seconds))

@@ -1,7 +1,7 @@
 """The rows of the table, their data, and the answers in f64 that both sides are checked against."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -29,7 +29,12 @@ class Workload:
     @property
     def operation(self) -> str:
         """What the program computes, whatever its loop order."""
-        return self.program.removesuffix("_ij").removesuffix("_ji")
+        return self.program.removesuffix("_ij").removesuffix("_ji").removeprefix("tiled_")
+
+    @property
+    def is_explicit(self) -> bool:
+        """Whether the program is a hand-written kernel, whose peer is the same kernel in CUDA C."""
+        return self.program.startswith("tiled_")
 
     @property
     def name(self) -> str:
@@ -60,7 +65,13 @@ class Workload:
 
 
 def workloads(device: str, shrink: int) -> list[Workload]:
-    """The rows for `cuda` or `cpu`, with their long axes divided by `shrink`."""
+    """The rows for a device, with their long axes divided by `shrink`."""
+    if device in ("vulkan", "opencl"):
+        return [
+            replace(row, must=0.6, goal=0.85) if row.operation == "matmul" else replace(row, must=0.85, goal=0.95)
+            for row in workloads("cuda", shrink)
+            if not row.is_explicit
+        ]
     vector = (2**28 // shrink,)
     tables = [(16384 // shrink, 4096), (2**24 // shrink, 4)]
     on_gpu = device == "cuda"
@@ -71,6 +82,7 @@ def workloads(device: str, shrink: int) -> list[Workload]:
         *(Workload(name, (vector,) * count, 0.9, 1.0) for name, count in [("saxpy", 2), ("sum", 1), ("dot", 2)]),
         *(Workload(name, (table,), *sums_aims) for name in sums for table in tables),
         *(Workload("matmul", (square, square), *product_aims) for square in squares),
+        *(Workload("tiled_matmul", (square, square), 0.9, 1.0) for square in squares[:1] if on_gpu),
     ]
 
 

@@ -95,7 +95,11 @@ impl<'w> Function<'w> {
 /// The binary operations that SPIR-V does not have for booleans.
 fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
     let first_if = |comparison| lhs.compare(comparison, rhs).select(lhs, rhs);
-        let power_of_two = op.operand(1).as_int().filter(|divisor| *divisor > 0 && divisor.count_ones() == 1).map(|divisor| u64::from(divisor.ilog2()));
+    let power_of_two = op
+        .operand(1)
+        .as_int()
+        .filter(|divisor| *divisor > 0 && divisor.count_ones() == 1)
+        .map(|divisor| u64::from(divisor.ilog2()));
     let quotient = |lhs: Id<'w>, rhs: Id<'w>| {
         let v = std::env::var("HETC_V").unwrap_or_default(); // EXPERIMENT
         if lhs.ty != Ty::U64 || v == "1" && op.operand(1).is_constant() {
