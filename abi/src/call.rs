@@ -74,7 +74,8 @@ pub struct Call {
     pub dispatch:
         unsafe extern "C" fn(*mut Call, kernel: u64, groups: u64, threads: u64, arguments: *const u64, count: u64),
     /// Runs chunks `0..chunks` on the CPU's threads, and returns when all have ended or one has failed.
-    pub fork: unsafe extern "C" fn(*mut Call, Worker, arguments: *const u64, chunks: u64),
+    /// `number` is the worker's index in [`crate::Metadata::workers`].
+    pub fork: unsafe extern "C" fn(*mut Call, Worker, number: u64, arguments: *const u64, chunks: u64),
     /// Zeroed host memory for a worker, aligned to 64 bytes.
     pub scratch: unsafe extern "C" fn(*mut Call, bytes: u64) -> u64,
     pub release: unsafe extern "C" fn(*mut Call, address: u64),

@@ -37,7 +37,9 @@ pub enum KernelParameter {
     Scalar {
         bytes: u64,
     },
-    Buffer,
+    Buffer {
+        is_written: bool,
+    },
 }
 
 /// The first use that a kernel makes of a feature.

@@ -13,12 +13,12 @@ mod types;
 pub use array::{Array, Bytes};
 pub use failure::Failure;
 pub use kernel::{Feature, Kernel, KernelParameter, Need};
-pub use metadata::{Message, MessageKind, Metadata, Target};
+pub use metadata::{Message, MessageKind, Metadata, Place, Target};
 pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
 pub use types::{Element, Field, Scalar, Struct};
 
 /// Changes whenever [`call`] or [`Metadata`] changes.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 
 /// The most elements on one axis, and the most bytes in one array. Index analysis relies on it.
 pub const MAX_ARRAY_SIZE: i64 = 1 << 46;

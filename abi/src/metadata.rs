@@ -9,9 +9,18 @@ pub struct Metadata {
     pub entries: Vec<Signature>,
     pub messages: Vec<Message>,
     pub kernels: Vec<Kernel>,
+    /// The loops that run on the CPU's threads.
+    pub workers: Vec<Place>,
     pub targets: Vec<Target>,
     /// The instruction sets that the host code may use, under LLVM's names.
     pub cpu_features: Vec<String>,
+}
+
+/// Where a loop stands in the source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
 }
 
 /// A form of code that implements the parallel loops.

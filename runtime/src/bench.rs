@@ -1,13 +1,14 @@
-//! Timing: warm runs, with the arguments already on the device and the L2 caches flushed before each.
+//! Timing of warm runs.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use hetc_abi::{Array, Bytes, Failure};
+use hetc_abi::{Array, Bytes, Failure, Signature};
 use serde::Serialize;
 
-use crate::call::{Argument, Invocation};
-use crate::{Device, DeviceName, Format, output, threads};
+use crate::call::{Argument, Invocation, borrow_arguments};
+use crate::layout::word;
+use crate::{Device, DeviceName, Format, host, output, threads};
 
 /// Each phase takes at least so many runs, and then goes on for so long, up to [`MAX_RUNS`].
 const WARMING: (usize, Duration) = (2, Duration::from_millis(100));
@@ -27,25 +28,50 @@ pub struct Timing {
     max_seconds: f64,
 }
 
-/// The seconds of each measured run.
+/// The seconds of each measured run, with the arguments already on the device and the L2 caches flushed.
 pub fn measure(device: &Device, entry: &str, arguments: Vec<Array>) -> Result<Vec<f64>, Failure> {
     let mut invocation = Invocation::new(device, entry, arguments.into_iter().map(Argument::from).collect(), false)?;
     let flushing_threads = if device.gpu.is_some() { 0 } else { threads::count() };
     let mut ballast = Bytes::zeroed((flushing_threads * FLUSH_BYTES_PER_THREAD) as u64)?;
     // Untouched pages would all be one page of zeros.
     ballast.fill(1);
-    let mut repeat = |(runs, duration): (usize, Duration)| {
+    repeat(|| {
+        threads::for_each_piece(&mut ballast, FLUSH_BYTES_PER_THREAD, |_, piece| {
+            black_box(piece.iter().step_by(Bytes::ALIGNMENT).fold(0, |all, byte| all ^ byte));
+        });
+        invocation.run_timed()
+    })
+}
+
+/// As [`measure`], but each run is a whole call as C makes it, from the host's arrays to results on the host.
+pub fn measure_from_host(device: &Device, signature: &Signature, arguments: Vec<Array>) -> Result<Vec<f64>, Failure> {
+    let mut words = Vec::new();
+    for (parameter, array) in signature.parameters.iter().zip(&arguments) {
+        words.push(if parameter.is_by_value() { word(&array.bytes) } else { array.bytes.address() as u64 });
+        words.extend(&array.shape);
+    }
+    repeat(|| {
+        let start = Instant::now();
+        // SAFETY: the words describe `arguments`, which outlive the call and which nothing else uses.
+        let borrowed = unsafe { borrow_arguments(signature, words.as_ptr()) }?;
+        let mut invocation = Invocation::new(device, &signature.name, borrowed, false)?;
+        invocation.run()?;
+        invocation.take_results()?.into_iter().for_each(|result| host::release(result.bytes));
+        drop(invocation);
+        Ok(start.elapsed().as_secs_f64())
+    })
+}
+
+fn repeat(mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {
+    let mut phase = |(runs, duration): (usize, Duration)| {
         let (start, mut seconds) = (Instant::now(), Vec::new());
         while seconds.len() < runs || (seconds.len() < MAX_RUNS && start.elapsed() < duration) {
-            threads::for_each_piece(&mut ballast, FLUSH_BYTES_PER_THREAD, |_, piece| {
-                black_box(piece.iter().step_by(Bytes::ALIGNMENT).fold(0, |all, byte| all ^ byte));
-            });
-            seconds.push(invocation.run_timed()?);
+            seconds.push(run()?);
         }
         Ok(seconds)
     };
-    repeat(WARMING)?;
-    repeat(MEASURING)
+    phase(WARMING)?;
+    phase(MEASURING)
 }
 
 impl Timing {

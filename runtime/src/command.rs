@@ -1,5 +1,6 @@
 //! The command line that `hetc run`, `hetc bench` and launchers share.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -7,7 +8,7 @@ use hetc_abi::{Array, Failure, Signature};
 
 use crate::bench::{self, Timing};
 use crate::output::{self, Files};
-use crate::{Device, DeviceName, Profile, Program, bind};
+use crate::{Device, DeviceName, Profile, Program, Transfers, bind};
 
 // Not a doc comment: clap would show it as the description of any command that flattens these flags.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -21,15 +22,21 @@ pub struct Args {
     /// auto, cpu, ref, or cuda, vulkan or opencl with an optional :N
     #[arg(long, default_value = "auto")]
     pub device: DeviceName,
+    /// How arrays reach a GPU
+    #[arg(long, value_enum, default_value = "planned")]
+    pub transfers: Transfers,
     /// How to print
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
     /// Write each result to DIR/NAME.npy
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Write the call's launches, transfers and times to FILE, as JSON
+    /// Write the call's launches, transfers and times to FILE, as JSON, and show each kernel's share
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
+    /// Write the call's timeline to FILE, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -45,19 +52,23 @@ impl Args {
     /// Loads the arguments, calls the entry point, and prints and saves its results.
     pub fn run(&self, program: &Program) -> Result<(), Failure> {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;
-        let device = Device::open(program, self.device)?;
-        let results = self.call_and_save(&device, signature)?;
+        let device = Device::open_with(program, self.device, self.transfers)?;
+        let results = self.call_and_save(&device, signature, bind(signature, &self.arguments)?)?;
         self.print_results(signature, &results)
     }
 
-    /// Times the entry point and prints the figures. `--out` and `--profile` describe one more, untimed call.
-    pub fn bench(&self, program: &Program) -> Result<(), Failure> {
+    /// Times the entry point and prints the figures. `--out`, `--profile` and `--trace` describe one more call.
+    pub fn bench(&self, program: &Program, from_host: bool) -> Result<(), Failure> {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;
-        let device = Device::open(program, self.device)?;
-        if self.out.is_some() || self.profile.is_some() {
-            self.call_and_save(&device, signature)?;
+        let device = Device::open_with(program, self.device, self.transfers)?;
+        let arguments = bind(signature, &self.arguments)?;
+        if self.out.is_some() || self.is_timed() {
+            self.call_and_save(&device, signature, arguments.iter().map(Array::try_clone).collect::<Result<_, _>>()?)?;
         }
-        let seconds = bench::measure(&device, &signature.name, bind(signature, &self.arguments)?)?;
+        let seconds = match from_host {
+            true => bench::measure_from_host(&device, signature, arguments),
+            false => bench::measure(&device, &signature.name, arguments),
+        }?;
         Timing::new(&signature.name, device.name(), seconds).print(self.format)
     }
 
@@ -88,9 +99,13 @@ impl Args {
         timing.print(self.format)
     }
 
-    fn call_and_save(&self, device: &Device, signature: &Signature) -> Result<Vec<Array>, Failure> {
-        let arguments = bind(signature, &self.arguments)?;
-        let (results, profile) = device.call_with(&signature.name, arguments, self.profile.is_some())?;
+    fn call_and_save(
+        &self,
+        device: &Device,
+        signature: &Signature,
+        arguments: Vec<Array>,
+    ) -> Result<Vec<Array>, Failure> {
+        let (results, profile) = device.call_with(&signature.name, arguments, self.is_timed())?;
         self.save(signature, &results, &profile)?;
         Ok(results)
     }
@@ -103,7 +118,19 @@ impl Args {
         if let Some(path) = &self.profile {
             files.add(path, |out| output::write_object(out, profile))?;
         }
-        files.commit()
+        if let Some(path) = &self.trace {
+            files.add(path, |out| profile.write_trace(out))?;
+        }
+        files.commit()?;
+        if self.profile.is_some() {
+            // The file has the same figures, so nothing is lost with a closed stream.
+            _ = profile.write_table(&mut io::stderr().lock());
+        }
+        Ok(())
+    }
+
+    fn is_timed(&self) -> bool {
+        self.profile.is_some() || self.trace.is_some()
     }
 
     fn print_results(&self, signature: &Signature, results: &[Array]) -> Result<(), Failure> {

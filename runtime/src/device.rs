@@ -24,6 +24,18 @@ pub enum DeviceName {
     OpenCl(u32),
 }
 
+/// How arrays reach a GPU. Other devices have nothing to move.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Transfers {
+    /// Copy only what the other side is about to read
+    #[default]
+    Planned,
+    /// Copy each kernel's arrays up before it and down after it
+    All,
+    /// Leave it to CUDA's managed memory
+    Unified,
+}
+
 /// A program, ready to run on one device. Threads may share it; their calls take turns on a GPU.
 pub struct Device {
     name: DeviceName,
@@ -50,10 +62,14 @@ impl DeviceName {
 
 impl Device {
     pub fn open(program: &Program, name: DeviceName) -> Result<Self, Failure> {
+        Self::open_with(program, name, Transfers::Planned)
+    }
+
+    pub fn open_with(program: &Program, name: DeviceName, transfers: Transfers) -> Result<Self, Failure> {
         threads::check_count()?;
         let targets = &program.metadata().targets;
         let gpu = match name {
-            DeviceName::Auto => return Self::open(program, automatic(targets)),
+            DeviceName::Auto => return Self::open_with(program, automatic(targets), transfers),
             DeviceName::Ref => {
                 return Err(Failure::Device("the `ref` device needs the source: use `hetc run --device ref`".into()));
             }
@@ -66,7 +82,7 @@ impl Device {
             }
             DeviceName::Cpu => None,
             DeviceName::Cuda(index) | DeviceName::Vulkan(index) | DeviceName::OpenCl(index) => {
-                Some(open_gpu(program, name, index)?)
+                Some(open_gpu(program, name, index)?.with_transfers(transfers)?)
             }
         };
         Ok(Self::new(program, name, gpu))

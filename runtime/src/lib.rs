@@ -25,7 +25,7 @@ mod testing;
 mod threads;
 
 pub use command::{Args, Format, select_entry};
-pub use device::{Device, DeviceName};
+pub use device::{Device, DeviceName, Transfers};
 pub use input::{bind, heading};
 pub use listing::Listing;
 pub use output::{print, result_names, write_json};

@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use hetc_abi::call::{self, Entry};
 use hetc_abi::{
-    Element, Kernel, Message, MessageKind, Metadata, Output, Parameter, Scalar, Signature, Size, Target, VERSION,
+    Element, Kernel, Message, MessageKind, Metadata, Output, Parameter, Place, Scalar, Signature, Size, Target, VERSION,
 };
 
 use crate::Program;
@@ -40,6 +40,7 @@ pub fn metadata(signature: Signature) -> Metadata {
         entries: vec![signature],
         messages: vec![message(MessageKind::RunTimeError, "too large: "), message(MessageKind::Print, "line ")],
         kernels: [(false, false), (true, false), (false, true)].map(kernel).to_vec(),
+        workers: vec![Place::default()],
         targets: vec![Target::Cpu, Target::Ptx],
         cpu_features: Vec::new(),
     }

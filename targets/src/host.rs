@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use hetc_abi::call::{Call, DEVICE_CPU, PROGRAM_SYMBOL};
-use hetc_abi::{Metadata, Target};
+use hetc_abi::{Metadata, Place, Target};
 use hetc_dialects::par::{fits_on_stack, is_managed};
 use hetc_dialects::plan::{CPU_STUB, GPU_STUB, group_size, intent_of};
 use hetc_dialects::{Kind, Module, Op, Value};
@@ -14,7 +14,7 @@ use crate::{DeviceCode, Messages};
 
 pub fn translate(module: Module, messages: &Messages, metadata: &Metadata, code: &DeviceCode) -> Result<String> {
     let kernels = module.kernels().into_iter().map(|kernel| (kernel.symbol(), group_size(kernel))).collect();
-    let host = Host { messages, targets: &metadata.targets, kernels };
+    let host = Host { messages, targets: &metadata.targets, kernels, workers: workers(module) };
     let (mut unit, mut entries) = (Unit::default(), Vec::new());
     for function in module.items(Kind::Func) {
         if function.has("signature") {
@@ -36,6 +36,15 @@ pub fn translate(module: Module, messages: &Messages, metadata: &Metadata, code:
     Ok(unit.finish())
 }
 
+/// Each function that the CPU's threads run, by its name.
+pub fn workers(module: Module) -> IndexMap<String, Place> {
+    let describe = |worker: Op| {
+        let position = worker.position().unwrap_or_default();
+        (worker.symbol(), Place { file: position.file, line: position.line })
+    };
+    module.items(Kind::Func).into_iter().filter(|function| function.has("worker")).map(describe).collect()
+}
+
 /// The layout of a [`hetc_abi::call::Slice`].
 const SLICE: &str = "{ptr, i64}";
 
@@ -50,6 +59,7 @@ struct Host<'a> {
     targets: &'a [Target],
     /// The threads in each kernel's groups.
     kernels: IndexMap<String, i64>,
+    workers: IndexMap<String, Place>,
 }
 
 /// Calls a function of the runtime with typed arguments.
@@ -186,7 +196,8 @@ impl Platform for Host<'_> {
                 runtime!(f, dispatch -> "void", number, f.typed(operands[0]), threads, word_array(f, &operands[1..]), count);
             }
             Kind::Fork => {
-                runtime!(f, fork -> "void", format!("ptr {}_chunk", symbol(&op.callee())), word_array(f, &operands[1..]), f.typed(operands[0]));
+                let number = self.workers.get_index_of(&op.callee()).ok_or_else(|| unsupported(op))?;
+                runtime!(f, fork -> "void", format!("ptr {}_chunk", symbol(&op.callee())), format!("i64 {number}"), word_array(f, &operands[1..]), f.typed(operands[0]));
             }
             Kind::Print => self.report(f, op, offset_of!(Call, print), &operands),
             _ => return Err(unsupported(op)),

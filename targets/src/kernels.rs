@@ -1,6 +1,6 @@
 //! Each kernel with the functions that it calls, and its description for the runtime.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hetc_abi::{Feature, Kernel, KernelParameter, Need};
 use hetc_dialects::par::{Access, constant_bytes};
@@ -26,10 +26,6 @@ pub fn portable(module: Module) -> Vec<Portable> {
 }
 
 pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
-    let parameter = |value: Value| match value.ty() {
-        ty if ty.is_buffer() => KernelParameter::Buffer,
-        ty => KernelParameter::Scalar { bytes: ty.bytes() },
-    };
     let describe = |(index, kernel): (usize, Op)| {
         let (position, twin) = (kernel.position().unwrap_or_default(), portable.get(index));
         Kernel {
@@ -39,7 +35,7 @@ pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
             can_fail: holds(kernel, Kind::Check),
             prints: holds(kernel, Kind::Print),
             steers_barriers: twin.is_some_and(|twin| steers_barriers(twin.kernel)),
-            parameters: kernel.block(0).arguments().into_iter().map(parameter).collect(),
+            parameters: parameters(kernel),
             threads: group_size(kernel) as u64,
             shared_bytes: twin.map_or(0, |twin| array_bytes(twin.kernel, true)),
             private_bytes: twin.map_or(0, |twin| array_bytes(twin.kernel, false)),
@@ -53,6 +49,17 @@ pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
 
 pub fn holds(kernel: Op, kind: Kind) -> bool {
     kernel.descendants().iter().any(|op| op.kind() == kind)
+}
+
+/// Any use of a buffer but a load counts as writing it.
+fn parameters(kernel: Op) -> Vec<KernelParameter> {
+    let others = kernel.descendants().into_iter().filter(|op| op.kind() != Kind::Load);
+    let written: HashSet<Value> = others.flat_map(|op| op.operands()).collect();
+    let describe = |value: Value| match value.ty() {
+        ty if ty.is_buffer() => KernelParameter::Buffer { is_written: written.contains(&value) },
+        ty => KernelParameter::Scalar { bytes: ty.bytes() },
+    };
+    kernel.block(0).arguments().into_iter().map(describe).collect()
 }
 
 fn steers_barriers(kernel: Op) -> bool {

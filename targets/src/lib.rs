@@ -40,6 +40,7 @@ pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
         entries: module.entries(),
         messages: messages.all(),
         kernels: kernels::describe(module, &portable),
+        workers: host::workers(module).into_values().collect(),
         targets: targets.to_vec(),
         cpu_features: llvm::machine::host_features(),
     };

@@ -3,7 +3,6 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Instant;
 
 use hetc_abi::call::{self, Call, Intent, Worker};
 use hetc_abi::{Bytes, Failure, Message, Metadata};
@@ -13,6 +12,7 @@ use super::{Invocation, without_panic};
 use crate::buffer::Buffer;
 use crate::host;
 use crate::output::print_lines;
+use crate::profile::Forks;
 use crate::threads::{self, lock};
 
 /// Scratch blocks are listed by their address's hash, so that threads seldom meet at a lock.
@@ -25,9 +25,7 @@ pub struct Shared<'a> {
     metadata: &'a Metadata,
     failure: Mutex<Option<Failure>>,
     is_forked: AtomicBool,
-    is_timed: bool,
-    pub forks: AtomicU64,
-    pub fork_nanoseconds: AtomicU64,
+    pub forks: Forks,
     scratch: [ScratchList; SCRATCH_LISTS],
 }
 
@@ -48,9 +46,7 @@ impl<'a> Shared<'a> {
             metadata,
             failure: Mutex::default(),
             is_forked: AtomicBool::default(),
-            is_timed,
-            forks: AtomicU64::default(),
-            fork_nanoseconds: AtomicU64::default(),
+            forks: Forks::new(is_timed),
             scratch: std::array::from_fn(|_| ScratchList::default()),
         }
     }
@@ -180,13 +176,13 @@ unsafe extern "C" fn dispatch(call: *mut Call, kernel: u64, groups: u64, threads
     }
 }
 
-unsafe extern "C" fn fork(call: *mut Call, worker: Worker, arguments: *const u64, chunks: u64) {
+unsafe extern "C" fn fork(call: *mut Call, worker: Worker, number: u64, arguments: *const u64, chunks: u64) {
     let shared = unsafe { shared(call) };
     unsafe { check_status(call) };
     if chunks == 0 || shared.has_failed() {
         return;
     }
-    let start = shared.is_timed.then(Instant::now);
+    let start = shared.forks.begin();
     let (call, arguments) = (call as usize, arguments as usize);
     shared.is_forked.store(true, Relaxed);
     threads::run(chunks, &|chunk| {
@@ -194,10 +190,7 @@ unsafe extern "C" fn fork(call: *mut Call, worker: Worker, arguments: *const u64
         !shared.has_failed()
     });
     shared.is_forked.store(false, Relaxed);
-    shared.forks.fetch_add(1, Relaxed);
-    if let Some(start) = start {
-        shared.fork_nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-    }
+    shared.forks.end(number as usize, start);
 }
 
 unsafe extern "C" fn scratch(call: *mut Call, bytes: u64) -> u64 {

@@ -8,7 +8,7 @@ mod tests;
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::time::Instant;
 
 use hetc_abi::call::{Call, DEVICE_CPU, DEVICE_GPU, Entry, Intent};
@@ -149,8 +149,7 @@ impl<'a> Invocation<'a> {
         let mut profile = self.memory.get_mut().gpu().map(|gpu| gpu.profile().clone()).unwrap_or_default();
         profile.device = self.device.name().to_string();
         if self.device.gpu.is_none() {
-            profile.kernel_launches = self.shared.forks.load(Relaxed);
-            profile.kernel_seconds = self.shared.fork_nanoseconds.load(Relaxed) as f64 / 1e9;
+            self.shared.forks.report(&mut profile, &self.device.program.metadata().workers);
         }
         profile
     }

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::ptr;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hetc_abi::call::Buffer as RawBuffer;
 use hetc_abi::{Bytes, Scalar};
@@ -137,7 +138,7 @@ fn workers_get_clean_scratch_and_report_failures() {
     }
     unsafe extern "C" fn entry(call: *mut Call, arguments: *const u64, results: *mut u64) {
         let total = results as u64;
-        call!(call.fork(worker, &raw const total, words::<1>(arguments)[0]));
+        call!(call.fork(worker, 0, &raw const total, words::<1>(arguments)[0]));
     }
     let program = program(signature(vec![parameter("chunks", WORD, &[])], &[0]), entry);
     let device = Device::open(&program, DeviceName::Cpu).unwrap();

@@ -18,7 +18,7 @@ use hetc_abi::{Failure, Kernel};
 use crate::layout::word;
 use crate::output::print_lines;
 use crate::pool::{Pool, SLACK, size_class};
-use crate::{Profile, Program};
+use crate::{Profile, Program, Transfers};
 pub use adapter::{Adapter, Api};
 use log::Log;
 use ring::Ring;
@@ -79,6 +79,7 @@ pub enum Mark {
 pub struct Gpu {
     driver: Box<dyn Driver>,
     program: Program,
+    transfers: Transfers,
     pool: Pool<u64>,
     bytes_in_use: u64,
     status: u64,
@@ -100,6 +101,7 @@ impl Gpu {
         let mut gpu = Self {
             driver,
             program: program.clone(),
+            transfers: Transfers::Planned,
             pool: Pool::new(),
             bytes_in_use: 0,
             status: 0,
@@ -115,6 +117,19 @@ impl Gpu {
         let prepared = gpu.prepare_status();
         gpu.driver.leave();
         prepared.map(|()| gpu)
+    }
+
+    /// Comes before the first call.
+    pub fn with_transfers(self, transfers: Transfers) -> Result<Self, Failure> {
+        if transfers == Transfers::Unified {
+            return Err(Failure::Device("`--transfers unified` needs managed memory, which this device lacks".into()));
+        }
+        Ok(Self { transfers, ..self })
+    }
+
+    #[allow(dead_code)]
+    pub fn transfers(&self) -> Transfers {
+        self.transfers
     }
 
     /// Starts a call on this thread. [`Gpu::end`] must follow.

@@ -26,7 +26,7 @@ pub enum Command {
     /// Say what became of each loop, and why
     Explain(explain::Explain),
     /// Time an entry point
-    Bench(run::Run),
+    Bench(run::Bench),
     /// Run the cases written in .het files' comments
     Test(test::Test),
     /// Run passes and print the MLIR

@@ -17,6 +17,27 @@ pub struct Run {
     args: Args,
 }
 
+#[derive(clap::Args)]
+pub struct Bench {
+    #[command(flatten)]
+    run: Run,
+    /// Time whole calls, from arrays on the host to results on the host
+    #[arg(long)]
+    from_host: bool,
+}
+
+impl Bench {
+    pub fn bench(&self, strict_float: bool) -> Result<()> {
+        let args = &self.run.args;
+        Ok(match self.run.prepare(strict_float)? {
+            Ready::Source(unit) => {
+                args.bench_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
+            }
+            Ready::Code(loaded) => args.bench(&loaded.program, self.from_host),
+        }?)
+    }
+}
+
 impl Run {
     pub fn run(&self, strict_float: bool) -> Result<()> {
         Ok(match self.prepare(strict_float)? {
@@ -24,15 +45,6 @@ impl Run {
                 self.args.run_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
             }
             Ready::Code(loaded) => self.args.run(&loaded.program),
-        }?)
-    }
-
-    pub fn bench(&self, strict_float: bool) -> Result<()> {
-        Ok(match self.prepare(strict_float)? {
-            Ready::Source(unit) => {
-                self.args.bench_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
-            }
-            Ready::Code(loaded) => self.args.bench(&loaded.program),
         }?)
     }
 

@@ -163,7 +163,7 @@ impl Driver for OpenCl {
             kernel.set_arg(0, &self.memory.argument(status))?;
             for ((position, parameter), &word) in (OWN_ARGUMENTS..).zip(&about.parameters).zip(words) {
                 match parameter {
-                    KernelParameter::Buffer => kernel.set_arg(position, &self.memory.argument(word)),
+                    KernelParameter::Buffer { .. } => kernel.set_arg(position, &self.memory.argument(word)),
                     KernelParameter::Scalar { bytes: 1 } => kernel.set_arg(position, &(word as u8)),
                     KernelParameter::Scalar { bytes: 2 } => kernel.set_arg(position, &(word as u16)),
                     KernelParameter::Scalar { bytes: 4 } => kernel.set_arg(position, &(word as u32)),

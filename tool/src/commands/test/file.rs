@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Once;
 
 use hetc_abi::{Failure, Signature};
-use hetc_runtime::{Device, DeviceName, Profile};
+use hetc_runtime::{Device, DeviceName, Profile, Transfers};
 use serde_json::{Value, json};
 
 use super::cases::{Bound, Call, Cases, Devices, Expected};
@@ -31,7 +31,7 @@ impl Outcome {
 }
 
 /// A file with no case for these devices counts as one: that it is free of errors.
-pub fn test(path: &Path, devices: &[DeviceName], strict_float: bool) -> Result<Vec<Outcome>> {
+pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, strict_float: bool) -> Result<Vec<Outcome>> {
     let cases = Cases::parse(&String::from_utf8_lossy(&std::fs::read(path).map_err(cannot_read(path))?));
     let strict_float = strict_float || cases.strict_float;
     let mut outcomes: Vec<_> =
@@ -45,10 +45,10 @@ pub fn test(path: &Path, devices: &[DeviceName], strict_float: bool) -> Result<V
     let (loops, unit) = checked?;
     outcomes.extend(cases.verdicts.iter().map(|(line, any)| Outcome::at(*line, wrong_verdict(&loops, *line, any))));
 
-    let subject = Subject { path, cases: &cases, entries: unit.module.entries(), unit };
+    let subject = Subject { path, cases: &cases, entries: unit.module.entries(), unit, transfers };
     for &device in devices {
         for strictly in [false, true] {
-            let calls = cases.calls.iter().filter(|call| applies(call.devices, device));
+            let calls = cases.calls.iter().filter(|call| applies(call.devices, device, transfers));
             let calls: Vec<_> = calls.filter(|call| strictly == (strict_float || call.words.strict_float)).collect();
             match subject.test_on(device, strictly, &calls) {
                 Ok(more) => outcomes.extend(more),
@@ -85,6 +85,7 @@ struct Subject<'a> {
     cases: &'a Cases,
     unit: Unit,
     entries: Vec<Signature>,
+    transfers: Transfers,
 }
 
 impl Subject<'_> {
@@ -101,7 +102,7 @@ impl Subject<'_> {
         }
         let compiled = self.unit.emit(&Settings::for_device(name, strict_float))?;
         let loaded = Loaded::new(&link::loadable(&compiled.object)?)?;
-        let device = Device::open(&loaded.program, name)?;
+        let device = Device::open_with(&loaded.program, name, self.transfers)?;
         let outcomes = test_all(Some(&device));
         if name != DeviceName::Cpu {
             // A driver tears its context down with the last user, and starting another takes far longer than a case.
@@ -154,12 +155,12 @@ impl Subject<'_> {
     }
 }
 
-fn applies(devices: Devices, name: DeviceName) -> bool {
+fn applies(devices: Devices, name: DeviceName, transfers: Transfers) -> bool {
     match devices {
         Devices::All => true,
         Devices::Reference => name == DeviceName::Ref,
         Devices::Compiled => name != DeviceName::Ref,
-        Devices::Offloading => !matches!(name, DeviceName::Ref | DeviceName::Cpu),
+        Devices::Offloading => transfers == Transfers::Planned && !matches!(name, DeviceName::Ref | DeviceName::Cpu),
     }
 }
 

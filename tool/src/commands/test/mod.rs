@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use hetc_runtime::DeviceName;
+use hetc_runtime::{DeviceName, Transfers};
 use walkdir::WalkDir;
 
 use self::file::Outcome;
@@ -23,6 +23,9 @@ pub struct Test {
     /// The devices to run the cases on
     #[arg(long, value_delimiter = ',', default_value = "auto")]
     device: Vec<DeviceName>,
+    /// How arrays reach a GPU; `profile` cases apply only to planned
+    #[arg(long, value_enum, default_value = "planned")]
+    transfers: Transfers,
 }
 
 impl Test {
@@ -33,7 +36,7 @@ impl Test {
 
         let work = || {
             while let Some(path) = files.get(next.fetch_add(1, Relaxed)) {
-                let outcomes = on_large_stack(|| file::test(path, &devices, strict_float));
+                let outcomes = on_large_stack(|| file::test(path, &devices, self.transfers, strict_float));
                 for Outcome { label, problem } in outcomes.unwrap_or_else(|error| vec![Outcome::of_file(&error)]) {
                     if problem.is_some() { &failed } else { &passed }.fetch_add(1, Relaxed);
                     if let Some(problem) = problem {

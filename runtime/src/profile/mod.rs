@@ -1,0 +1,67 @@
+//! What one call did: its counts, each kernel's share of its time, and its timeline.
+
+mod forks;
+mod table;
+mod timeline;
+mod trace;
+
+use serde::Serialize;
+
+use crate::DeviceName;
+pub use forks::Forks;
+pub use timeline::{Activity, Span, Timeline};
+
+/// The object that `--profile` writes. On `cpu`, each parallel loop is a launch and nothing is transferred.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Profile {
+    pub device: String,
+    pub kernel_launches: u64,
+    pub bytes_to_device: u64,
+    pub bytes_to_host: u64,
+    pub transfers_to_device: u64,
+    pub transfers_to_host: u64,
+    /// The most GPU memory in use at once.
+    pub peak_device_bytes: u64,
+    pub kernel_seconds: f64,
+    pub transfer_seconds: f64,
+    /// Those that ran in a timed call, in the order of the program.
+    pub kernels: Vec<KernelProfile>,
+    #[serde(skip)]
+    pub(crate) timeline: Timeline,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct KernelProfile {
+    pub file: String,
+    pub line: u32,
+    pub launches: u64,
+    pub seconds: f64,
+    /// The sizes of the buffers that it was given, summed over its launches. Only a GPU knows them.
+    pub buffer_bytes: Option<u64>,
+    #[serde(skip)]
+    number: usize,
+}
+
+impl Profile {
+    pub(crate) fn new(device: DeviceName) -> Self {
+        Self { device: device.to_string(), ..Self::default() }
+    }
+
+    /// `place` gives a kernel's file and line.
+    pub(crate) fn set_times(&mut self, timeline: Timeline, place: impl Fn(usize) -> (String, u32)) {
+        for (activity, total) in timeline.totals() {
+            match activity {
+                Activity::Kernel(number) => {
+                    let (file, line) = place(number);
+                    let (launches, seconds) = (total.count, total.seconds);
+                    let buffer_bytes = (total.bytes > 0).then_some(total.bytes);
+                    self.kernels.push(KernelProfile { file, line, launches, seconds, buffer_bytes, number });
+                    self.kernel_seconds += seconds;
+                }
+                Activity::Upload | Activity::Download => self.transfer_seconds += total.seconds,
+                Activity::Zero => {}
+            }
+        }
+        self.timeline = timeline;
+    }
+}
