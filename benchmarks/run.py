@@ -1,91 +1,73 @@
 #!/usr/bin/env python3
 """Runs hetc and its peers side by side, checks both against f64, and prints the tables of docs/performance.md.
 
-It needs NumPy, gcc for `cpu`, and PyTorch and nvcc for `cuda`.
+Each file in suites/ defines the rows of one topic. It needs NumPy, gcc for `cpu`, and PyTorch and nvcc for a GPU.
 The exit status is 1 if a row fails or gives a wrong answer.
 """
 
 import argparse
+import importlib
 import json
+import multiprocessing
+import os
+import pkgutil
 import re
+import shutil
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from functools import cache, partial
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
-from hetc import Hetc, OnCuda
-from peers import OpenMp, Peer, Torch
-from workloads import Workload, relative_error, workloads
+from harness import gpu, overheads, report
+from harness.data import Input
+from harness.hetc import Hetc
+from harness.reference import Reference
+from harness.report import Comparison, Overhead, Row, recording_failure
+from harness.workload import BENCHMARKS, Workload
 
-# Each device, and the target that it runs.
-DEVICES = {"cuda": "ptx", "vulkan": "spirv", "opencl": "opencl", "cpu": "cpu"}
-# The most relative error that a long sum may have. A peer's few f32 accumulators drift far on 2^28 terms.
-HETC_ERROR_CAP = 1e-4
-PEER_ERROR_CAP = 0.1
-
-
-@dataclass
-class Row:
-    name: str
-    failure: str | None = None
-
-
-@dataclass(kw_only=True)
-class Comparison(Row):
-    device: str
-    must: float
-    goal: float
-    peer: str | None = None
-    hetc_seconds: float | None = None
-    peer_seconds: float | None = None
-    ratio: float | None = None
-    hetc_error: float | None = None
-    peer_error: float | None = None
-
-
-@dataclass(kw_only=True)
-class Overhead(Row):
-    unit: str
-    limit: float
-    value: float | None = None
+SUITES = [module.name for module in pkgutil.iter_modules([str(BENCHMARKS / "suites")])]
+DEVICES = list(overheads.TARGETS)
 
 
 def main() -> int:
     options = parse_options()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        hetc = Hetc(options.hetc.resolve(), folder)
+    with tempfile.TemporaryDirectory() as folder:
+        hetc = Hetc(options.hetc.resolve(), Path(folder))
         hardware = hetc.devices()
-        devices = options.device or [device for device in DEVICES if device in hardware and "cuda" in hardware] or ["cpu"]
+        has_gpu = "cuda" in hardware
+        devices = options.device or [device for device in DEVICES if device in hardware and has_gpu] or ["cpu"]
         if missing := set(devices) - set(hardware):
             sys.exit(f"hetc finds no {missing.pop()} device here")
-        overheads = list(measure_overheads(hetc, devices, options.filter, options.shrink))
-        rows: list[Row] = [*overheads]
-        for device in devices:
-            peer = partial(open_peer, device, hetc)
-            chosen = [
-                workload for workload in workloads(device, options.shrink) if options.filter.search(workload.name)
-            ]
-            comparisons = [compare(hetc, peer, workload, device) for workload in chosen]
-            print_comparisons(f"`{device}`: {hardware[device]}", comparisons)
+        costs = list(measure_overheads(hetc, devices, options))
+        tables = {
+            (suite, device): [it for it in workloads(suite, device, options.shrink) if options.filter.search(it.name)]
+            for device in devices
+            for suite in options.suite or SUITES
+            if suite in SUITES
+        }
+        warm(tables, hetc, options.shrink, has_gpu)
+        rows: list[Row] = [*costs]
+        for (suite, device), chosen in tables.items():
+            comparisons = [compare(hetc, workload, suite, device, has_gpu) for workload in chosen]
+            report.print_comparisons(f"{suite.capitalize()} on `{device}`: {hardware[device]}.", comparisons)
             rows += comparisons
-            if options.json:
-                report = {"version": 1, "hardware": hardware, "rows": [asdict(row) for row in rows]}
-                options.json.write_text(json.dumps(report, indent=2) + "\n")
-    print_overheads(overheads)
+            save(options.json, hardware, rows)
+    save(options.json, hardware, rows)
+    report.print_overheads(costs)
     if not rows:
         sys.exit("no row matches the filter")
+    print(f"Peers: {', '.join(f'{name} {version}' for name, version in peer_versions().items())}.")
     return int(any(row.failure for row in rows))
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    built = Path(__file__).resolve().parents[1] / "target/release/hetc"
+    built = BENCHMARKS.parent / "target/release/hetc"
     parser.add_argument("--hetc", type=Path, default=built, help="the binary (default: the release build)")
     parser.add_argument("--device", action="append", choices=DEVICES, help="may repeat (default: all here)")
+    parser.add_argument("--suite", action="append", choices=[*SUITES, "overheads"], help="may repeat (default: all)")
     parser.add_argument("--filter", type=re.compile, default="", metavar="REGEX", help="only rows whose names match")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     shrinks = [2**power for power in range(9)]
@@ -96,86 +78,76 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-@cache
-def open_peer(device: str, hetc: Hetc) -> Peer:
-    match device:
-        case "cuda":
-            return Torch(hetc.folder)
-        case "cpu":
-            return OpenMp(hetc.folder)
-        case _:
-            return OnCuda(hetc)
+def workloads(suite: str, device: str, shrink: int) -> list[Workload]:
+    return list(importlib.import_module(f"suites.{suite}").workloads(device, shrink))
 
 
-@contextmanager
-def recording_failure(row: Row) -> Iterator[None]:
-    """Keeps one row's failure, of whatever kind, from losing the others."""
-    try:
-        yield
-    except Exception as error:  # noqa: BLE001
-        row.failure = f"{type(error).__name__}: {error}"
-    print(row, file=sys.stderr, flush=True)
+def warm(tables: dict[tuple[str, str], list[Workload]], hetc: Hetc, shrink: int, has_gpu: bool) -> None:
+    """Lets the slow peers compile side by side while the data is made. All ends before anything is timed."""
+    slow = [
+        (suite, device, shrink, workload.name, index)
+        for (suite, device), chosen in tables.items()
+        for workload in chosen
+        for index, peer in enumerate(workload.peers)
+        if peer.is_slow_to_start
+    ]
+    # Otherwise each process starts a compiler for every core.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    with multiprocessing.get_context("spawn").Pool(max(1, min(len(slow), os.cpu_count() or 1))) as processes:
+        # A peer that fails here fails again in its row, which reports it.
+        warming = processes.starmap_async(warm_peer, slow, chunksize=1)
+        everything = [workload for chosen in tables.values() for workload in chosen]
+        if has_gpu and everything:
+            gpu.torch.cuda.init()
+        for value in (value for workload in everything for value in workload.inputs.values()):
+            if isinstance(value, Input):
+                hetc.saved(value)
+        warming.wait()
 
 
-def compare(hetc: Hetc, peer: Callable[[], Peer], workload: Workload, device: str) -> Comparison:
-    row = Comparison(workload.name, device=device, must=workload.must, goal=workload.goal)
+def warm_peer(suite: str, device: str, shrink: int, name: str, index: int) -> None:
+    workload = next(workload for workload in workloads(suite, device, shrink) if workload.name == name)
+    workload.peers[index].warm(workload)
+
+
+def compare(hetc: Hetc, workload: Workload, suite: str, device: str, has_gpu: bool) -> Comparison:
+    row = Comparison(workload.name, suite=suite, device=device, must=workload.must, goal=workload.goal)
     with recording_failure(row):
-        ours, expected = hetc.measure(workload, device), workload.expected()
-        row.hetc_seconds, row.hetc_error = ours.seconds, relative_error(ours.result, expected)
-        row.peer, theirs = peer().description, peer().measure(workload)
-        row.peer_seconds, row.peer_error = theirs.seconds, relative_error(theirs.result, expected)
-        for side, error, cap in [("hetc", row.hetc_error, HETC_ERROR_CAP), ("peer", row.peer_error, PEER_ERROR_CAP)]:
-            if not error <= workload.error_bound(cap):
-                raise ValueError(f"the {side} result is off by {error:.1e}, beyond {workload.error_bound(cap):.1e}")
+        ours, reference = hetc.measure(workload, device), Reference(workload, has_gpu)
+        row.hetc_seconds, row.hetc_error, row.hetc_bytes = ours.seconds, reference.error(ours.results), ours.bytes_moved
+        measured = ((peer.description, peer.measure(workload, hetc, device)) for peer in workload.peers)
+        row.peer, theirs = min(measured, key=lambda pair: pair[1].seconds)
+        row.peer_seconds, row.peer_bytes = theirs.seconds, theirs.bytes_moved
+        row.peer_error = reference.error(theirs.results)
+        peer_tolerance = workload.tolerance if workload.peer_tolerance is None else workload.peer_tolerance
+        sides = [("hetc", row.hetc_error, workload.tolerance), ("peer", row.peer_error, peer_tolerance)]
+        for side, error, bound in sides:
+            if not error <= bound:
+                raise ValueError(f"the {side} result is off by {error:.1e}, beyond {bound:.1e}")
         row.ratio = theirs.seconds / ours.seconds
     return row
 
 
-def measure_overheads(hetc: Hetc, devices: list[str], chosen: re.Pattern[str], shrink: int) -> Iterator[Overhead]:
-    figures: list[tuple[str, str, float, Callable[[], float]]] = []
-    for device in devices:
-        target = DEVICES[device]
-        figures.append((f"compile time for `{target}`", "ms", 1000, partial(hetc.compile_seconds, target)))
-    if "cpu" in devices:
-        figures.append(("cached start on `cpu`", "ms", 50, hetc.cached_run_seconds))
-        figures.append(("peak memory beyond the arrays", "MB", 300, partial(hetc.excess_host_bytes, 2**28 // shrink)))
-    if "cuda" in devices:
-        figures.append(
-            ("peak GPU memory beyond the arrays", "MB", 300, partial(hetc.excess_gpu_bytes, 2**26 // shrink))
-        )
-    for name, unit, limit, measure in figures:
-        if chosen.search(name):
+def measure_overheads(hetc: Hetc, devices: list[str], options: argparse.Namespace) -> Iterator[Overhead]:
+    for name, unit, limit, measure in overheads.figures(hetc, devices, options.shrink):
+        if "overheads" in (options.suite or ["overheads"]) and options.filter.search(name):
             row = Overhead(name, unit=unit, limit=limit)
             with recording_failure(row):
-                row.value = measure() * {"ms": 1e3, "MB": 1e-6}[unit]
+                row.value = measure()
             yield row
 
 
-def print_comparisons(title: str, rows: list[Comparison]) -> None:
-    def cells(row: Comparison) -> list[str]:
-        times = [cell(seconds and seconds * 1e3, ".3f") for seconds in (row.hetc_seconds, row.peer_seconds)]
-        errors = [cell(error, ".0e") for error in (row.hetc_error, row.peer_error)]
-        ratio = "failed" if row.failure else cell(row.ratio, ".2f")
-        return [row.name, *times, ratio, str(row.must), str(row.goal), *errors]
-
-    peer = next((row.peer for row in rows if row.peer), "none")
-    header = ["Workload", "hetc, ms", "Peer, ms", "Ratio", "Must", "Goal", "hetc's error", "Peer's error"]
-    print_table(f"{title}. Peer: {peer}.", header, [cells(row) for row in rows])
+def peer_versions() -> dict[str, str]:
+    versions = {"PyTorch": str(gpu.torch.__version__)} if "torch" in sys.modules else {}
+    if shutil.which("gcc"):
+        versions["gcc"] = subprocess.check_output(["gcc", "-dumpfullversion"], text=True).strip()
+    return versions
 
 
-def print_overheads(rows: list[Overhead]) -> None:
-    cells = [[f"{row.name}, {row.unit}", cell(row.value, ".1f"), str(row.limit)] for row in rows]
-    print_table("Times are for the matrix product, and memory is for saxpy.", ["Figure", "Measured", "Limit"], cells)
-
-
-def cell(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
-
-
-def print_table(caption: str, header: list[str], rows: list[list[str]]) -> None:
-    if rows:
-        lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
-        print(caption, "", *(f"| {' | '.join(line)} |" for line in lines), "", sep="\n", flush=True)
+def save(path: Path | None, hardware: dict[str, str], rows: list[Row]) -> None:
+    if path:
+        report = {"version": 1, "hardware": hardware, "peers": peer_versions(), "rows": [asdict(row) for row in rows]}
+        path.write_text(json.dumps(report, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 // The CPU peers. All take the same parameters, and ignore those that they do not need: `x` is m by n, or has n
 // elements, and `y` is n by p.
 
-#include <omp.h>
 #include <stdint.h>
 
 #define PEER(name) \
@@ -73,14 +72,4 @@ PEER(matmul_ikj) {
             for (int64_t j = 0; j < p; j++) out[i * p + j] += x[i * n + k] * y[k * p + j];
         }
     }
-}
-
-int threads(void) { return omp_get_max_threads(); }
-
-// Flushes every core's L2 cache, by reading a byte of each line.
-int flush(const uint8_t *ballast, int64_t bytes) {
-    int all = 0;
-#pragma omp parallel for reduction(^ : all)
-    for (int64_t i = 0; i < bytes; i += 64) all ^= ballast[i];
-    return all;
 }

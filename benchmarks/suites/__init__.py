@@ -1,0 +1,5 @@
+"""One module for each topic, which run.py finds by itself.
+
+Each defines `workloads(device: str, shrink: int) -> Iterator[Workload]`: the rows for that device, with their long
+axes divided by `shrink`. harness/workload.py describes a row, and harness/peers.py the kinds of peer.
+"""
