@@ -32,6 +32,8 @@ struct Tiling {
 
 const LARGE: Tiling = Tiling { group: [128, 128], thread: [16, 8], depth: 8, resident_groups: 2 };
 const SMALL: Tiling = Tiling { group: [64, 64], thread: [4, 4], depth: 16, resident_groups: 2 };
+/// For 8-byte values: a deeper stage would exceed the shared memory that portable devices promise.
+const WIDE: Tiling = Tiling { depth: 8, ..SMALL };
 
 /// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
 pub fn tile(nest: Loop, kernels: &mut Kernels) -> Loop {
@@ -39,7 +41,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels) -> Loop {
     let is_narrow = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)]
         .iter()
         .all(|ty| ty.bits() == 32);
-    for tiling in if is_narrow { vec![LARGE, SMALL] } else { vec![SMALL] } {
+    for tiling in if is_narrow { vec![LARGE, SMALL] } else { vec![WIDE] } {
         let (b, extents) = (Builder::before(nest.op()), contraction.extents());
         let tiles = [0, 1].map(|side| b.divide_up(b.max(extents[side], b.i64(0)), b.i64(tiling.group[side])));
         let (groups, shape) = contraction.work(b, tiles);
