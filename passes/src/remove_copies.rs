@@ -85,8 +85,8 @@ impl Places {
         let source = root(clone.operand(0));
         let mut writes = self.uses(source).iter().filter(|used| used.writes).map(|used| used.op).peekable();
         let is_contended = source.definition().is_none_or(|op| op.has("shared")) && writes.peek().is_some();
-        !writes.any(|op| is_during(op) && !is_harmless_assignment(op))
-            && !(is_contended && self.barriers.iter().any(|op| is_during(*op)))
+        let others_may_write = is_contended && self.barriers.iter().any(|op| is_during(*op));
+        !others_may_write && !writes.any(|op| is_during(op) && !is_harmless_assignment(op))
     }
 
     /// Whether `place` is storage that this function made, and `op` is the last to use it.

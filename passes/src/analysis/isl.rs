@@ -67,8 +67,8 @@ impl Sum {
 impl Formula {
     pub const TRUE: Self = Self::All(Vec::new());
 
-    /// `None` if the question is too hard.
-    pub fn is_unsatisfiable(self, variables: usize) -> Option<bool> {
+    /// Whether nothing satisfies the formula; `None` if the question is too hard.
+    pub fn refute(self, variables: usize) -> Option<bool> {
         thread_local! {
             // Variables are numbered as they are met, so like loops ask the very same questions.
             static ANSWERS: RefCell<HashMap<Formula, Option<bool>>> = RefCell::default();

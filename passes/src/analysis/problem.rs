@@ -63,9 +63,9 @@ impl<'a> Problem<'a> {
         Self { ranges, symbols: IndexSet::new(), assumptions: Vec::new(), cases: 1 }
     }
 
-    /// `None` if the problem is too hard.
-    pub fn is_impossible(self) -> Option<bool> {
-        Formula::All(self.assumptions).is_unsatisfiable(self.symbols.len())
+    /// `None` if the problem is too hard. The question uses up the assumptions.
+    pub fn is_impossible(&mut self) -> Option<bool> {
+        Formula::All(std::mem::take(&mut self.assumptions)).refute(self.symbols.len())
     }
 
     /// Adds what the question is about.

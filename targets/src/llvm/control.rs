@@ -45,7 +45,8 @@ impl Function<'_> {
         let cycle = self.open_cycle(&test.arguments(), &op.operands());
         self.statements(platform, test)?;
         let passed = test.yielded();
-        self.test_cycle(&cycle, &self.get(passed[0]).to_owned());
+        let goes_on = self.get(passed[0]).to_owned();
+        self.test_cycle(&cycle, &goes_on);
         self.alias(&body.arguments(), &passed[1..]);
         self.statements(platform, body)?;
         let next: Vec<_> = body.yielded().into_iter().map(|value| self.get(value).to_owned()).collect();

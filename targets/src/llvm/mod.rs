@@ -216,7 +216,10 @@ impl<'a> Function<'a> {
                 Kind::If => self.branch(platform, op)?,
                 Kind::For => self.counted_loop(platform, op)?,
                 Kind::While => self.while_loop(platform, op)?,
-                Kind::Check => self.unless(&self.get(op.operand(0)).to_owned(), |f| platform.fail(f, op)),
+                Kind::Check => {
+                    let holds = self.get(op.operand(0)).to_owned();
+                    self.unless(&holds, |f| platform.fail(f, op));
+                }
                 Kind::Load | Kind::Store | Kind::Atomic | Kind::Cas | Kind::Table => self.memory(platform, op),
                 kind if kind.is_pure() => self.arithmetic(op)?,
                 _ => platform.special(self, op)?,
