@@ -51,6 +51,7 @@ crate::keywords! {
         Cas = "par.cas",
         Swap = "par.swap",
         Move = "par.move",
+        Fence = "par.fence",
         Kernel = "par.kernel",
         Shuffle = "par.shuffle",
         Check = "par.check",

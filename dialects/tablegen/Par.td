@@ -130,6 +130,11 @@ def Par_MoveOp : Par_Op<"move"> {
   let assemblyFormat = "$source `to` $target attr-dict";
 }
 
+def Par_FenceOp : Par_Op<"fence"> {
+  let summary = "nothing is fused across it; `fuse` removes it";
+  let assemblyFormat = "attr-dict";
+}
+
 def Par_KernelOp : Par_Op<"kernel"> {
   let summary = "an explicit kernel, whose body every thread runs";
   let description = [{

@@ -87,5 +87,6 @@ fn version(nest: Op, checks: &[Op]) {
         }
         copy.results()
     });
+    nest.previous().into_iter().for_each(|branch| _ = branch.with_flag(marks::VERSIONED, true));
     nest.replace_with(&results);
 }

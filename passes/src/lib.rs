@@ -6,7 +6,9 @@ mod contraction;
 mod cpu;
 mod expand_arithmetic;
 mod extract;
+mod fence;
 mod forward_zeros;
+mod fuse;
 mod gpu;
 mod hoist_checks;
 mod inline;
@@ -26,12 +28,14 @@ mod rows;
 mod shuffle;
 mod simplify;
 
+pub use fuse::{FusionReport, fusion_reports};
 use hetc_dialects::{Diagnostic, Module};
 pub use parallelize::{LoopReport, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub strict_float: bool,
+    pub no_fusion: bool,
     /// Which targets must implement the tasks.
     pub gpu: bool,
     pub cpu: bool,
@@ -57,6 +61,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("parallelize", parallelize::run, "find the parallel loops, and bring them outermost"),
     pass("reduce", reduce::run, "make parallel loops of reductions"),
     pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
+    pass("fuse", fuse::run, "join the nests that share arrays, and drop the temporaries between them"),
     pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
     pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
     pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),

@@ -24,3 +24,7 @@ pub const NO_WRAP: &str = "no_wrap";
 pub const LIKELY_TO_FAIL: &str = "likely_to_fail";
 /// On a shared array that the source declares.
 pub const DECLARED: &str = "declared";
+/// On the branch between a loop's fast and checked copies. The checked one is right whatever the condition.
+pub const VERSIONED: &str = "versioned";
+/// On a nest: the place in the source, as `file:line:column`, of each nest that was fused into it.
+pub const FUSED: &str = "fused";

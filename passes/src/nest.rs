@@ -5,6 +5,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use crate::analysis::effects::{is_repeatable, same_value, written_buffers};
 use crate::analysis::stride::Variation;
+use crate::marks;
 use crate::simplify::remove_dead_code;
 
 /// Turns a loop into a `par.for`.
@@ -73,6 +74,7 @@ pub fn merge(outer: Loop, inner: Loop, reductions: &[Reduction]) -> Loop {
         let (first, second) = counters.split_at(outer.depth());
         clone_perfect_nest(b, [outer, inner], [first, &[second, carried].concat()], &mut Mapping::default())
     });
+    outer.op().attr(marks::FUSED).into_iter().for_each(|sources| merged.op().set_attr(marks::FUSED, sources));
     outer.op().replace_with(&merged.op().results());
     merged
 }

@@ -15,10 +15,21 @@ use hetc_targets::Compiled;
 use crate::error::{Error, Result};
 use crate::excerpt::Excerpts;
 
+/// The flags of every command that compiles.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::Args)]
+pub struct Flags {
+    /// Keep every float operation as written: no fused multiply-add, no regrouped sums
+    #[arg(long, global = true)]
+    strict_float: bool,
+    /// Fuse no loops, and keep every temporary array
+    #[arg(long, global = true)]
+    no_fusion: bool,
+}
+
 /// Everything but the source that decides what code comes out.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    strict_float: bool,
+    flags: Flags,
     targets: Vec<Target>,
 }
 
@@ -28,21 +39,28 @@ pub struct Unit {
     pub sources: Sources,
 }
 
+impl Flags {
+    pub fn with(self, more: Self) -> Self {
+        Self { strict_float: self.strict_float || more.strict_float, no_fusion: self.no_fusion || more.no_fusion }
+    }
+}
+
 impl Settings {
     /// No targets means all of them.
-    pub fn for_targets(targets: &[Target], strict_float: bool) -> Self {
+    pub fn for_targets(targets: &[Target], flags: Flags) -> Self {
         let is_wanted = |target: &Target| targets.is_empty() || targets.contains(target);
-        Self { strict_float, targets: Target::ALL.into_iter().filter(is_wanted).collect() }
+        Self { flags, targets: Target::ALL.into_iter().filter(is_wanted).collect() }
     }
 
     /// Only the target of a device that is not `auto`.
-    pub fn for_device(device: DeviceName, strict_float: bool) -> Self {
-        Self::for_targets(&[device.target()], strict_float)
+    pub fn for_device(device: DeviceName, flags: Flags) -> Self {
+        Self::for_targets(&[device.target()], flags)
     }
 
     pub fn pass_options(&self) -> Options {
         let (gpu, cpu) = (self.targets.iter().any(|target| target.is_gpu()), self.targets.contains(&Target::Cpu));
-        Options { strict_float: self.strict_float, gpu, cpu }
+        let Flags { strict_float, no_fusion } = self.flags;
+        Options { strict_float, no_fusion, gpu, cpu }
     }
 }
 
@@ -62,8 +80,8 @@ impl Unit {
     }
 
     /// Finds each loop's verdict, and every broken promise. The module stays as it is.
-    pub fn analyse(&self, strict_float: bool) -> Result<Vec<LoopReport>> {
-        let options = Settings::for_targets(&[], strict_float).pass_options();
+    pub fn analyse(&self, flags: Flags) -> Result<Vec<LoopReport>> {
+        let options = Settings::for_targets(&[], flags).pass_options();
         hetc_passes::analyse(self.module.duplicate(), &options).map_err(|diagnostics| self.error(diagnostics))
     }
 

@@ -21,18 +21,17 @@ use clap::Parser;
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
-    /// Keep every float operation as written: no fused multiply-add, no regrouped sums
-    #[arg(long, global = true)]
-    strict_float: bool,
+    #[command(flatten)]
+    flags: driver::Flags,
 }
 
 const EXIT_STATUSES: &str =
     "Exit status: 0 success, 1 compile error, 2 bad usage or input, 3 run-time error, 4 device missing or failed.";
 
 fn main() -> ExitCode {
-    let Cli { command, strict_float } = Cli::parse();
+    let Cli { command, flags } = Cli::parse();
     threads::silence_panics();
-    match threads::on_large_stack(|| command.execute(strict_float)) {
+    match threads::on_large_stack(|| command.execute(flags)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             error::tell(&error.render(excerpt::wants_colour(&std::io::stderr())));

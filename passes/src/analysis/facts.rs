@@ -5,6 +5,7 @@ use hetc_dialects::{Kind, Loop, Op, Predicate, Value};
 use super::effects::between;
 use super::linear::{Interval, Ranges};
 use super::problem::{Instance, Problem};
+use crate::marks;
 
 /// How far back to look for checks, in operations and in checks found.
 const MAX_LOOK_BACK: usize = 3000;
@@ -33,6 +34,7 @@ impl Path {
         for inner in std::iter::once(op).chain(between(op, outer)) {
             let (block, owner) = (inner.parent_block(), inner.parent_block().owner());
             match owner.kind() {
+                Kind::If if owner.has(marks::VERSIONED) && block == owner.block(1) => {}
                 Kind::If => path.conditions.push((owner.operand(0), block == owner.block(0))),
                 _ => path.counters.extend(Loop::of(owner).into_iter().flat_map(Loop::counters)),
             }

@@ -33,6 +33,12 @@ pub fn can_privatize(buffer: Value, nest: Op) -> bool {
             .all(|read| scope_of(*read).is_some_and(|scope| is_served(*read, scope, &users)))
 }
 
+/// Whether each read among a buffer's `users` lies in the loop, and gets what the same iteration wrote.
+pub fn is_always_served(scope: Op, users: &[Op]) -> bool {
+    let is_fine = |user: &Op| user.kind() == Kind::Store || scope.contains(*user) && is_served(*user, scope, users);
+    users.len() <= MAX_USES && users.iter().all(|user| matches!(user.kind(), Kind::Load | Kind::Store) && is_fine(user))
+}
+
 /// Whether the operation gives the whole buffer new contents.
 fn replaces(op: Op, buffer: Value) -> bool {
     op.kind() == Kind::Swap && op.has(marks::CONSUME) && op.operand(1) == buffer
@@ -93,7 +99,8 @@ impl Source<'_> {
             _ => is_affine(&trips),
         };
         let loops: Vec<_> = counters.iter().filter_map(|counter| Loop::counting(*counter)).collect();
-        let is_sure = is_alone || statement.kind() == Kind::For && is_unconditional(store, statement);
+        let is_sure =
+            is_alone || matches!(statement.kind(), Kind::For | Kind::ParFor) && is_unconditional(store, statement);
         if !is_sure
             || !loops.iter().all(|(_, trips)| has_affine_bounds(*trips))
             || !self.write.address.indices.iter().all(is_affine)

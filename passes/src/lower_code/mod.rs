@@ -39,6 +39,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             .function(*function);
     }
     functions.into_iter().for_each(Op::erase);
+    module.items(Kind::Func).into_iter().for_each(crate::fence::lift);
     Ok(())
 }
 
@@ -215,6 +216,7 @@ impl Lowering<'_> {
             }
             Code::Print { values, .. } => _ = self.message(b, op, Kind::Print, &values),
             Code::Barrier => b.barrier(),
+            Code::NoFusion => _ = b.effect(Kind::Fence, &[]),
             _ => {}
         }
     }

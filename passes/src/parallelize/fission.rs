@@ -44,7 +44,11 @@ pub fn split(nest: Loop, is_parallel: bool) -> Option<Vec<Loop>> {
     if pieces.len() < 2 {
         return None;
     }
-    let loops = pieces.iter().map(|(part, _)| build(nest, part)).collect();
+    let loops: Vec<_> = pieces.iter().map(|(part, _)| build(nest, part)).collect();
+    // No part holds a fence, so the pieces must not be fused again.
+    if nest.body().iter().any(|op| op.kind() == Kind::Fence) {
+        loops[1..].iter().for_each(|piece| _ = Builder::before(piece.op()).effect(Kind::Fence, &[]));
+    }
     nest.op().erase();
     Some(loops)
 }

@@ -15,7 +15,7 @@ use hetc_dialects::{Attr, Block, Builder, Kind, Module, Op, Predicate, Type, Val
 use scoped::ScopedMap;
 
 use crate::analysis::effects;
-use crate::{Options, Outcome, promote_scalars};
+use crate::{Options, Outcome, marks, promote_scalars};
 
 /// A branch becomes a selection if it holds at most this much arithmetic.
 const MAX_SPECULATED: usize = 12;
@@ -82,7 +82,7 @@ impl Walk {
         }
         for (position, block) in op.blocks().into_iter().enumerate() {
             let scope = self.known.enter();
-            if op.kind() == Kind::If {
+            if op.kind() == Kind::If && (position == 0 || !op.has(marks::VERSIONED)) {
                 self.assume(op.operand(0), Builder::before(op).bool(position == 0));
             }
             self.block(block);

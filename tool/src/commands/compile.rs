@@ -6,7 +6,7 @@ use hetc_abi::Target;
 use hetc_targets::DeviceCode;
 
 use crate::c_api::CApi;
-use crate::driver::{Settings, Unit, target_parser};
+use crate::driver::{Flags, Settings, Unit, target_parser};
 use crate::error::{Error, Result};
 use crate::link;
 use crate::staging::Staging;
@@ -38,12 +38,12 @@ enum Binding {
 }
 
 impl Compile {
-    pub fn execute(&self, strict_float: bool) -> Result<()> {
+    pub fn execute(&self, flags: Flags) -> Result<()> {
         if self.bind.iter().any(|&binding| binding != Binding::C) {
             return Err(Error::usage("bindings other than `c` are not available yet"));
         }
         let unit = Unit::read(&self.file)?;
-        let compiled = unit.emit(&Settings::for_targets(&self.target, strict_float))?;
+        let compiled = unit.emit(&Settings::for_targets(&self.target, flags))?;
         if compiled.metadata.entries.is_empty() {
             return Err(Error::usage(format!("{} has no entry point: mark a function `pub`", self.file.display())));
         }

@@ -9,7 +9,7 @@ use hetc_runtime::Format;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::driver::Unit;
+use crate::driver::{Flags, Unit};
 use crate::error::Result;
 use crate::excerpt::Excerpts;
 
@@ -35,9 +35,9 @@ pub struct Loop {
 }
 
 impl Explain {
-    pub fn execute(&self, strict_float: bool) -> Result<()> {
+    pub fn execute(&self, flags: Flags) -> Result<()> {
         let unit = Unit::read(&self.file)?;
-        let loops = loops(&unit, strict_float)?;
+        let loops = loops(&unit, flags)?;
         Ok(hetc_runtime::print(|out| match self.format {
             Format::Text => write_text(out, &loops, &Excerpts::of(&unit.sources)),
             Format::Json => writeln!(out, "{}", json!({ "loops": loops })),
@@ -46,8 +46,8 @@ impl Explain {
 }
 
 /// One for each `for` of the root file, in order.
-pub fn loops(unit: &Unit, strict_float: bool) -> Result<Vec<Loop>> {
-    let reports = unit.analyse(strict_float)?;
+pub fn loops(unit: &Unit, flags: Flags) -> Result<Vec<Loop>> {
+    let reports = unit.analyse(flags)?;
     let by_position: HashMap<_, _> = reports.iter().map(|report| (&report.position, report)).collect();
     let explain = |position: Position| {
         let (verdict, reason) = match by_position.get(&position) {

@@ -9,7 +9,7 @@ mod test;
 
 use std::path::PathBuf;
 
-use crate::driver::Unit;
+use crate::driver::{Flags, Unit};
 use crate::error::Result;
 
 #[derive(clap::Subcommand)]
@@ -36,15 +36,15 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn execute(&self, strict_float: bool) -> Result<()> {
+    pub fn execute(&self, flags: Flags) -> Result<()> {
         match self {
-            Self::Run(command) => command.run(strict_float),
-            Self::Compile(command) => command.execute(strict_float),
-            Self::Check { file } => Unit::read(file)?.analyse(strict_float).map(drop),
-            Self::Explain(command) => command.execute(strict_float),
-            Self::Bench(command) => command.bench(strict_float),
-            Self::Test(command) => command.execute(strict_float),
-            Self::Opt(command) => command.execute(strict_float),
+            Self::Run(command) => command.run(flags),
+            Self::Compile(command) => command.execute(flags),
+            Self::Check { file } => Unit::read(file)?.analyse(flags).map(drop),
+            Self::Explain(command) => command.execute(flags),
+            Self::Bench(command) => command.bench(flags),
+            Self::Test(command) => command.execute(flags),
+            Self::Opt(command) => command.execute(flags),
             Self::Devices(command) => command.execute(),
         }
     }

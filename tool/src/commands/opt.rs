@@ -9,7 +9,7 @@ use hetc_abi::Target;
 use hetc_dialects::{Diagnostic, Module, Position};
 use hetc_passes::{PIPELINE, Pass};
 
-use crate::driver::{Settings, Unit, cannot_read, target_parser};
+use crate::driver::{Flags, Settings, Unit, cannot_read, target_parser};
 use crate::error::{Error, Result, tell};
 use crate::excerpt::Excerpts;
 use crate::mlir_limits::{self, MAX_BYTES};
@@ -43,9 +43,9 @@ pub struct Opt {
 }
 
 impl Opt {
-    pub fn execute(&self, strict_float: bool) -> Result<()> {
+    pub fn execute(&self, flags: Flags) -> Result<()> {
         let Some(file) = self.file.as_deref().filter(|_| !self.list_passes) else { return list_passes() };
-        let options = Settings::for_targets(&self.target, strict_float).pass_options();
+        let options = Settings::for_targets(&self.target, flags).pass_options();
         let Input { module, excerpts, is_het } = Input::read(file)?;
 
         let named = if self.all_passes { PIPELINE.iter().collect() } else { self.passes.clone() };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use hetc_runtime::{Args, DeviceName};
 
 use crate::cache::Slot;
-use crate::driver::{Settings, Unit};
+use crate::driver::{Flags, Settings, Unit};
 use crate::error::Result;
 use crate::link::{self, Loaded};
 
@@ -27,9 +27,9 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn bench(&self, strict_float: bool) -> Result<()> {
+    pub fn bench(&self, flags: Flags) -> Result<()> {
         let args = &self.run.args;
-        Ok(match self.run.prepare(strict_float)? {
+        Ok(match self.run.prepare(flags)? {
             Ready::Source(unit) => {
                 args.bench_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
             }
@@ -39,8 +39,8 @@ impl Bench {
 }
 
 impl Run {
-    pub fn run(&self, strict_float: bool) -> Result<()> {
-        Ok(match self.prepare(strict_float)? {
+    pub fn run(&self, flags: Flags) -> Result<()> {
+        Ok(match self.prepare(flags)? {
             Ready::Source(unit) => {
                 self.args.run_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
             }
@@ -48,16 +48,16 @@ impl Run {
         }?)
     }
 
-    fn prepare(&self, strict_float: bool) -> Result<Ready> {
+    fn prepare(&self, flags: Flags) -> Result<Ready> {
         let device = self.args.device.resolve();
         if device == DeviceName::Ref {
             let unit = Unit::read(&self.file)?;
             // A broken promise is a compile error on every device.
-            unit.analyse(strict_float)?;
+            unit.analyse(flags)?;
             return Ok(Ready::Source(unit));
         }
 
-        let settings = Settings::for_device(device, strict_float);
+        let settings = Settings::for_device(device, flags);
         let slot = Slot::of(&self.file, &settings);
         if let Some(library) = slot.as_ref().and_then(Slot::read) {
             return Loaded::new(&library).map(Ready::Code);

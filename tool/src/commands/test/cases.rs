@@ -3,6 +3,8 @@
 use clap::Parser;
 use serde_json::Value;
 
+use crate::driver::Flags;
+
 const DEFAULT_TOLERANCE: f64 = 1e-5;
 
 #[derive(Default)]
@@ -15,7 +17,7 @@ pub struct Cases {
     /// The verdicts that the loop on a line may get.
     pub verdicts: Vec<(u32, Vec<String>)>,
     pub tolerance: f64,
-    pub strict_float: bool,
+    pub flags: Flags,
     /// Comments that look like cases but cannot be read, so that none is dropped in silence.
     pub malformed: Vec<(u32, String)>,
 }
@@ -33,8 +35,8 @@ pub struct Call {
 pub struct Words {
     #[arg(long)]
     pub entry: Option<String>,
-    #[arg(long)]
-    pub strict_float: bool,
+    #[command(flatten)]
+    pub flags: Flags,
     pub arguments: Vec<String>,
 }
 
@@ -104,17 +106,25 @@ impl Cases {
                     number.filter(|&number| number >= 0.0).ok_or(format!("`{rest}` is not a tolerance"))?;
                 return Ok(());
             }
-            "flags" if rest == "--strict-float" => {
-                self.strict_float = true;
+            "flags" => {
+                let words = Words::read(rest)?;
+                if words.entry.is_some() || !words.arguments.is_empty() {
+                    return Err(format!("`{rest}` is more than flags of the compiler"));
+                }
+                self.flags = self.flags.with(words.flags);
                 return Ok(());
             }
-            "flags" => return Err(format!("the only flag is `--strict-float`, not `{rest}`")),
             _ => return Ok(()),
         };
-        let words = Words::try_parse_from(shlex::split(arguments).ok_or("the arguments have an open quote")?);
-        let words = words.map_err(|error| error.to_string().lines().take(1).collect::<String>())?;
-        self.calls.push(Call { line, devices, words, expected });
+        self.calls.push(Call { line, devices, words: Words::read(arguments)?, expected });
         Ok(())
+    }
+}
+
+impl Words {
+    fn read(text: &str) -> Result<Self, String> {
+        let words = Self::try_parse_from(shlex::split(text).ok_or("the arguments have an open quote")?);
+        words.map_err(|error| error.to_string().lines().take(1).collect())
     }
 }
 

@@ -5,12 +5,13 @@ use std::sync::Once;
 
 use hetc_abi::{Failure, Signature};
 use hetc_runtime::{Device, DeviceName, Profile, Transfers};
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::cases::{Bound, Call, Cases, Devices, Expected};
 use super::compare::difference;
 use crate::commands::explain::{self, Loop};
-use crate::driver::{Settings, Unit, cannot_read};
+use crate::driver::{Flags, Settings, Unit, cannot_read};
 use crate::error::{Error, Result};
 use crate::link::{self, Loaded};
 
@@ -31,13 +32,13 @@ impl Outcome {
 }
 
 /// A file with no case for these devices counts as one: that it is free of errors.
-pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, strict_float: bool) -> Result<Vec<Outcome>> {
+pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: Flags) -> Result<Vec<Outcome>> {
     let cases = Cases::parse(&String::from_utf8_lossy(&std::fs::read(path).map_err(cannot_read(path))?));
-    let strict_float = strict_float || cases.strict_float;
+    let flags = flags.with(cases.flags);
     let mut outcomes: Vec<_> =
         cases.malformed.iter().map(|(line, why)| Outcome::at(*line, Some(why.clone()))).collect();
 
-    let checked = Unit::read(path).and_then(|unit| Ok((explain::loops(&unit, strict_float)?, unit)));
+    let checked = Unit::read(path).and_then(|unit| Ok((explain::loops(&unit, flags)?, unit)));
     if let Some(&line) = cases.compile_errors.first() {
         outcomes.push(Outcome::at(line, missing_error(path, &cases.compile_errors, checked.as_ref().err())));
         return Ok(outcomes);
@@ -47,10 +48,12 @@ pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, strict_fl
 
     let subject = Subject { path, cases: &cases, entries: unit.module.entries(), unit, transfers };
     for &device in devices {
-        for strictly in [false, true] {
-            let calls = cases.calls.iter().filter(|call| applies(call.devices, device, transfers));
-            let calls: Vec<_> = calls.filter(|call| strictly == (strict_float || call.words.strict_float)).collect();
-            match subject.test_on(device, strictly, &calls) {
+        let mut builds: IndexMap<_, Vec<_>> = IndexMap::new();
+        for call in cases.calls.iter().filter(|call| applies(call.devices, device, transfers)) {
+            builds.entry(flags.with(call.words.flags)).or_default().push(call);
+        }
+        for (flags, calls) in builds {
+            match subject.test_on(device, flags, &calls) {
                 Ok(more) => outcomes.extend(more),
                 Err(error) => outcomes.push(Outcome { label: format!(" on {device}"), ..Outcome::of_file(&error) }),
             }
@@ -89,7 +92,7 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn test_on(&self, name: DeviceName, strict_float: bool, calls: &[&Call]) -> Result<Vec<Outcome>> {
+    fn test_on(&self, name: DeviceName, flags: Flags, calls: &[&Call]) -> Result<Vec<Outcome>> {
         let test_all = |device: Option<&Device>| {
             let test = |call: &&Call| Outcome {
                 label: format!(":{} on {name}", call.line),
@@ -97,10 +100,10 @@ impl Subject<'_> {
             };
             calls.iter().map(test).collect()
         };
-        if name == DeviceName::Ref || calls.is_empty() {
+        if name == DeviceName::Ref {
             return Ok(test_all(None));
         }
-        let compiled = self.unit.emit(&Settings::for_device(name, strict_float))?;
+        let compiled = self.unit.emit(&Settings::for_device(name, flags))?;
         let loaded = Loaded::new(&link::loadable(&compiled.object)?)?;
         let device = Device::open_with(&loaded.program, name, self.transfers)?;
         let outcomes = test_all(Some(&device));

@@ -12,6 +12,7 @@ use hetc_runtime::{DeviceName, Transfers};
 use walkdir::WalkDir;
 
 use self::file::Outcome;
+use crate::driver::Flags;
 use crate::error::{Error, Result};
 use crate::threads::on_large_stack;
 
@@ -29,14 +30,14 @@ pub struct Test {
 }
 
 impl Test {
-    pub fn execute(&self, strict_float: bool) -> Result<()> {
+    pub fn execute(&self, flags: Flags) -> Result<()> {
         let files = self.paths.iter().map(|path| het_files(path)).collect::<Result<Vec<_>>>()?.concat();
         let devices: Vec<_> = self.device.iter().map(|device| device.resolve()).collect();
         let [next, passed, failed] = [const { AtomicUsize::new(0) }; 3];
 
         let work = || {
             while let Some(path) = files.get(next.fetch_add(1, Relaxed)) {
-                let outcomes = on_large_stack(|| file::test(path, &devices, self.transfers, strict_float));
+                let outcomes = on_large_stack(|| file::test(path, &devices, self.transfers, flags));
                 for Outcome { label, problem } in outcomes.unwrap_or_else(|error| vec![Outcome::of_file(&error)]) {
                     if problem.is_some() { &failed } else { &passed }.fetch_add(1, Relaxed);
                     if let Some(problem) = problem {

@@ -1,0 +1,85 @@
+//! Whether a legal merge pays. It saves a launch and a pass over memory, unless it costs a nest its mapping.
+
+use std::collections::HashSet;
+
+use hetc_dialects::par::Access;
+use hetc_dialects::{Loop, Op};
+
+use crate::analysis::effects::{captured, same_values};
+use crate::analysis::stride::{Stride, Variation};
+use crate::contraction::Contraction;
+use crate::outline;
+use crate::rows::Rows;
+
+/// A larger kernel runs short of registers and of parameters.
+pub const MAX_OPERATIONS: usize = 1500;
+const MAX_ARRAYS: usize = 32;
+
+pub fn check_size(halves: [Loop; 2]) -> Result<(), String> {
+    let ops = halves.map(Loop::op);
+    let operations: usize = ops.iter().map(|op| op.descendants().len()).sum();
+    let arrays = captured(&ops).into_iter().filter(|value| value.ty().is_buffer()).count();
+    if operations > MAX_OPERATIONS || arrays > MAX_ARRAYS {
+        return Err("one kernel of both would be too large".into());
+    }
+    Ok(())
+}
+
+pub fn check_mapping(merged: Loop, halves: [Loop; 2], shares_rows: bool) -> Result<(), String> {
+    let is_product = |nest: Loop| Contraction::of(nest).is_some();
+    if halves.into_iter().any(is_product) {
+        return if is_product(merged) { Ok(()) } else { Err("the matrix product would lose its tiles".into()) };
+    }
+    // Beside an inner loop that many threads share, such a half would run on one of them.
+    let is_single = |half: &Loop| half.depth() == merged.depth() && shared_loops(*half).is_empty();
+    let is_light = |half: &Loop| half.op().descendants().into_iter().all(|op| !is_long_loop(op));
+    if !shared_loops(merged).is_empty() && halves.iter().any(|half| is_single(half) && !is_light(half)) {
+        return Err("the sequential loop in one would hold up the threads that share the other's inner loop".into());
+    }
+    let adds_only_scalar_work =
+        |[wide, other]: [Loop; 2]| !can_fill_device(wide) && is_single(&other) && other.op().result_count() == 0;
+    let is_no_worse = adds_only_scalar_work(halves) || adds_only_scalar_work([halves[1], halves[0]]);
+    if can_fill_device(merged) || is_no_worse || shares_rows && is_row_chain(merged) {
+        return Ok(());
+    }
+    Err("together they would leave too little parallel work where the outer loop is short".into())
+}
+
+/// Whether the inner loops of both halves touch one array.
+pub fn shares_rows(merged: Loop, first_half: &HashSet<Op>) -> bool {
+    let accesses = shared_loops(merged).into_iter().flat_map(|inner| {
+        let along = Variation::of(inner.counters()[inner.depth() - 1]);
+        Access::within(inner.op()).into_iter().filter(move |access| along.stride(access) != Stride::Fixed)
+    });
+    let (early, late): (Vec<_>, Vec<_>) = accesses.partition(|access| first_half.contains(&access.op));
+    early.iter().any(|x| late.iter().any(|y| x.buffer() == y.buffer()))
+}
+
+/// Whether an iteration is several plain passes along one row of memory, which then stays close at hand.
+pub fn is_row_chain(nest: Loop) -> bool {
+    let passes = shared_loops(nest);
+    let is_pass = |inner: &Loop| {
+        let along = Variation::of(inner.counters()[0]);
+        inner.depth() == 1
+            && inner.op().parent() == Some(nest.op())
+            && same_values(&inner.trips(), &passes[0].trips())
+            && !inner.trips()[0].is_defined_inside(nest.op())
+            && !inner.op().descendants().into_iter().any(is_long_loop)
+            && Access::within(inner.op()).iter().all(|access| along.stride(access) != Stride::Far)
+    };
+    passes.len() > 1 && passes.iter().all(is_pass)
+}
+
+/// Whether all of a nest's parallel work can be spread out, however few its rows.
+fn can_fill_device(nest: Loop) -> bool {
+    shared_loops(nest).is_empty() || Rows::of(nest).is_some_and(|rows| rows.can_split())
+}
+
+/// The parallel loops inside a nest that are worth sharing between threads.
+fn shared_loops(nest: Loop) -> Vec<Loop> {
+    nest.op().descendants().into_iter().filter_map(Loop::parallel).filter(|inner| !outline::is_tiny(*inner)).collect()
+}
+
+fn is_long_loop(op: Op) -> bool {
+    op.kind().is_loop() && !Loop::of(op).is_some_and(outline::is_tiny)
+}

@@ -1,0 +1,118 @@
+//! Removes the arrays that fusion has made needless, or shrinks them to what one iteration uses.
+
+use hetc_dialects::par::{Access, Address};
+use hetc_dialects::{Builder, Kind, Loop, Op, Value};
+
+use super::cost::is_row_chain;
+use super::moves::is_move;
+use crate::analysis::effects::{between, same_values, written_buffers};
+use crate::analysis::linear::Ranges;
+use crate::analysis::private::is_always_served;
+use crate::promote_scalars;
+use crate::simplify::simplify;
+
+/// How a nest divides an array: each iteration has the *slice* at its own position on some axes.
+pub struct Slicing {
+    alloc: Op,
+    /// For each counter.
+    pub axes: Vec<Axis>,
+}
+
+pub struct Axis {
+    pub position: usize,
+    /// The counter, or its negation, plus something fixed.
+    pub index: Value,
+    pub is_reversed: bool,
+}
+
+/// Erases whatever fills a local array that nothing reads.
+pub fn drop_unread(function: Op) {
+    for alloc in function.descendants().into_iter().rev().filter(|op| op.kind() == Kind::Alloc) {
+        let (buffer, users) = (alloc.result(0), alloc.result(0).users());
+        if users.iter().all(|user| user.kind() == Kind::Store || is_move(*user) && user.operand(0) != buffer) {
+            users.into_iter().for_each(Op::erase);
+        }
+    }
+}
+
+/// Moves into a nest the arrays that nothing else uses, where they become values or one row.
+pub fn shrink(nest: Loop, users: impl Fn(Value) -> Vec<Op>) {
+    let mut has_changed = false;
+    for buffer in written_buffers(nest.op()).into_iter().filter(|buffer| !buffer.is_defined_inside(nest.op())) {
+        let (Some(alloc), users) = (buffer.defined_by(Kind::Alloc), users(buffer)) else { continue };
+        let own = |user: &Op| Access::of(*user).filter(|_| is_plain(*user) && nest.op().contains(*user));
+        let Some(accesses) = users.iter().map(own).collect::<Option<Vec<_>>>() else { continue };
+        if accesses.iter().all(Access::writes) {
+            users.into_iter().for_each(Op::erase);
+            has_changed = true;
+            continue;
+        }
+        let pays = |slicing: &Slicing| accesses.iter().all(|access| slicing.is_scalar(access)) || is_row_chain(nest);
+        if let Some(slicing) = Slicing::of(alloc, nest, &accesses).filter(|it| pays(it) && is_new(alloc, nest, &users))
+        {
+            let slice = slicing.allocate(Builder::at_start(nest.body()));
+            accesses.iter().for_each(|access| access.redirect(&slicing.within(slice, access)));
+            has_changed = true;
+        }
+    }
+    if has_changed {
+        promote_scalars::promote_in(nest.op());
+        simplify(nest.op());
+    }
+}
+
+pub fn is_plain(access: Op) -> bool {
+    matches!(access.kind(), Kind::Load | Kind::Store)
+}
+
+/// Whether the array's users could as well find it all zeros, each time that the nest starts.
+pub fn is_new(alloc: Op, nest: Loop, users: &[Op]) -> bool {
+    let repetition = between(nest.op(), alloc.parent_block().owner()).find(|outer| outer.kind().is_loop());
+    repetition.is_none_or(|outer| is_always_served(outer, users))
+}
+
+impl Slicing {
+    pub fn of(alloc: Op, nest: Loop, accesses: &[Access]) -> Option<Self> {
+        let (shape, ranges) = (alloc.operands(), Ranges::default());
+        if !accesses.iter().all(|access| has_shape(access, alloc)) {
+            return None;
+        }
+        let axis = |counter: Value| {
+            (0..shape.len()).find_map(|position| {
+                let index = accesses.first()?.address.indices[position];
+                let form = ranges.expansion(index);
+                let is_own = matches!(form.coefficient(counter), 1 | -1)
+                    && form.terms.iter().all(|term| term.0 == counter || !term.0.is_defined_inside(nest.op()))
+                    && accesses.iter().all(|access| access.address.indices[position] == index);
+                is_own.then_some(Axis { position, index, is_reversed: form.coefficient(counter) < 0 })
+            })
+        };
+        Some(Self { alloc, axes: nest.counters().into_iter().map(axis).collect::<Option<_>>()? })
+    }
+
+    pub fn allocate(&self, b: Builder) -> Value {
+        let (name, bytes) = (self.alloc.get("title").as_string(), self.alloc.get("element_bytes").as_i64());
+        b.alloc(&name, &self.without_axes(&self.alloc.operands()), bytes as u64)
+    }
+
+    /// Where an access to the array falls in its slice.
+    pub fn within(&self, slice: Value, access: &Access) -> Address {
+        Address::new(slice, &self.without_axes(&access.address.indices), &self.without_axes(&access.address.shape))
+    }
+
+    /// Whether the access is to a fixed place in a slice of fixed size, and so can become a value.
+    pub fn is_scalar(&self, access: &Access) -> bool {
+        has_shape(access, self.alloc)
+            && self.within(access.buffer(), access).operands()[1..].iter().all(|operand| operand.is_constant())
+    }
+
+    fn without_axes(&self, values: &[Value]) -> Vec<Value> {
+        let is_kept = |position: &usize| self.axes.iter().all(|axis| axis.position != *position);
+        (0..values.len()).filter(is_kept).map(|position| values[position]).collect()
+    }
+}
+
+/// Whether the access sees the array as it was declared, rather than reshaped.
+fn has_shape(access: &Access, alloc: Op) -> bool {
+    access.address.shape.get(..alloc.operand_count()).is_some_and(|shape| same_values(shape, &alloc.operands()))
+}
