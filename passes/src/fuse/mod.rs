@@ -1,7 +1,7 @@
 //! `fuse`: joins parallel nests that touch the same arrays, and removes the temporaries between them.
 //!
-//! Each block is settled after the blocks inside it. Assignments of whole arrays first move out of the way
-//! ([`moves`]). Then each nest looks back for a partner that can be brought next to it ([`order`]):
+//! Each block is settled after the blocks inside it. Checks and whole-array assignments first move out of the way
+//! ([`checks`], [`moves`]). Then each nest looks back for a partner that can be brought next to it ([`order`]):
 //!
 //! - Two nests *merge* if they meet only within an iteration of the counters that they share ([`merge`]).
 //! - A nest beside a branch is copied into the arms, to merge there ([`branches`]).
@@ -10,6 +10,7 @@
 //! A join is built from copies, simplified, and judged as it stands ([`cost`]), so a refusal changes nothing.
 
 mod branches;
+mod checks;
 mod cost;
 mod merge;
 mod moves;
@@ -45,12 +46,10 @@ pub fn run(module: Module, options: &Options) -> Outcome {
 /// Runs the pass, and says what became of each pair of nests that it considered.
 pub fn fusion_reports(module: Module, options: &Options) -> Vec<FusionReport> {
     let mut fuser = Fuser::default();
-    for function in module.items(Kind::Func).into_iter().filter(|function| function.has("signature")) {
-        for _ in 0..if options.no_fusion { 0 } else { MAX_ROUNDS } {
-            if !fuser.round(function) {
-                break;
-            }
-        }
+    for function in module.items(Kind::Func).into_iter().filter(|it| it.has("signature") && !options.no_fusion) {
+        checks::advance(function.block(0));
+        simplify(function);
+        (0..MAX_ROUNDS).take_while(|_| fuser.round(function)).for_each(drop);
     }
     module.op().descendants().into_iter().filter(|op| op.kind() == Kind::Fence).for_each(Op::erase);
     fuser.reports.finish()

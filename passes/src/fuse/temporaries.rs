@@ -39,6 +39,11 @@ pub fn drop_unread(function: Op) {
 pub fn shrink(nest: Loop, users: impl Fn(Value) -> Vec<Op>) {
     let mut has_changed = false;
     for buffer in written_buffers(nest.op()).into_iter().filter(|buffer| !buffer.is_defined_inside(nest.op())) {
+        if is_replaced_unread(buffer, nest.op()) {
+            buffer.users().into_iter().filter(|user| nest.op().contains(*user)).for_each(Op::erase);
+            has_changed = true;
+            continue;
+        }
         let (Some(alloc), users) = (buffer.defined_by(Kind::Alloc), users(buffer)) else { continue };
         let own = |user: &Op| Access::of(*user).filter(|_| is_plain(*user) && nest.op().contains(*user));
         let Some(accesses) = users.iter().map(own).collect::<Option<Vec<_>>>() else { continue };
@@ -59,6 +64,15 @@ pub fn shrink(nest: Loop, users: impl Fn(Value) -> Vec<Op>) {
         promote_scalars::promote_in(nest.op());
         simplify(nest.op());
     }
+}
+
+/// Whether the nest only stores to the array, and the next statement to touch that gives it new contents.
+fn is_replaced_unread(buffer: Value, nest: Op) -> bool {
+    let (inside, outside): (Vec<_>, Vec<_>) = buffer.users().into_iter().partition(|user| nest.contains(*user));
+    let statements = outside.into_iter().filter_map(|user| user.ancestor_in(nest.parent_block()));
+    let next = statements.filter(|op| nest.is_before(*op)).reduce(|x, y| if x != y && y.is_before(x) { y } else { x });
+    inside.iter().all(|user| user.kind() == Kind::Store)
+        && next.is_some_and(|op| is_move(op) && op.operand(0) != buffer)
 }
 
 pub fn is_plain(access: Op) -> bool {

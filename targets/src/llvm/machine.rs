@@ -68,8 +68,12 @@ impl<T> Drop for Owned<T> {
 
 fn initialize() {
     static ONCE: Once = Once::new();
-    // SAFETY: these only register targets.
+    // LLVM 22's SLP vectoriser confuses the sign and zero extensions of one narrow value. A `default` pipeline
+    // runs it whatever the pass builder's options say.
+    let arguments = [c"hetc".as_ptr(), c"-vectorize-slp=false".as_ptr()];
+    // SAFETY: these only set options and register targets.
     ONCE.call_once(|| unsafe {
+        llvm_sys::support::LLVMParseCommandLineOptions(arguments.len() as i32, arguments.as_ptr(), c"".as_ptr());
         LLVMInitializeNVPTXTargetInfo();
         LLVMInitializeNVPTXTarget();
         LLVMInitializeNVPTXTargetMC();
@@ -136,7 +140,6 @@ impl Machine {
                 return Err(complaint);
             }
             let options = Owned(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-            LLVMPassBuilderOptionsSetSLPVectorization(options.0, (self.output == LLVMObjectFile).into());
             let error = LLVMRunPasses(module.0, self.passes.as_ptr(), machine.0, options.0);
             if !error.is_null() {
                 let text = Owned(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
