@@ -27,6 +27,7 @@ mod remove_copies;
 mod rows;
 mod shuffle;
 mod simplify;
+mod spread_rows;
 
 pub use fuse::{FusionReport, fusion_reports};
 use hetc_dialects::{Diagnostic, Module};
@@ -62,6 +63,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("reduce", reduce::run, "make parallel loops of reductions"),
     pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
     pass("fuse", fuse::run, "join the nests that share arrays, and drop the temporaries between them"),
+    pass("spread-rows", spread_rows::run, "let a few very long rows each use the whole device"),
     pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
     pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
     pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),

@@ -1,12 +1,13 @@
 //! A parallel nest seen as *rows*: each iteration is a prologue, one inner loop and an epilogue.
 //! Both targets map such nests specially, and split a long inner loop when the rows are too few.
 
-use hetc_dialects::par::Address;
+use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::Intent;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
-use crate::analysis::effects::{has_side_effects, holds, written_buffers};
-use crate::nest;
+use crate::analysis::effects::{has_side_effects, holds, same_values, written_buffers};
+use crate::analysis::stride::{Stride, Variation};
+use crate::{nest, outline};
 
 #[derive(Clone)]
 pub struct Rows {
@@ -184,4 +185,28 @@ pub fn combine_partials(b: Builder, nest: Loop, partials: &[Value], parts: Value
     });
     nest.op().replace_with(&totals.op().results());
     totals
+}
+
+/// Whether an iteration is several plain passes along one row of memory, which then stays close at hand.
+pub fn is_row_chain(nest: Loop) -> bool {
+    let passes = shared_loops(nest);
+    let is_pass = |inner: &Loop| {
+        let along = Variation::of(inner.counters()[0]);
+        inner.depth() == 1
+            && inner.op().parent() == Some(nest.op())
+            && same_values(&inner.trips(), &passes[0].trips())
+            && !inner.trips()[0].is_defined_inside(nest.op())
+            && !inner.op().descendants().into_iter().any(is_long_loop)
+            && Access::within(inner.op()).iter().all(|access| along.stride(access) != Stride::Far)
+    };
+    passes.len() > 1 && passes.iter().all(is_pass)
+}
+
+/// The parallel loops inside a nest that are worth sharing between threads.
+pub fn shared_loops(nest: Loop) -> Vec<Loop> {
+    nest.op().descendants().into_iter().filter_map(Loop::parallel).filter(|inner| !outline::is_tiny(*inner)).collect()
+}
+
+pub fn is_long_loop(op: Op) -> bool {
+    op.kind().is_loop() && !Loop::of(op).is_some_and(outline::is_tiny)
 }

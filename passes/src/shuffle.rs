@@ -1,4 +1,4 @@
-//! Shuffles for processors that have no warps.
+//! Shuffles of any type, and for processors that have no warps.
 
 use hetc_dialects::par::Address;
 use hetc_dialects::{Builder, Kind, Op, Type, Value};
@@ -6,7 +6,9 @@ use hetc_dialects::{Builder, Kind, Op, Type, Value};
 /// Gives each `par.shuffle` in a kernel the same effect through shared memory. With `where_needed`, a device that
 /// has warps still shuffles.
 pub fn emulate(kernel: Op, threads: i64, thread_id: impl Fn(Builder) -> Value, where_needed: bool) {
-    let shuffles: Vec<_> = kernel.descendants().into_iter().filter(|op| op.kind() == Kind::Shuffle).collect();
+    let asks_for_warps = |op: Op| op.kind() == Kind::If && op.operand(0).defined_by(Kind::HasWarps).is_some();
+    let is_bare = |op: &Op| op.kind() == Kind::Shuffle && !op.ancestors().any(asks_for_warps);
+    let shuffles: Vec<_> = kernel.descendants().into_iter().filter(is_bare).collect();
     if shuffles.is_empty() {
         return;
     }
@@ -31,4 +33,25 @@ pub fn emulate(kernel: Op, threads: i64, thread_id: impl Fn(Builder) -> Value, w
             false => emulated(b),
         });
     }
+}
+
+/// Shuffles a scalar of any type, 32 bits at a time.
+pub fn shuffle(b: Builder, value: Value, lane: Value) -> Value {
+    let (width, word) = (value.ty().bits(), Type::int(32));
+    let (bits, lane) = (b.convert(Kind::Bitcast, value, Type::int(width)), b.convert(Kind::TruncI, lane, word));
+    let resize = |value: Value, ty: Type| {
+        b.convert(if value.ty().bits() < ty.bits() { Kind::ExtUI } else { Kind::TruncI }, value, ty)
+    };
+    let part = |shift: u32| {
+        let shift = b.int(bits.ty(), shift.into());
+        b.shift_left(
+            resize(b.value(Kind::Shuffle, &[resize(b.shift_right(bits, shift), word), lane], word, &[]), bits.ty()),
+            shift,
+        )
+    };
+    b.convert(
+        Kind::Bitcast,
+        (0..width).step_by(32).fold(b.zero(bits.ty()), |all, shift| b.or(all, part(shift))),
+        value.ty(),
+    )
 }

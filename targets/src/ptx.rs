@@ -115,6 +115,7 @@ impl Platform for Gpu<'_> {
                 let value = f.intrinsic("nvvm.shfl.sync.idx.i32", "i32", &arguments);
                 f.set(op.result(0), value);
             }
+            Kind::HasWarps => f.set(op.result(0), "true".to_owned()),
             Kind::Barrier => emit!(f, "call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"),
             Kind::Print => self.print(f, op),
             Kind::Alloc if constant_bytes(op).is_none() => return Err(unsupported(op)),

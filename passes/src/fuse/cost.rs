@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use hetc_dialects::par::Access;
 use hetc_dialects::{Loop, Op};
 
-use crate::analysis::effects::{captured, same_values};
+use crate::analysis::effects::captured;
 use crate::analysis::stride::{Stride, Variation};
 use crate::contraction::Contraction;
-use crate::outline;
-use crate::rows::Rows;
+use crate::rows::{Rows, is_long_loop, is_row_chain, shared_loops};
 
 /// A larger kernel runs short of registers and of parameters.
 pub const MAX_OPERATIONS: usize = 1500;
@@ -55,31 +54,7 @@ pub fn shares_rows(merged: Loop, first_half: &HashSet<Op>) -> bool {
     early.iter().any(|x| late.iter().any(|y| x.buffer() == y.buffer()))
 }
 
-/// Whether an iteration is several plain passes along one row of memory, which then stays close at hand.
-pub fn is_row_chain(nest: Loop) -> bool {
-    let passes = shared_loops(nest);
-    let is_pass = |inner: &Loop| {
-        let along = Variation::of(inner.counters()[0]);
-        inner.depth() == 1
-            && inner.op().parent() == Some(nest.op())
-            && same_values(&inner.trips(), &passes[0].trips())
-            && !inner.trips()[0].is_defined_inside(nest.op())
-            && !inner.op().descendants().into_iter().any(is_long_loop)
-            && Access::within(inner.op()).iter().all(|access| along.stride(access) != Stride::Far)
-    };
-    passes.len() > 1 && passes.iter().all(is_pass)
-}
-
 /// Whether all of a nest's parallel work can be spread out, however few its rows.
 fn can_fill_device(nest: Loop) -> bool {
     shared_loops(nest).is_empty() || Rows::of(nest).is_some_and(|rows| rows.can_split())
-}
-
-/// The parallel loops inside a nest that are worth sharing between threads.
-fn shared_loops(nest: Loop) -> Vec<Loop> {
-    nest.op().descendants().into_iter().filter_map(Loop::parallel).filter(|inner| !outline::is_tiny(*inner)).collect()
-}
-
-fn is_long_loop(op: Op) -> bool {
-    op.kind().is_loop() && !Loop::of(op).is_some_and(outline::is_tiny)
 }

@@ -3,12 +3,12 @@
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 
-use super::cost::is_row_chain;
 use super::moves::is_move;
 use crate::analysis::effects::{between, same_values, written_buffers};
 use crate::analysis::linear::Ranges;
 use crate::analysis::private::is_always_served;
 use crate::promote_scalars;
+use crate::rows::is_row_chain;
 use crate::simplify::simplify;
 
 /// How a nest divides an array: each iteration has the *slice* at its own position on some axes.

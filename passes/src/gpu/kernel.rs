@@ -11,11 +11,13 @@ use hetc_dialects::plan::{POLL, UNROLL};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Value};
 
 use super::exchange::{Exchange, Lanes};
+use super::held_rows::Held;
 use super::scratch::Scratch;
 use super::{Kernels, mapping, wide_access};
 use crate::analysis::effects::{between, has_side_effects, holds, written_buffers};
 use crate::rows::{Rows, combine_partials, device_scratch};
-use crate::{nest, outline};
+use crate::simplify::simplify;
+use crate::{nest, outline, promote_scalars};
 
 pub const THREADS: i64 = 256;
 /// Beyond this many groups, each takes several turns.
@@ -50,6 +52,11 @@ pub fn shared_loops(nest: Loop) -> Vec<Loop> {
 
 /// Replaces the nest by a dispatch. With no layout, each row is one thread.
 pub fn build(nest: Loop, layout: Option<Layout>, kernels: &mut Kernels) {
+    build_holding(nest, layout, None, kernels);
+}
+
+/// As [`build`], for a nest that may keep its rows in registers.
+pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, kernels: &mut Kernels) {
     let (b, reductions) = (Builder::before(nest.op()), nest.reductions());
     let rows = nest::iterations(b, &nest.trips());
     let layout = layout.filter(|_| !shared_loops(nest).is_empty());
@@ -68,7 +75,7 @@ pub fn build(nest: Loop, layout: Option<Layout>, kernels: &mut Kernels) {
     };
     let (log_lanes, log_rows) = (log(lanes), log(rows_per_group));
 
-    kernels.dispatch(b, groups, THREADS, |b| {
+    let kernel = kernels.dispatch(b, groups, THREADS, |b| {
         let (thread, group) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));
         let low = |count| b.and(thread, b.minus(count, b.i64(1)));
         let (lane, row_in_group, spacing) = match layout {
@@ -82,17 +89,20 @@ pub fn build(nest: Loop, layout: Option<Layout>, kernels: &mut Kernels) {
         let first_row = b.plus(b.shift_left(group, log_rows), row_in_group);
         scratch.redirect(&buffers, first_row, b.plus(b.times(group, b.i64(THREADS)), thread));
         let exchange = Exchange::new(b, thread, nest);
-        let team = Team {
+        let mut team = Team {
             nest,
             roles,
             exchange: &exchange,
             lanes: Lanes { lane, log_count: log_lanes, spacing },
             is_wide: layout.is_some_and(|layout| layout.lanes_adjacent),
+            held,
+            registers: Vec::new(),
         };
         let neutrals = b.neutrals(&reductions, &nest.inits());
         let each_turn = b.for_(turns, &neutrals, |b, turn, carried| {
             let row = b.plus(first_row, b.times(turn, b.shift_left(groups, log_rows)));
             let is_active = b.less(row, rows);
+            team.registers = held.map(|held| held.declare(b)).unwrap_or_default();
             let (arguments, mut mapping) = ([&b.delinearize(row, &nest.trips()), carried].concat(), Mapping::default());
             match layout {
                 Some(_) => {
@@ -116,6 +126,9 @@ pub fn build(nest: Loop, layout: Option<Layout>, kernels: &mut Kernels) {
             });
         }
     });
+    if held.is_some() && promote_scalars::promote_in(kernel) {
+        simplify(kernel);
+    }
     if reductions.is_empty() {
         let after = Builder::after(nest.op());
         buffers.into_iter().for_each(|buffer| _ = after.effect(Kind::Free, &[buffer]));
@@ -158,6 +171,9 @@ struct Team<'a> {
     lanes: Lanes,
     /// Whether a lane may take several neighbouring elements at once.
     is_wide: bool,
+    held: Option<&'a Held>,
+    /// For each element that a lane holds, what stands for each placeholder.
+    registers: Vec<Vec<Value>>,
 }
 
 impl Team<'_> {
@@ -186,7 +202,14 @@ impl Team<'_> {
                 Role::Everyone if op.kind().is_pure() => copy_if(b.bool(true)),
                 Role::Everyone => copy_if(is_active),
                 Role::Leader => copy_if(b.and(is_active, self.is_leader(b))),
-                Role::Shared(inner) => self.share(b, inner, is_active, mapping),
+                Role::Shared(inner) => {
+                    let own = match self.held {
+                        Some(held) => self.share_held(b, inner, held, is_active, mapping),
+                        None => self.share(b, inner, is_active, mapping),
+                    };
+                    let (reductions, inits) = (inner.reductions(), mapping.get_all(&inner.inits()));
+                    b.combine(&reductions, &inits, &self.exchange.combine(b, &reductions, &own, self.lanes))
+                }
                 Role::Around => self.around(b, op, is_active, mapping),
             };
             mapping.set_all(&op.results(), &results);
@@ -197,7 +220,8 @@ impl Team<'_> {
 
     /// Whether nothing else in the row, nor this statement run again, can touch what it writes.
     fn is_only_user_of_memory(&self, op: Op) -> bool {
-        let written = written_buffers(op);
+        let mut written = written_buffers(op);
+        written.retain(|buffer| self.held.is_none_or(|held| !held.placeholders.contains(buffer)));
         let mut users = written.iter().flat_map(|buffer| buffer.users()).filter(|user| self.nest.op().contains(*user));
         op.parent() == Some(self.nest.op()) && users.all(|user| op.contains(user))
     }
@@ -213,6 +237,7 @@ impl Team<'_> {
         keep_if(b, condition, then, &self.block(b, op.block(1), &[], b.and(is_active, b.invert(condition)), mapping))
     }
 
+    /// Runs this lane's iterations of a loop, and returns their totals.
     fn share(&self, b: Builder, inner: Loop, is_active: Value, mapping: &mut Mapping) -> Vec<Value> {
         let (trips, reductions) = (mapping.get_all(&inner.trips()), inner.reductions());
         let count = b.select(is_active, nest::iterations(b, &trips), b.i64(0));
@@ -225,23 +250,40 @@ impl Team<'_> {
                 b.i64(0),
             );
             let each = self.each_position(b, inner, packs, &totals.repeat(width), |b, pack, carried| {
-                wide_access::clone_iterations(b, inner, width, b.times(pack, b.i64(width as i64)), carried, mapping)
+                wide_access::clone_iterations(
+                    b,
+                    inner,
+                    b.times(pack, b.i64(width as i64)),
+                    carried,
+                    &mut vec![mapping.clone(); width],
+                )
             });
-            totals = each
-                .chunks(reductions.len().max(1))
-                .map(<[_]>::to_vec)
-                .reduce(|lhs, rhs| b.combine(&reductions, &lhs, &rhs))
-                .unwrap_or_default();
+            totals = combine_all(b, inner, &each);
             done = b.times(packs, b.i64(width as i64));
         }
-        totals = self.each_position(b, inner, b.minus(count, done), &totals, |b, position, carried| {
+        self.each_position(b, inner, b.minus(count, done), &totals, |b, position, carried| {
             b.clone_block(inner.body(), &[&b.delinearize(b.plus(done, position), &trips), carried].concat(), mapping)
-        });
-        b.combine(
-            &reductions,
-            &mapping.get_all(&inner.inits()),
-            &self.exchange.combine(b, &reductions, &totals, self.lanes),
-        )
+        })
+    }
+
+    /// As [`Team::share`], written out, since a register has no index.
+    fn share_held(&self, b: Builder, inner: Loop, held: &Held, is_active: Value, mapping: &Mapping) -> Vec<Value> {
+        let count = b.select(is_active, inner.trips()[0], b.i64(0));
+        let mut totals = b.neutrals(&inner.reductions(), &inner.inits()).repeat(held.width);
+        for (step, registers) in (0..).zip(self.registers.chunks(held.width)) {
+            let pack = b.plus(b.shift_left(b.i64(step), self.lanes.log_count), self.lanes.lane);
+            let first = b.times(pack, b.i64(held.width as i64));
+            let mut mappings = vec![mapping.clone(); held.width];
+            mappings.iter_mut().zip(registers).for_each(|(mapping, own)| mapping.set_all(&held.placeholders, own));
+            totals = b.branch(b.less(first, count), |b, exists| {
+                if exists {
+                    wide_access::clone_iterations(b, inner, first, &totals, &mut mappings)
+                } else {
+                    totals.clone()
+                }
+            });
+        }
+        combine_all(b, inner, &totals)
     }
 
     /// A loop over this lane's share of `0..count`.
@@ -264,6 +306,12 @@ impl Team<'_> {
         each.op().set_attr(UNROLL, Attr::i64(if is_light && !inits.is_empty() { 4 } else { 1 }));
         each.op().with_flag(POLL, true).results()
     }
+}
+
+/// Combines several sets of a loop's accumulators.
+fn combine_all(b: Builder, nest: Loop, sets: &[Value]) -> Vec<Value> {
+    let sets = sets.chunks(nest.op().result_count().max(1)).map(<[_]>::to_vec);
+    sets.reduce(|lhs, rhs| b.combine(&nest.reductions(), &lhs, &rhs)).unwrap_or_default()
 }
 
 fn keep_if(b: Builder, condition: Value, values: Vec<Value>, otherwise: &[Value]) -> Vec<Value> {

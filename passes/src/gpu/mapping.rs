@@ -4,8 +4,10 @@
 use hetc_dialects::par::Access;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 
+use super::held_rows::{self, Held};
 use super::kernel::{self, Layout, THREADS};
-use super::{Kernels, scratch, wide_access};
+use super::stencil::{self, Tiled};
+use super::{Kernels, scratch, transpose, wide_access};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::stride::{Stride, Variation};
 use crate::nest;
@@ -18,11 +20,42 @@ const GROUPS_PER_PROCESSOR: i64 = 32;
 /// The fewest accesses that a lane makes in one piece of a reduction, and the most in one of a map.
 const REDUCTION_STEPS: i64 = 8;
 const MAP_STEPS: i64 = 2;
+/// Fewer lanes than this in a row leave parts of its cache lines to other instructions.
+const COALESCED_LANES: i64 = 8;
 const SHORT_ROW: i64 = 8;
 /// The length assumed of a row that only the data decides.
 const UNKNOWN_LENGTH: i64 = 16;
 
 pub fn map_task(nest: Loop, kernels: &mut Kernels) {
+    match stencil::tile(nest) {
+        Some(Tiled { nest: tiled, keeps_original }) => {
+            map_plainly(tiled, kernels);
+            if keeps_original {
+                map_plainly(nest, kernels);
+            }
+        }
+        None if held_rows::specialise(nest, |copy, held| map_held_rows(copy, held, kernels)) => {
+            transpose::tile(nest, kernels);
+            map_plainly(nest, kernels);
+        }
+        None => {}
+    }
+}
+
+fn map_held_rows(nest: Loop, held: &Held, kernels: &mut Kernels) {
+    let (b, passes) = (Builder::before(nest.op()), kernel::shared_loops(nest));
+    let length = nest::iterations(b, &passes[0].trips());
+    let lanes_for = |elements: usize| power_of_two(b, b.divide_up(length, b.i64(elements as i64)));
+    let to_fill = b.quotient(
+        b.times(b.processors(), b.i64(RESIDENT_THREADS)),
+        b.max(nest::iterations(b, &nest.trips()), b.i64(1)),
+    );
+    let wanted = b.min(power_of_two(b, b.max(to_fill, b.i64(COALESCED_LANES))), lanes_for(held.width));
+    let layout = Layout { lanes: b.max(wanted, lanes_for(held.steps * held.width)), lanes_adjacent: true };
+    kernel::build_holding(nest, Some(layout), Some(held), kernels);
+}
+
+fn map_plainly(nest: Loop, kernels: &mut Kernels) {
     let inner = kernel::shared_loops(nest);
     let is_flat = inner.is_empty() && !scratch::is_needed(nest.op());
     if is_flat && nest.op().result_count() > 0 {

@@ -1,7 +1,8 @@
 //! `lower-to-gpu`: implements each task as a stub and kernels.
 //!
-//! A contraction gets register and shared-memory tiles ([`product`]). Every other nest is a set of *rows*, each
-//! run by some *lanes* of one group ([`mapping`] chooses how many, [`kernel`] builds the code). The stub makes
+//! A contraction gets register and shared-memory tiles ([`product`]), a stencil register tiles ([`stencil`]), a
+//! transposition shared-memory tiles ([`transpose`]), and a row chain keeps its rows in registers ([`held_rows`]).
+//! Every other nest is a set of *rows*, each run by some *lanes* of one group ([`mapping`] chooses how many, [`kernel`] builds the code). The stub makes
 //! each choice that depends on sizes at the launch.
 //!
 //! Kernels hold only arithmetic, `scf`, `par`'s accesses, allocations, checks and prints, `vector`'s `extract`
@@ -9,10 +10,14 @@
 
 mod exchange;
 mod explicit;
+mod held_rows;
 mod kernel;
 mod mapping;
+mod packs;
 mod product;
 mod scratch;
+mod stencil;
+mod transpose;
 mod wide_access;
 
 use hetc_dialects::plan::{GPU_STUB, NATIVE_KERNELS};

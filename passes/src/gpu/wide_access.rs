@@ -11,13 +11,14 @@ use crate::rows::Rows;
 const WIDEST_BYTES: u64 = 16;
 const MAX_LANES: u64 = 8;
 /// A body heavier than this is not bound by memory.
-const MAX_WEIGHT: usize = 96;
+const MAX_WEIGHT: usize = 200;
+/// The most operations that a row may have, once it stands for several.
+const MAX_JOINED: usize = 96;
 const CALL_WEIGHT: usize = 24;
 
 /// How many iterations along the last counter should go together.
 pub fn lanes(nest: Loop) -> usize {
     let (ops, accesses) = (nest.op().descendants(), contiguous(nest));
-    let weight: usize = ops.iter().map(|op| if op.kind() == Kind::Call { CALL_WEIGHT } else { 1 }).sum();
     let lanes = accesses.iter().map(|access| WIDEST_BYTES / access.ty.bytes()).min().unwrap_or(1).min(MAX_LANES);
     // An access that is offset from its neighbours, as in a stencil, could never be aligned with them.
     let is_offset = |access: &Access| {
@@ -30,8 +31,13 @@ pub fn lanes(nest: Loop) -> usize {
     let across = Variation::of(nest.counters()[nest.depth() - 1]);
     let scatters =
         Access::within(nest.op()).iter().any(|access| access.writes() && across.stride(access) != Stride::Unit);
-    let is_simple = weight <= MAX_WEIGHT && !ops.iter().any(|op| op.kind().is_loop() || op.kind() == Kind::Alloc);
+    let is_simple = weight(nest) <= MAX_WEIGHT && !ops.iter().any(|op| op.kind().is_loop() || op.kind() == Kind::Alloc);
     if is_simple && !scatters && !accesses.iter().any(is_offset) { lanes as usize } else { 1 }
+}
+
+/// Roughly the instructions in a nest's text.
+pub fn weight(nest: Loop) -> usize {
+    nest.op().descendants().iter().map(|op| if op.kind() == Kind::Call { CALL_WEIGHT } else { 1 }).sum()
 }
 
 /// Whether the first iteration's accesses each start on a whole pack.
@@ -50,14 +56,13 @@ pub fn is_aligned(b: Builder, nest: Loop, lanes: usize, outer: &Mapping) -> Valu
 pub fn clone_iterations(
     b: Builder,
     nest: Loop,
-    lanes: usize,
     first: Value,
     carried: &[Value],
-    outer: &Mapping,
+    mappings: &mut [Mapping],
 ) -> Vec<Value> {
-    let mut mappings = vec![outer.clone(); lanes];
-    let counters: Vec<_> = (0..lanes).map(|lane| b.plus(first, b.i64(lane as i64))).collect();
-    clone_in_step(b, nest, &contiguous(nest), &counters, carried, &mut mappings)
+    let counters: Vec<_> = (0..mappings.len()).map(|lane| b.plus(first, b.i64(lane as i64))).collect();
+    let wide = if mappings.len() > 1 { contiguous(nest) } else { Vec::new() };
+    clone_in_step(b, nest, &wide, &counters, carried, mappings)
 }
 
 /// For rows that walk down neighbouring columns: how many should go together, and the loads that they then share.
@@ -77,7 +82,7 @@ pub fn across_rows(rows: &Rows) -> Option<(usize, Vec<Access>)> {
     let lanes = wide.iter().map(|access| (WIDEST_BYTES / access.ty.bytes()).min(4) as usize).min()?;
     // With more to an iteration than one load, memory's latency is hidden already.
     let is_light =
-        accesses.len() == 1 && rows.inner.depth() == 1 && rows.nest.op().descendants().len() <= MAX_WEIGHT / lanes;
+        accesses.len() == 1 && rows.inner.depth() == 1 && rows.nest.op().descendants().len() <= MAX_JOINED / lanes;
     (is_light && wide.iter().all(is_plain)).then_some((lanes, wide))
 }
 

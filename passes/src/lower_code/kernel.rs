@@ -6,6 +6,7 @@ use hetc_dialects::par::{Address, Reduction};
 use hetc_dialects::{Builder, Kind, Op, Predicate, Type, Value};
 
 use super::Lowering;
+use crate::shuffle::shuffle;
 
 const WARP: i64 = 32;
 
@@ -175,25 +176,4 @@ impl Team {
         b.barrier();
         result
     }
-}
-
-/// Shuffles a scalar of any type, 32 bits at a time.
-fn shuffle(b: Builder, value: Value, lane: Value) -> Value {
-    let (width, word) = (value.ty().bits(), Type::int(32));
-    let (bits, lane) = (b.convert(Kind::Bitcast, value, Type::int(width)), b.convert(Kind::TruncI, lane, word));
-    let resize = |value: Value, ty: Type| {
-        b.convert(if value.ty().bits() < ty.bits() { Kind::ExtUI } else { Kind::TruncI }, value, ty)
-    };
-    let part = |shift: u32| {
-        let shift = b.int(bits.ty(), shift.into());
-        b.shift_left(
-            resize(b.value(Kind::Shuffle, &[resize(b.shift_right(bits, shift), word), lane], word, &[]), bits.ty()),
-            shift,
-        )
-    };
-    b.convert(
-        Kind::Bitcast,
-        (0..width).step_by(32).fold(b.zero(bits.ty()), |all, shift| b.or(all, part(shift))),
-        value.ty(),
-    )
 }

@@ -1,0 +1,194 @@
+//! Keeps a row in its lanes' registers between the passes of a row chain, so that memory sees it once.
+//!
+//! A lane takes the same elements in every pass. An array that the passes touch only at their own element is
+//! *held*: its accesses go to a placeholder, which [`super::kernel`] replaces by one register for each element. A
+//! pass before its first use fills it, and the last pass that stores to it also writes it back.
+
+use hetc_dialects::par::{Access, Address};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
+use indexmap::IndexMap;
+
+use super::{kernel, wide_access};
+use crate::analysis::effects::{holds, same_values, slice};
+use crate::analysis::linear::Ranges;
+use crate::analysis::stride::{Stride, Variation};
+use crate::rows::is_row_chain;
+
+/// The elements that a lane holds when it takes them in packs, and when one by one.
+const PACKED_ELEMENTS: usize = 16;
+const SINGLE_ELEMENTS: usize = 32;
+/// The most that a lane holds of one element of each array.
+const MAX_HELD_BYTES: u64 = 16;
+/// Heavier passes are not bound by memory, and would swell the code.
+const MAX_WEIGHT: usize = 200;
+
+pub struct Held {
+    /// A lane takes `steps` packs of `width` elements.
+    pub steps: usize,
+    pub width: usize,
+    /// Buffers of one scalar each.
+    pub placeholders: Vec<Value>,
+}
+
+impl Held {
+    /// A lane's registers for one row: for each element, one for each placeholder.
+    pub fn declare(&self, b: Builder) -> Vec<Vec<Value>> {
+        let allocs: Vec<_> = self.placeholders.iter().filter_map(|placeholder| placeholder.definition()).collect();
+        let element = |_| allocs.iter().map(|alloc| b.clone_op(*alloc, &mut Mapping::default()).result(0)).collect();
+        (0..self.steps * self.width).map(element).collect()
+    }
+}
+
+/// Calls `map` on copies of the nest that hold their rows, each under the condition on sizes that it needs.
+/// Returns whether the nest itself is still needed.
+pub fn specialise(nest: Loop, mut map: impl FnMut(Loop, &Held)) -> bool {
+    let suits = is_row_chain(nest) && !holds(nest.op(), &[Kind::Check]) && wide_access::weight(nest) <= MAX_WEIGHT;
+    if !suits || nest.op().result_count() > 0 || !can_hold_private_arrays(nest) || holdable(nest).is_empty() {
+        return true;
+    }
+    let length = passes(nest)[0].trips()[0];
+    let (width, sizes) = pack_width(nest);
+    let packed = (width > 1).then_some((PACKED_ELEMENTS / width, width));
+    for (steps, width) in packed.into_iter().chain([(SINGLE_ELEMENTS, 1)]) {
+        let b = Builder::before(nest.op());
+        let is_whole = |size: &Value| b.equal(b.and(*size, b.i64(width as i64 - 1)), b.i64(0));
+        let is_short = b.less(length, b.i64((steps * width) as i64 * kernel::THREADS + 1));
+        let fits = b.and(is_short, b.all(sizes.iter().chain([&length]).filter(|_| width > 1).map(is_whole)));
+        let mut build = |b: Builder| {
+            let copy = Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop");
+            map(copy, &Held { steps, width, placeholders: hold(copy) });
+        };
+        match fits.as_int() {
+            Some(0) => {}
+            Some(_) => {
+                build(b);
+                nest.op().erase();
+                return false;
+            }
+            None => {
+                b.branch(fits, |b, fits| {
+                    if fits {
+                        build(b)
+                    } else {
+                        b.insert(nest.op())
+                    }
+                    Vec::new()
+                });
+            }
+        }
+    }
+    true
+}
+
+fn passes(nest: Loop) -> Vec<Loop> {
+    nest.body().iter().filter_map(Loop::parallel).filter(|inner| !crate::outline::is_tiny(*inner)).collect()
+}
+
+/// How many elements the passes can take at once, and the sizes that this must divide for the packs to be aligned.
+fn pack_width(nest: Loop) -> (usize, Vec<Value>) {
+    let mut sizes = Vec::new();
+    for pass in passes(nest) {
+        let along = Variation::of(pass.counters()[0]);
+        for access in Access::within(pass.op()).iter().filter(|access| along.stride(access) == Stride::Unit) {
+            let Address { indices, shape, .. } = &access.address;
+            if indices.last() != Some(&pass.counters()[0]) || shape[shape.len() - 1].is_defined_inside(nest.op()) {
+                return (1, Vec::new());
+            }
+            sizes.extend(shape[1..].last());
+        }
+    }
+    (passes(nest).into_iter().map(wide_access::lanes).min().unwrap_or(1), sizes)
+}
+
+fn can_hold_private_arrays(nest: Loop) -> bool {
+    let held = holdable(nest);
+    let is_fine = |op: &Op| op.kind() != Kind::Alloc || held.contains_key(&op.result(0));
+    let leads = |op: &Op| Loop::parallel(*op).is_some() || op.region_count() == 0 || op.is_unused();
+    nest.op().descendants().iter().all(is_fine)
+        && nest.body().iter().all(|op| leads(&op) && (op.is_unused() || !holds(op, &[Kind::Atomic, Kind::Cas])))
+}
+
+/// The arrays to hold, with their accesses in order. Private ones come first.
+fn holdable(nest: Loop) -> IndexMap<Value, Vec<Access>> {
+    let mut arrays: IndexMap<_, Vec<_>> = IndexMap::new();
+    Access::within(nest.op()).into_iter().for_each(|access| arrays.entry(access.buffer()).or_default().push(access));
+    arrays.sort_by_key(|buffer, _| !buffer.is_defined_inside(nest.op()));
+    let mut bytes = 0;
+    arrays.retain(|_, accesses| {
+        is_holdable(accesses, nest) && {
+            bytes += accesses[0].ty.bytes().max(4);
+            bytes <= MAX_HELD_BYTES
+        }
+    });
+    arrays
+}
+
+fn is_holdable(accesses: &[Access], nest: Loop) -> bool {
+    let (ranges, passes, first) = (Ranges::default(), passes(nest), &accesses[0]);
+    let pass_of = |access: &Access| passes.iter().copied().find(|pass| pass.op().contains(access.op));
+    // The address of the pass's first element, if the access is to its own.
+    let start = |access: &Access| {
+        let (pass, (last, outer)) = (pass_of(access)?, access.address.indices.split_last()?);
+        let mut form = ranges.expansion(*last);
+        let is_own = form.coefficient(pass.counters()[0]) == 1;
+        form.terms.retain(|term| term.0 != pass.counters()[0]);
+        let mut fixed = outer.iter().chain(&access.address.shape).chain(form.terms.iter().map(|term| &term.0));
+        (is_own && fixed.all(|value| !value.is_defined_inside(pass.op()))).then(|| (outer.to_vec(), form.clone()))
+    };
+    let Some((outer, offset)) = start(first) else { return false };
+    let is_same = |access: &Access| {
+        matches!(access.op.kind(), Kind::Load | Kind::Store)
+            && access.ty == first.ty
+            && same_values(&access.address.shape, &first.address.shape)
+            && start(access)
+                .is_some_and(|it| same_values(&it.0, &outer) && it.1.plus(&offset, -1).as_constant() == Some(0))
+    };
+    let is_sure = |access: &Access| pass_of(access).is_some_and(|pass| access.op.parent() == Some(pass.op()));
+    let is_computed =
+        first.address.operands().into_iter().all(|value| {
+            pass_of(first).is_some_and(|pass| slice(value, pass.op()).iter().all(|op| op.kind().is_pure()))
+        });
+    let varies = outer.iter().chain(offset.terms.iter().map(|term| &term.0)).any(|it| it.is_defined_inside(nest.op()));
+    // Filling and writing back touch every element, so the source must too.
+    let is_whole = is_sure(first)
+        && is_computed
+        && (!accesses.iter().any(Access::writes) || accesses.iter().any(|it| it.writes() && is_sure(it)));
+    let is_private = first.buffer().block() == nest.body();
+    accesses.iter().all(is_same)
+        && (is_private
+            || !first.buffer().is_defined_inside(nest.op()) && varies && is_whole && accesses.iter().any(Access::reads))
+}
+
+/// Rewrites the nest to use placeholders, and returns them.
+fn hold(nest: Loop) -> Vec<Value> {
+    let pass_of = |access: &Access| access.op.ancestor_in(nest.body()).and_then(Loop::of).expect("a pass");
+    let one = |(buffer, accesses): (Value, Vec<Access>)| {
+        let (first, ty) = (&accesses[0], accesses[0].ty);
+        let cell = Address::sole(Builder::before(nest.op()).alloc("held", &[], ty.bytes()));
+        let element = |b: Builder, counter: Value| {
+            let mut mapping = Mapping::default();
+            mapping.set(pass_of(first).counters()[0], counter);
+            first
+                .address
+                .indices
+                .iter()
+                .for_each(|index| b.clone_ops(&slice(*index, pass_of(first).op()), &mut mapping));
+            first.address.mapped(&mapping)
+        };
+        let is_private = buffer.is_defined_inside(nest.op());
+        if first.reads() && !is_private {
+            Builder::before(pass_of(first).op()).par_for(&pass_of(first).trips(), &[], &[], |b, counter, _| {
+                b.store(b.load(&element(b, counter[0]), ty), &cell);
+                Vec::new()
+            });
+        }
+        if let Some(last) = accesses.iter().rfind(|access| access.writes() && !is_private).map(pass_of) {
+            let b = Builder::before(last.body().terminator());
+            b.store(b.load(&cell, ty), &element(b, last.counters()[0]));
+        }
+        accesses.iter().for_each(|access| access.redirect(&cell));
+        buffer.definition().filter(|_| is_private).into_iter().for_each(Op::erase);
+        cell.buffer
+    };
+    holdable(nest).into_iter().map(one).collect()
+}
