@@ -83,12 +83,13 @@ impl Exchange {
             b.when(b.equal(own, b.i64(0)), |b| self.write(b, &totals));
             b.barrier();
             let others = b.minus(b.shift_left(b.i64(1), b.minus(lanes.log_count, b.i64(LOG_WARP))), b.i64(1));
-            let totals = b.fold(others, &self.read(b, values, first), |b, warp, totals| {
+            let each = b.for_(others, &self.read(b, values, first), |b, warp, totals| {
                 let thread = b.plus(first, b.shift_left(b.plus(warp, b.i64(1)), b.i64(LOG_WARP)));
                 b.combine(reductions, totals, &self.read(b, values, thread))
             });
+            each.op().set_attr(UNROLL, Attr::i64(1));
             b.barrier();
-            totals
+            each.op().results()
         })
     }
 

@@ -12,13 +12,16 @@ use super::{kernel, wide_access};
 use crate::analysis::effects::{holds, same_values, slice};
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
-use crate::rows::is_row_chain;
+use crate::nest;
+use crate::rows::{is_row_chain, shared_loops as passes};
 
 /// The elements that a lane holds when it takes them in packs, and when one by one.
 const PACKED_ELEMENTS: usize = 16;
 const SINGLE_ELEMENTS: usize = 32;
 /// The most that a lane holds of one element of each array.
 const MAX_HELD_BYTES: u64 = 16;
+/// A row no longer than this would leave most lanes of a run idle.
+const SHORT_ROW: i64 = 8;
 /// Heavier passes are not bound by memory, and would swell the code.
 const MAX_WEIGHT: usize = 200;
 
@@ -31,6 +34,16 @@ pub struct Held {
 }
 
 impl Held {
+    /// The neighbouring lanes that take neighbouring packs: a cache line's worth. Such a *run* of lanes has one
+    /// stretch of the row to itself, so a lane's elements lie at constant distances.
+    pub fn run(&self) -> i64 {
+        if self.width > 1 { 8 } else { 32 }
+    }
+
+    pub fn first_element(&self, b: Builder, lane: Value) -> Value {
+        let within = b.and(lane, b.i64(self.run() - 1));
+        b.times(b.plus(b.times(b.minus(lane, within), b.i64(self.steps as i64)), within), b.i64(self.width as i64))
+    }
     /// A lane's registers for one row: for each element, one for each placeholder.
     pub fn declare(&self, b: Builder) -> Vec<Vec<Value>> {
         let allocs: Vec<_> = self.placeholders.iter().filter_map(|placeholder| placeholder.definition()).collect();
@@ -40,11 +53,11 @@ impl Held {
 }
 
 /// Calls `map` on copies of the nest that hold their rows, each under the condition on sizes that it needs.
-/// Returns whether the nest itself is still needed.
-pub fn specialise(nest: Loop, mut map: impl FnMut(Loop, &Held)) -> bool {
+/// The nest stays for the other sizes.
+pub fn specialise(nest: Loop, mut map: impl FnMut(Loop, &Held)) {
     let suits = is_row_chain(nest) && !holds(nest.op(), &[Kind::Check]) && wide_access::weight(nest) <= MAX_WEIGHT;
     if !suits || nest.op().result_count() > 0 || !can_hold_private_arrays(nest) || holdable(nest).is_empty() {
-        return true;
+        return;
     }
     let length = passes(nest)[0].trips()[0];
     let (width, sizes) = pack_width(nest);
@@ -53,35 +66,25 @@ pub fn specialise(nest: Loop, mut map: impl FnMut(Loop, &Held)) -> bool {
         let b = Builder::before(nest.op());
         let is_whole = |size: &Value| b.equal(b.and(*size, b.i64(width as i64 - 1)), b.i64(0));
         let is_short = b.less(length, b.i64((steps * width) as i64 * kernel::THREADS + 1));
-        let fits = b.and(is_short, b.all(sizes.iter().chain([&length]).filter(|_| width > 1).map(is_whole)));
-        let mut build = |b: Builder| {
-            let copy = Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop");
-            map(copy, &Held { steps, width, placeholders: hold(copy) });
-        };
-        match fits.as_int() {
-            Some(0) => {}
-            Some(_) => {
-                build(b);
-                nest.op().erase();
-                return false;
-            }
-            None => {
-                b.branch(fits, |b, fits| {
-                    if fits {
-                        build(b)
-                    } else {
-                        b.insert(nest.op())
-                    }
-                    Vec::new()
-                });
-            }
+        let is_worthwhile = b.less(b.i64(SHORT_ROW), length);
+        let are_countable = b.less(nest::iterations(b, &nest.trips()), b.i64(i32::MAX.into()));
+        let fits = b.and(
+            b.all([is_short, is_worthwhile, are_countable]),
+            b.all(sizes.iter().chain([&length]).filter(|_| width > 1).map(is_whole)),
+        );
+        if fits.as_int() == Some(0) {
+            continue;
         }
+        b.branch(fits, |b, fits| {
+            if fits {
+                let copy = Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop");
+                map(copy, &Held { steps, width, placeholders: hold(copy) });
+            } else {
+                b.insert(nest.op());
+            }
+            Vec::new()
+        });
     }
-    true
-}
-
-fn passes(nest: Loop) -> Vec<Loop> {
-    nest.body().iter().filter_map(Loop::parallel).filter(|inner| !crate::outline::is_tiny(*inner)).collect()
 }
 
 /// How many elements the passes can take at once, and the sizes that this must divide for the packs to be aligned.

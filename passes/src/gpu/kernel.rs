@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use hetc_dialects::par::{Address, fits_on_stack};
 use hetc_dialects::plan::{POLL, UNROLL};
-use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Value};
+use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::exchange::{Exchange, Lanes};
 use super::held_rows::Held;
@@ -65,8 +65,9 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
     let needed = b.divide_up(rows, rows_per_group);
     let scratch = Scratch::measure(nest, layout.map_or_else(Vec::new, |_| shared_loops(nest)));
     let most = if reductions.is_empty() { b.i64(MAX_GROUPS) } else { b.times(b.processors(), b.i64(REDUCING_GROUPS)) };
-    let groups = b.min(needed, scratch.limit_groups(b, most, rows_per_group));
-    let turns = b.divide_up(needed, b.max(groups, b.i64(1)));
+    // A loop of turns would keep all that does not depend on the row in registers too.
+    let groups = if held.is_some() { needed } else { b.min(needed, scratch.limit_groups(b, most, rows_per_group)) };
+    let turns = if held.is_some() { b.i64(1) } else { b.divide_up(needed, b.max(groups, b.i64(1))) };
     let buffers = scratch.allocate(b, b.min(rows, b.times(groups, rows_per_group)), b.times(groups, b.i64(THREADS)));
     let partials: Vec<_> =
         nest.inits().iter().map(|init| device_scratch(b, "partials", groups, init.ty().bytes())).collect();
@@ -268,14 +269,16 @@ impl Team<'_> {
 
     /// As [`Team::share`], written out, since a register has no index.
     fn share_held(&self, b: Builder, inner: Loop, held: &Held, is_active: Value, mapping: &Mapping) -> Vec<Value> {
-        let count = b.select(is_active, inner.trips()[0], b.i64(0));
+        let start = held.first_element(b, self.lanes.lane);
+        let left = b.select(is_active, b.minus(inner.trips()[0], start), b.i64(0));
+        let left = b.convert(Kind::TruncI, b.max(left, b.i64(0)), Type::int(32));
         let mut totals = b.neutrals(&inner.reductions(), &inner.inits()).repeat(held.width);
         for (step, registers) in (0..).zip(self.registers.chunks(held.width)) {
-            let pack = b.plus(b.shift_left(b.i64(step), self.lanes.log_count), self.lanes.lane);
-            let first = b.times(pack, b.i64(held.width as i64));
+            let offset = step * held.run() * held.width as i64;
+            let first = b.plus(start, b.i64(offset));
             let mut mappings = vec![mapping.clone(); held.width];
             mappings.iter_mut().zip(registers).for_each(|(mapping, own)| mapping.set_all(&held.placeholders, own));
-            totals = b.branch(b.less(first, count), |b, exists| {
+            totals = b.branch(b.less(b.int(left.ty(), offset), left), |b, exists| {
                 if exists {
                     wide_access::clone_iterations(b, inner, first, &totals, &mut mappings)
                 } else {
@@ -301,11 +304,15 @@ impl Team<'_> {
         let each =
             b.for_(steps, inits, |b, step, carried| body(b, b.plus(b.shift_left(step, log_count), lane), carried));
         // A short reduction is bound by latency unless several loads are in flight.
-        let is_light = !holds(inner.op(), &[Kind::For, Kind::While, Kind::Call, Kind::Check])
-            && inner.op().descendants().len() <= 32;
-        each.op().set_attr(UNROLL, Attr::i64(if is_light && !inits.is_empty() { 4 } else { 1 }));
+
+        each.op().set_attr(UNROLL, Attr::i64(if is_light(inner) && !inits.is_empty() { 4 } else { 1 }));
         each.op().with_flag(POLL, true).results()
     }
+}
+
+/// Whether an iteration is little more than its loads.
+pub fn is_light(nest: Loop) -> bool {
+    !holds(nest.op(), &[Kind::For, Kind::While, Kind::Call, Kind::Check]) && nest.op().descendants().len() <= 32
 }
 
 /// Combines several sets of a loop's accumulators.

@@ -20,8 +20,6 @@ const GROUPS_PER_PROCESSOR: i64 = 32;
 /// The fewest accesses that a lane makes in one piece of a reduction, and the most in one of a map.
 const REDUCTION_STEPS: i64 = 8;
 const MAP_STEPS: i64 = 2;
-/// Fewer lanes than this in a row leave parts of its cache lines to other instructions.
-const COALESCED_LANES: i64 = 8;
 const SHORT_ROW: i64 = 8;
 /// The length assumed of a row that only the data decides.
 const UNKNOWN_LENGTH: i64 = 16;
@@ -34,24 +32,18 @@ pub fn map_task(nest: Loop, kernels: &mut Kernels) {
                 map_plainly(nest, kernels);
             }
         }
-        None if held_rows::specialise(nest, |copy, held| map_held_rows(copy, held, kernels)) => {
+        None => {
+            held_rows::specialise(nest, |copy, held| map_held_rows(copy, held, kernels));
             transpose::tile(nest, kernels);
             map_plainly(nest, kernels);
         }
-        None => {}
     }
 }
 
 fn map_held_rows(nest: Loop, held: &Held, kernels: &mut Kernels) {
-    let (b, passes) = (Builder::before(nest.op()), kernel::shared_loops(nest));
-    let length = nest::iterations(b, &passes[0].trips());
-    let lanes_for = |elements: usize| power_of_two(b, b.divide_up(length, b.i64(elements as i64)));
-    let to_fill = b.quotient(
-        b.times(b.processors(), b.i64(RESIDENT_THREADS)),
-        b.max(nest::iterations(b, &nest.trips()), b.i64(1)),
-    );
-    let wanted = b.min(power_of_two(b, b.max(to_fill, b.i64(COALESCED_LANES))), lanes_for(held.width));
-    let layout = Layout { lanes: b.max(wanted, lanes_for(held.steps * held.width)), lanes_adjacent: true };
+    let (b, length) = (Builder::before(nest.op()), kernel::shared_loops(nest)[0].trips()[0]);
+    let lanes = power_of_two(b, b.divide_up(length, b.i64((held.steps * held.width) as i64)));
+    let layout = Layout { lanes: b.max(lanes, b.i64(held.run())), lanes_adjacent: true };
     kernel::build_holding(nest, Some(layout), Some(held), kernels);
 }
 
@@ -178,7 +170,8 @@ fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
         // Rows that nearly fill the GPU are not worth a second kernel.
         let is_full = b.less(b.times(b.processors(), b.i64(RESIDENT_THREADS)), threads);
         let pieces = b.select(is_full, b.i64(1), b.quotient(wanted, b.max(threads, b.i64(1))));
-        b.max(b.divide_up(b.divide_up(nest::iterations(b, &rows.inner.trips()), step), pieces), b.i64(REDUCTION_STEPS))
+        let fewest = if kernel::is_light(rows.inner) { REDUCTION_STEPS } else { MAP_STEPS };
+        b.max(b.divide_up(b.divide_up(nest::iterations(b, &rows.inner.trips()), step), pieces), b.i64(fewest))
     };
     let (main, finish) = rows.split(b.times(steps, step), !lanes_adjacent);
     kernel::build(main, Some(layout), kernels);

@@ -5,7 +5,8 @@
 //! lies along the array, and its accesses are joined into aligned packs. A partial block runs as a plain loop.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Predicate, Value};
+use hetc_dialects::plan::UNROLL;
+use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Predicate, Value};
 
 use super::packs::join_accesses;
 use crate::analysis::effects::{holds, written_buffers};
@@ -126,6 +127,8 @@ fn in_blocks(b: Builder, nest: Loop) -> Loop {
         })
     });
     nest::make_all_sequential(tiled.op());
+    // A block already has several loads in flight.
+    tiled.op().descendants().into_iter().filter_map(Loop::of).for_each(|it| it.op().set_attr(UNROLL, Attr::i64(1)));
     if is_packed {
         let written = written_buffers(tiled.op());
         for block in tiled.op().descendants().into_iter().flat_map(Op::blocks) {
