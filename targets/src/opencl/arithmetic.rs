@@ -21,6 +21,12 @@ static ushort $(float x) {
     return as_ushort(bytes);
 }";
 
+// No dispatch has an offset, but a driver's compiler cannot know that.
+const OPAQUE: &str = "\
+static FLOAT $(FLOAT x) {
+    return as_FLOAT(as_BITS(x) ^ (uint)get_global_offset(0));
+}";
+
 impl Function<'_, '_> {
     pub(super) fn arithmetic(&mut self, op: Op) -> Result {
         if !is_fused_into_its_user(op) {
@@ -86,14 +92,7 @@ impl Function<'_, '_> {
             MulF => infix("*"),
             DivF => infix("/"),
             NegF => operands[0].prefix("-", ty),
-            CmpF => infix(match FloatPredicate::of(op)? {
-                FloatPredicate::Oeq => "==",
-                FloatPredicate::Ogt => ">",
-                FloatPredicate::Oge => ">=",
-                FloatPredicate::Olt => "<",
-                FloatPredicate::Ole => "<=",
-                FloatPredicate::Une => "!=",
-            }),
+            CmpF => self.float_comparison(op, operands, ty)?,
             MinNumF => call("fmin"),
             MaxNumF => call("fmax"),
             Sqrt => call("sqrt"),
@@ -109,6 +108,27 @@ impl Function<'_, '_> {
             }
             _ => return None,
         })
+    }
+
+    /// NVIDIA's compiler turns `x < y ? x : y` into a minimum, which may give the other zero. So unless a constant
+    /// rules out that both are zeros, an order compares a copy of one operand that no compiler can recognise.
+    fn float_comparison(&mut self, op: Op, mut operands: Vec<Expression>, ty: CType) -> Option<Expression> {
+        let (operator, is_order) = match FloatPredicate::of(op)? {
+            FloatPredicate::Oeq => ("==", false),
+            FloatPredicate::Une => ("!=", false),
+            FloatPredicate::Ogt => (">", true),
+            FloatPredicate::Oge => (">=", true),
+            FloatPredicate::Olt => ("<", true),
+            FloatPredicate::Ole => ("<=", true),
+        };
+        if is_order && !op.operands().into_iter().any(is_nonzero_constant) {
+            let (side, float) = (usize::from(!op.operand(0).is_constant()), operands[0].ty);
+            let bits = Lane::Unsigned(float.lane.bits()).times(float.lanes);
+            let definition = OPAQUE.replace("FLOAT", &float.to_string()).replace("BITS", &bits.to_string());
+            let function = self.unit.helper(&format!("opaque_{float}"), &definition);
+            operands[side] = Expression::call(&function, &operands[side..=side], float);
+        }
+        Some(operands[0].infix(operator, &operands[1], ty))
     }
 
     fn select(&mut self, op: Op, ty: CType) -> Expression {
@@ -158,4 +178,9 @@ fn fused_product(sum: Op) -> Option<(usize, Op)> {
 fn is_fused_into_its_user(op: Op) -> bool {
     let fuses = |user: &Op| fused_product(*user).is_some_and(|(_, product)| product == op);
     op.kind() == Kind::MulF && op.result(0).users().first().is_some_and(fuses)
+}
+
+fn is_nonzero_constant(float: Value) -> bool {
+    let bits = float.defined_by(Kind::Constant).and_then(|constant| constant.get("value").try_bits());
+    bits.is_some_and(|bits| bits << (65 - float.ty().lane().bits()) != 0)
 }

@@ -101,8 +101,7 @@ fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
         .filter(|divisor| *divisor > 0 && divisor.count_ones() == 1)
         .map(|divisor| u64::from(divisor.ilog2()));
     let quotient = |lhs: Id<'w>, rhs: Id<'w>| {
-        let v = std::env::var("HETC_V").unwrap_or_default(); // EXPERIMENT
-        if lhs.ty != Ty::U64 || v == "1" && op.operand(1).is_constant() {
+        if lhs.ty != Ty::U64 || op.operand(1).is_constant() {
             return lhs / rhs;
         }
         // GPUs take far longer to divide in 64 bits, and most indices fit in 32.
