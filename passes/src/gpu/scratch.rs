@@ -1,7 +1,7 @@
 //! Gives a private array that is too large for a thread's stack, or whose size is not constant, a slice of
 //! device memory. A row's array has a slice for each resident row, and a shared loop's for each thread.
 
-use hetc_dialects::par::{Access, Address, fits_on_stack};
+use hetc_dialects::par::{Access, Address, constant_bytes, fits_on_stack};
 use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
 
 use super::kernel::THREADS;
@@ -29,19 +29,31 @@ pub fn is_needed(nest: Op) -> bool {
 }
 
 impl Scratch {
-    /// Computes, before the nest, the most that each array can need.
     pub fn measure(nest: Loop, shared_loops: Vec<Loop>) -> Self {
-        let b = Builder::before(nest.op());
         let array = |alloc: Op| {
-            let mut bounds = Bounds::new(b, nest.op());
-            let sizes: Vec<_> = alloc.operands().into_iter().map(|size| bounds.of(size).1).collect();
-            let units = b.select(bounds.are_valid, b.min(units(b, alloc, &sizes), b.i64(MAX_UNITS)), b.i64(MAX_UNITS));
-            let units = b.select(may_be_reached(b, alloc, nest.op()), units, b.i64(0));
             // Only an array that every lane sees declared is the row's.
             let is_row_wide = shared_loops.is_empty() || super::kernel::is_seen_by_all_lanes(alloc, nest);
-            Array { alloc, units, is_for_each_thread: !is_row_wide }
+            Array::measure(alloc, nest, !is_row_wide)
         };
         Self(large_arrays(nest.op()).into_iter().map(array).collect())
+    }
+
+    /// For an explicit kernel, whose every thread counts as a row. Its smallest arrays stay on the stack, up to a total.
+    pub fn beyond_stack(kernel: Loop, stack_bytes: u64) -> Self {
+        let is_private = |op: &Op| op.kind() == Kind::Alloc && !op.has("shared");
+        let bytes = |alloc: &Op| constant_bytes(*alloc).unwrap_or(u64::MAX);
+        let mut arrays: Vec<_> = kernel.op().descendants().into_iter().filter(is_private).collect();
+        arrays.sort_by_key(bytes);
+        let mut total = 0u64;
+        arrays.retain(|alloc| {
+            total = total.saturating_add(bytes(alloc));
+            total > stack_bytes
+        });
+        Self(arrays.into_iter().map(|alloc| Array::measure(alloc, kernel, false)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn limit_groups(&self, b: Builder, most: Value, rows_per_group: Value) -> Value {
@@ -81,6 +93,17 @@ impl Scratch {
             );
             array.alloc.erase();
         }
+    }
+}
+
+impl Array {
+    /// Computes, before the nest, the most that the array can need.
+    fn measure(alloc: Op, nest: Loop, is_for_each_thread: bool) -> Self {
+        let b = Builder::before(nest.op());
+        let mut bounds = Bounds::new(b, nest.op());
+        let sizes: Vec<_> = alloc.operands().into_iter().map(|size| bounds.of(size).1).collect();
+        let units = b.select(bounds.are_valid, b.min(units(b, alloc, &sizes), b.i64(MAX_UNITS)), b.i64(MAX_UNITS));
+        Self { alloc, units: b.select(may_be_reached(b, alloc, nest.op()), units, b.i64(0)), is_for_each_thread }
     }
 }
 

@@ -12,6 +12,8 @@ const LAVAPIPE_ITERATIONS: u32 = 65535;
 const LAVAPIPE_NESTING: u32 = 60;
 /// It keeps several threads' arrays on one stack, and does not notice when that overflows.
 const LAVAPIPE_PRIVATE_BYTES: u64 = 128 << 10;
+/// NVIDIA's driver 580 fails, without a reason, at 16,000. It runs 8,000.
+const NVIDIA_PRIVATE_BYTES: u64 = 16_000 - 16;
 /// CUDA's limit. Vulkan states none, and a driver need not survive more.
 const MAX_PRIVATE_BYTES: u64 = 512 << 10;
 
@@ -23,7 +25,11 @@ impl Context {
     /// Refuses a kernel that is beyond this device.
     pub fn admit(&self, kernel: &Kernel) -> Result<(), Failure> {
         self.card.adapter.admit(self.name, &Kernel { shared_bytes: kernel.shader.shared_bytes, ..kernel.clone() })?;
-        let private_bytes = if self.is_lavapipe() { LAVAPIPE_PRIVATE_BYTES } else { MAX_PRIVATE_BYTES };
+        let private_bytes = match self.card.driver {
+            DriverId::MESA_LLVMPIPE => LAVAPIPE_PRIVATE_BYTES,
+            DriverId::NVIDIA_PROPRIETARY => NVIDIA_PRIVATE_BYTES,
+            _ => MAX_PRIVATE_BYTES,
+        };
         if kernel.private_bytes > private_bytes {
             return Err(self.beyond(kernel, private_bytes, "bytes of arrays in one thread"));
         }
