@@ -9,13 +9,15 @@ use std::{fs, io, slice, thread};
 
 use clap::{Parser, value_parser};
 
-use crate::generate::generate;
+use crate::generate::{Theme, generate};
 use crate::hetc::{Fault, Hetc};
-use crate::program::{Program, test_file};
+use crate::program::{Program, Variant, test_file};
 use crate::report::Report;
 use crate::shrink::shrink;
 
 const QUOTED_LINES: usize = 12;
+/// A quick campaign surveys one batch in this many.
+const SAMPLE_PERIOD: u64 = 8;
 
 /// Checks that generated programs do on each device what they do on `ref`.
 #[derive(Parser)]
@@ -27,12 +29,21 @@ pub struct Campaign {
     /// The devices to compare with `ref`
     #[arg(long, value_delimiter = ',', default_value = "cpu")]
     device: Vec<String>,
+    /// The ways in which to compile and run each program
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "planned")]
+    variant: Vec<Variant>,
+    /// Turn off the optimisers that follow hetc's passes, and count loops and fusions in a sample only
+    #[arg(long)]
+    quick: bool,
     /// The first program's seed
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// How many programs, with consecutive seeds
     #[arg(long, default_value_t = 1000)]
     count: u64,
+    /// What every program is mostly made of [default: its seed chooses]
+    #[arg(long, value_enum)]
+    theme: Option<Theme>,
     /// Start no file after this long
     #[arg(long, value_name = "SECONDS")]
     time_limit: Option<u64>,
@@ -68,14 +79,23 @@ impl Campaign {
         };
         let (start, taken, report) = (Instant::now(), AtomicU64::new(0), Mutex::default());
         let work = || {
-            let hetc = Hetc::new(&executable, Duration::from_secs(self.patience))?;
+            let hetc =
+                Hetc { executable: &executable, patience: Duration::from_secs(self.patience), is_quick: self.quick };
             let worker = Worker { campaign: self, hetc, report: &report, announce: &announce };
             while self.time_limit.is_none_or(|limit| start.elapsed().as_secs() < limit)
                 && worker.report().faults() < self.max_faults
                 && let Some(seeds) = self.next_seeds(&taken)
             {
-                let (strict, relaxed): (Vec<_>, Vec<_>) = seeds.map(generate).partition(|program| program.strict_float);
-                [strict, relaxed].iter().filter(|file| !file.is_empty()).try_for_each(|file| worker.test_file(file))?;
+                let batch = (seeds.start - self.seed) / u64::from(self.batch);
+                let (strict, relaxed): (Vec<_>, Vec<_>) = seeds
+                    .map(|seed| generate(seed, self.theme).with_variants(&self.variant))
+                    .partition(|program| program.strict_float);
+                for file in [strict, relaxed].iter().filter(|file| !file.is_empty()) {
+                    if !self.quick || batch.is_multiple_of(SAMPLE_PERIOD) {
+                        worker.survey(file)?;
+                    }
+                    worker.test_file(file)?;
+                }
             }
             io::Result::Ok(())
         };
@@ -105,27 +125,38 @@ impl Worker<'_> {
         self.report.lock().expect("no worker panics")
     }
 
-    fn test_file(&self, programs: &[Program]) -> io::Result<()> {
-        save(&self.campaign.keep, &format!("seed{}", programs[0].seed), &test_file(programs))?;
+    /// Counts the verdicts and the fusions.
+    fn survey(&self, programs: &[Program]) -> io::Result<()> {
         for verdict in self.hetc.verdicts(programs)? {
             *self.report().loops.entry(verdict).or_default() += 1;
         }
-        self.campaign.device.iter().try_for_each(|device| self.test(programs, device).map(drop))
+        let fused = self.hetc.fused(programs)?;
+        self.report().add_programs(programs.len(), fused);
+        Ok(())
+    }
+
+    fn test_file(&self, programs: &[Program]) -> io::Result<()> {
+        save(&self.campaign.keep, &format!("seed{}", programs[0].seed), &test_file(programs))?;
+        // Together, the devices share one run on `ref`.
+        let devices = &self.campaign.device;
+        if devices.len() == 1 || self.agree(programs, devices)?.is_err() {
+            devices.iter().try_for_each(|device| self.test(programs, device).map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// Counts the programs if they agree on all these devices.
+    fn agree(&self, programs: &[Program], devices: &[String]) -> io::Result<Result<(), Fault>> {
+        Ok(self.hetc.test(programs, devices)?.map(|agreements| {
+            for (device, agreement) in devices.iter().zip(agreements) {
+                self.report().devices.entry(device.clone()).or_default().add(programs.len(), agreement);
+            }
+        }))
     }
 
     /// Halves a failing file until it finds the programs at fault. Returns whether all agree.
     fn test(&self, programs: &[Program], device: &str) -> io::Result<bool> {
-        let fault = match self.hetc.test(programs, device)? {
-            Err(fault) => fault,
-            Ok(agreement) => {
-                let mut report = self.report();
-                let tally = report.devices.entry(device.into()).or_default();
-                tally.programs += programs.len();
-                tally.calls += agreement.calls;
-                tally.errors += agreement.errors;
-                return Ok(true);
-            }
-        };
+        let Err(fault) = self.agree(programs, &[device.into()])? else { return Ok(true) };
         if let [program] = programs {
             let (program, fault) = self.shrunk(program, device, fault);
             self.record(&[program], device, &fault)?;
@@ -143,7 +174,7 @@ impl Worker<'_> {
         let start = Instant::now();
         let program = shrink(program.clone(), |candidate| {
             let has_time = start.elapsed().as_secs() < self.campaign.shrink_limit;
-            match has_time.then(|| self.hetc.test(slice::from_ref(candidate), device)) {
+            match has_time.then(|| self.hetc.test(slice::from_ref(candidate), &[device.into()])) {
                 Some(Ok(Err(again))) if again.kind == fault.kind => fault = again,
                 _ => return false,
             }

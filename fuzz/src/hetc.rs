@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
-use tempfile::TempDir;
+
 use wait_timeout::ChildExt;
 
 use crate::program::{Program, test_file};
@@ -17,10 +17,21 @@ const FILE: &str = "fuzz.het";
 const NO_LINE_FAILS: &str = "// fails here\n";
 const FAILS_ON_BOTH: &str = "the error is on no line marked";
 
+/// A device that refuses a kernel beyond its limits has given no wrong answer.
+const BEYOND_LIMIT: &str = "exceeds the limit of";
+
+/// What turns off the optimisers that follow hetc's own passes: LLVM's for the host, lavapipe's and PoCL's.
+const QUICK: [(&str, &str); 4] = [
+    ("HETC_QUICK_CODE", "1"),
+    ("GALLIVM_PERF", "nopt"),
+    ("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable"),
+    ("POCL_WORK_GROUP_METHOD", "loops"),
+];
+
 pub struct Hetc<'a> {
-    executable: &'a Path,
-    patience: Duration,
-    folder: TempDir,
+    pub executable: &'a Path,
+    pub patience: Duration,
+    pub is_quick: bool,
 }
 
 /// Calls that did the same on a device as on `ref`.
@@ -29,6 +40,8 @@ pub struct Agreement {
     pub calls: usize,
     /// Those of them that ended in a run-time error.
     pub errors: usize,
+    /// Further calls, which the device refused.
+    pub skipped: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -48,21 +61,27 @@ pub enum FaultKind {
     Hang,
 }
 
-impl<'a> Hetc<'a> {
-    pub fn new(executable: &'a Path, patience: Duration) -> io::Result<Self> {
-        Ok(Self { executable, patience, folder: tempfile::tempdir()? })
-    }
-
-    pub fn test(&self, programs: &[Program], device: &str) -> io::Result<Result<Agreement, Fault>> {
-        let (status, output) = self.run(programs, &["test", FILE, "--device", device])?;
-        let calls = programs.iter().map(|program| program.cases.len()).sum();
-        let errors = output.lines().filter(|line| line.contains(FAILS_ON_BOTH)).count();
-        let summary = format!("{} passed, {errors} failed", calls - errors);
+impl Hetc<'_> {
+    /// An agreement for each device, or the first fault on any.
+    pub fn test(&self, programs: &[Program], devices: &[String]) -> io::Result<Result<Vec<Agreement>, Fault>> {
+        let (status, output) = self.run(programs, &["test", FILE, "--device", &devices.join(",")])?;
+        let calls: usize = programs.iter().map(|program| program.cases.len()).sum();
+        let agreement = |device: &String| {
+            // A GPU's name is printed with its number.
+            let labels = [format!(" on {device}: "), format!(" on {device}:0: ")];
+            let lines = output.lines().filter(|line| labels.iter().any(|label| line.contains(label)));
+            let count = |phrase| lines.clone().filter(|line| excuse(line) == Some(phrase)).count();
+            let skipped = count(BEYOND_LIMIT);
+            Agreement { calls: calls.saturating_sub(skipped), errors: count(FAILS_ON_BOTH), skipped }
+        };
+        let agreements: Vec<_> = devices.iter().map(agreement).collect();
+        let excused: usize = agreements.iter().map(|agreement| agreement.errors + agreement.skipped).sum();
+        let summary = format!("{} passed, {excused} failed", (calls * devices.len()).saturating_sub(excused));
         let has_finished = status.is_some_and(|status| status.code().is_some_and(|code| code < 5));
         if has_finished && output.lines().any(|line| line == summary) {
-            return Ok(Ok(Agreement { calls, errors }));
+            return Ok(Ok(agreements));
         }
-        let mut lines: Vec<_> = output.lines().filter(|line| !line.contains(FAILS_ON_BOTH)).map(String::from).collect();
+        let mut lines: Vec<_> = output.lines().filter(|line| excuse(line).is_none()).map(String::from).collect();
         let kind = match status {
             None => FaultKind::Hang,
             Some(_) if has_finished => FaultKind::of(lines.first().map_or("", String::as_str)),
@@ -83,17 +102,30 @@ impl<'a> Hetc<'a> {
         Ok(loops.filter_map(|found| found["verdict"].as_str().map(String::from)).collect())
     }
 
+    /// How many of the programs have loops that were fused.
+    pub fn fused(&self, programs: &[Program]) -> io::Result<usize> {
+        let mut arguments = vec!["opt", FILE, "--pass", "fuse"];
+        arguments.extend(programs.iter().any(|program| program.strict_float).then_some("--strict-float"));
+        Ok(self
+            .run(programs, &arguments)?
+            .1
+            .split("func.func")
+            .filter(|function| function.contains("fused = "))
+            .count())
+    }
+
     /// The status, unless patience ran out, and both output streams together.
     fn run(&self, programs: &[Program], arguments: &[&str]) -> io::Result<(Option<ExitStatus>, String)> {
-        let folder = self.folder.path();
+        let scratch = tempfile::tempdir()?;
+        let folder = scratch.path();
         fs::write(folder.join(FILE), test_file(programs) + NO_LINE_FAILS)?;
         let log_path = folder.join("output");
         let log = File::create(&log_path)?;
         let mut command = Command::new(self.executable);
         command.args(arguments).current_dir(folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        // No program comes twice, so the drivers' caches would only fill the disk.
-        command.env("POCL_KERNEL_CACHE", "0").env("POCL_CACHE_DIR", folder);
-        command.env("MESA_SHADER_CACHE_DISABLE", "true").env("CUDA_CACHE_DISABLE", "1");
+        // The variants of a program share kernels, but no later run does, so the drivers' caches go with the folder.
+        command.envs(["POCL_CACHE_DIR", "MESA_SHADER_CACHE_DIR", "CUDA_CACHE_PATH"].map(|cache| (cache, folder)));
+        command.envs(QUICK.into_iter().filter(|_| self.is_quick));
         let cannot_run = |error| io::Error::other(format!("cannot run {}: {error}", self.executable.display()));
         let mut child = command.spawn().map_err(cannot_run)?;
         let status = child.wait_timeout(self.patience)?;
@@ -103,6 +135,10 @@ impl<'a> Hetc<'a> {
         }
         Ok((status, String::from_utf8_lossy(&fs::read(log_path)?).into_owned()))
     }
+}
+
+fn excuse(complaint: &str) -> Option<&'static str> {
+    [FAILS_ON_BOTH, BEYOND_LIMIT].into_iter().find(|phrase| complaint.contains(phrase))
 }
 
 impl FaultKind {

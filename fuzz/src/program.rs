@@ -54,6 +54,21 @@ pub struct Statement {
 pub struct Case {
     pub sizes: Sizes,
     pub offset: u64,
+    pub variant: Variant,
+}
+
+/// A way to compile or run a program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Variant {
+    /// No flag
+    #[default]
+    Planned,
+    /// --transfers all
+    All,
+    /// --transfers unified
+    Unified,
+    /// --no-fusion
+    NoFusion,
 }
 
 /// One file for `hetc test`. The programs must agree on `strict_float`.
@@ -78,7 +93,24 @@ pub fn source(statements: &[Statement], level: usize) -> String {
     statements.iter().map(write).collect()
 }
 
+impl Variant {
+    fn flag(self) -> &'static str {
+        match self {
+            Self::Planned => "",
+            Self::All => " --transfers all",
+            Self::Unified => " --transfers unified",
+            Self::NoFusion => " --no-fusion",
+        }
+    }
+}
+
 impl Program {
+    /// Makes each call once in each of these ways.
+    pub fn with_variants(self, variants: &[Variant]) -> Self {
+        let cases = variants.iter().flat_map(|&variant| self.cases.iter().map(move |case| Case { variant, ..*case }));
+        Self { cases: cases.collect(), ..self }
+    }
+
     fn text(&self) -> String {
         let body = source(&self.body, 1);
         let globals: Vec<_> = self.globals.iter().filter(|global| mentions(&body, &global.name)).collect();
@@ -91,7 +123,7 @@ impl Program {
             let values = [case.sizes[0], case.sizes[1], case.sizes[2], case.offset];
             let numbers = numbers.iter().map(|(which, name)| format!(" {name}={}", values[*which]));
             let arguments: String = numbers.chain(parameters.iter().map(|global| global.argument(case))).collect();
-            text += &format!("// same: --entry p{}{arguments}\n", self.seed);
+            text += &format!("// same: --entry p{}{}{arguments}\n", self.seed, case.variant.flag());
         }
 
         let numbers = numbers.iter().map(|(_, name)| format!("{name}: i64"));

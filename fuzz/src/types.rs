@@ -68,6 +68,8 @@ impl Type {
     pub fn literal(self, value: i128) -> String {
         match self {
             Self::Bool => (value != 0).to_string(),
+            // After a further minus, the least would be read as a literal that does not fit.
+            I64 if value == i64::MIN.into() => format!("({} - 1)", value + 1),
             I64 => value.to_string(),
             _ => format!("({value} as {self})"),
         }

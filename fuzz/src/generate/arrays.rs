@@ -28,7 +28,7 @@ impl Generator {
         };
         self.written.insert(array.name.clone());
         self.loops_over(&sizes, 85, |this| {
-            let indices: Vec<_> = this.innermost(sizes.len()).into_iter().map(|counter| counter.name).collect();
+            let indices = this.counter_names(sizes.len());
             this.assign(&this.place(&array, &indices));
         });
         self.loops_over(if self.chance(75) { &sizes } else { &[] }, 70, |this| {
@@ -168,7 +168,7 @@ impl Generator {
     }
 
     /// Loops that write most of a variable.
-    fn overwrite(&mut self, variable: &Variable) {
+    pub(super) fn overwrite(&mut self, variable: &Variable) {
         self.written.insert(variable.name.clone());
         let sizes = self.sizes_to_cover(&variable.shape);
         self.loops_over(&sizes, 80, |this| {
@@ -181,6 +181,11 @@ impl Generator {
     pub(super) fn sizes_to_cover(&self, shape: &[Axis]) -> Vec<Size> {
         let mut sizes: Vec<_> = shape.iter().flat_map(|axis| axis.sizes()).collect();
         sizes.split_off(sizes.len().saturating_sub(self.room_for_loops()))
+    }
+
+    /// Those of the innermost loops.
+    pub(super) fn counter_names(&self, count: usize) -> Vec<String> {
+        self.innermost(count).into_iter().map(|counter| counter.name).collect()
     }
 
     fn innermost(&self, count: usize) -> Vec<Counter> {

@@ -13,11 +13,7 @@ impl Generator {
         let mut views = Vec::new();
         // Two `mut` arguments must not overlap, so within the function the array itself is only read.
         self.set_mutable(shared.as_ref(), false);
-        let block = self.detached(|this| {
-            this.scope.can_break = false;
-            this.scope.accumulators.clear();
-            let early = result.map_or(String::new(), |ty| format!(" {}", ty.literal(1)));
-            this.scope.function_exit = Some(format!("return{early};"));
+        let block = self.function_body(result, |this| {
             if let Some(array) = &shared {
                 views = this.aliases(array);
             }
@@ -34,6 +30,16 @@ impl Generator {
             Some(ty) => self.publish(&call, ty),
             None => self.line(format!("{call};")),
         }
+    }
+
+    pub(super) fn function_body(&mut self, result: Option<Type>, body: impl FnOnce(&mut Self)) -> Vec<Statement> {
+        self.detached(|this| {
+            this.scope.can_break = false;
+            this.scope.accumulators.clear();
+            let early = result.map_or(String::new(), |ty| format!(" {}", ty.literal(1)));
+            this.scope.function_exit = Some(format!("return{early};"));
+            body(this);
+        })
     }
 
     /// Makes a function of a block, and returns the call. `views` are further parameters, each with its argument.

@@ -1,7 +1,7 @@
 //! Chooses the sizes with which a program is called.
 
-use super::Generator;
-use crate::program::Case;
+use super::{Generator, Theme};
+use crate::program::{Case, Variant};
 use crate::types::{PADDING, Sizes};
 
 /// The most statements that a call may run. [`super::floats`] relies on it.
@@ -18,13 +18,33 @@ const TILED: &[u64] = &[5, 8, 16, 19, 33, 64, 67, 72, 128, 129, 140];
 const PLANS: [(&[u64], u64); 6] =
     [(SMALL, 20_000), (EDGES, 20_000), (AWKWARD, 5000), (AWKWARD, 30_000), (AWKWARD, MAX_WORK), (TILED, MAX_WORK)];
 
+/// For the themes that have one large nest: the choices of each size, and the work that a case may do.
+const EXTENTS: &[u64] = &[33, 64, 64, 65, 72, 96, 127, 128, 128, 129, 136, 200, 256, 257, 264];
+const DEPTHS: &[u64] = &[1, 7, 8, 16, 17, 24, 32, 33, 40, 64, 64, 72, 96, 100, 128, 130, 200, 320];
+const THIN: &[u64] = &[1, 2, 3, 5, 8, 16, 19, 70, 300, 1025, 4099];
+const LARGE_PLANS: [([&[u64]; 3], u64); 3] =
+    [([EXTENTS, EXTENTS, DEPTHS], 700_000), ([EXTENTS, EXTENTS, DEPTHS], 2_500_000), ([THIN; 3], MAX_WORK)];
+
 impl Generator {
     pub(super) fn cases(&self) -> Vec<Case> {
-        let case = |(choices, budget): (&[u64], u64)| {
-            let sizes = self.affordable([(); 3].map(|()| self.pick(choices)), budget)?;
-            Some(Case { sizes, offset: self.below(PADDING as usize + 1) as u64 })
+        let sizes: Vec<_> = match self.theme {
+            Theme::Products | Theme::Stencils => {
+                let small = PLANS[..2].iter().map(|(choices, budget)| ([*choices; 3], *budget));
+                small.chain(LARGE_PLANS).filter_map(|(choices, budget)| self.unlowered(choices, budget)).collect()
+            }
+            _ => {
+                let lowered = |(choices, budget)| self.affordable([(); 3].map(|()| self.pick(choices)), budget);
+                PLANS.into_iter().filter_map(lowered).collect()
+            }
         };
-        PLANS.into_iter().filter_map(case).collect()
+        let offset = || self.below(PADDING as usize + 1) as u64;
+        sizes.into_iter().map(|sizes| Case { sizes, offset: offset(), variant: Variant::Planned }).collect()
+    }
+
+    /// Draws until the sizes are affordable, so that they stay the multiples and near misses that they are.
+    fn unlowered(&self, choices: [&[u64]; 3], budget: u64) -> Option<Sizes> {
+        const DRAWS: usize = 100;
+        (0..DRAWS).map(|_| choices.map(|choices| self.pick(choices))).find(|sizes| self.cost(*sizes) <= budget)
     }
 
     /// Lowers the sizes in a random order, so that some stay large.

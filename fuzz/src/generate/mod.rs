@@ -6,6 +6,7 @@
 mod arrays;
 mod calls;
 mod cases;
+mod chains;
 mod control;
 mod expressions;
 mod floats;
@@ -14,11 +15,14 @@ mod kernels;
 mod loops;
 mod reductions;
 mod stores;
+mod tiled;
+mod traffic;
 mod variables;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 
+use clap::ValueEnum;
 use fastrand::Rng;
 
 use self::loops::Counter;
@@ -58,15 +62,33 @@ const KINDS: &[Kind] = &[
 const MAX_LOOPS: usize = 4;
 const MAX_LEVEL: usize = 6;
 
-pub fn generate(seed: u64) -> Program {
+/// What a program is mostly made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Theme {
+    /// Statements of every kind
+    #[default]
+    Mixed,
+    /// Loops that could be fused, or nearly
+    Fusion,
+    /// The host's and the device's accesses to the same arrays
+    Transfers,
+    /// One large contraction
+    Products,
+    /// One large stencil, with its time loop
+    Stencils,
+}
+
+const THEMES: [(u32, Theme); 5] =
+    [(45, Theme::Mixed), (28, Theme::Fusion), (21, Theme::Transfers), (3, Theme::Products), (3, Theme::Stencils)];
+
+/// Without a theme, the seed chooses one.
+pub fn generate(seed: u64, theme: Option<Theme>) -> Program {
     let mut generator = Generator { seed, rng: RefCell::new(Rng::with_seed(seed)), ..Generator::default() };
+    generator.theme = theme.unwrap_or(generator.weighted(&THEMES));
     generator.strict_float = generator.chance(25);
     generator.hazard = generator.pick(&[0, 0, 0, 0, 0, 3, 8]);
     generator.palette = (0..generator.pick(&[1, 2, 2, 3, 5])).map(|_| generator.any_scalar()).collect();
-    generator.fuel = generator.pick(&[2, 3, 4, 6, 8, 14]);
-    while generator.fuel > 0 {
-        generator.statement();
-    }
+    generator.body();
     Program {
         seed,
         strict_float: generator.strict_float,
@@ -89,6 +111,7 @@ struct Kind {
 struct Generator {
     seed: u64,
     rng: RefCell<Rng>,
+    theme: Theme,
     strict_float: bool,
     /// The percentage of indices, divisors and steps that may be invalid.
     hazard: u32,
@@ -133,6 +156,29 @@ const fn simple(outside: u32, inside: u32, write: fn(&mut Generator)) -> Kind {
 }
 
 impl Generator {
+    fn body(&mut self) {
+        let among_others = |this: &mut Self, write: fn(&mut Self)| {
+            this.mixed(this.pick(&[0, 0, 0, 2]));
+            write(this);
+            this.mixed(this.pick(&[0, 0, 0, 2]));
+        };
+        match self.theme {
+            Theme::Mixed => self.mixed(self.pick(&[2, 3, 4, 6, 8, 14])),
+            Theme::Fusion if self.chance(12) => among_others(self, |this| this.rounds("2", Self::chain)),
+            Theme::Fusion => among_others(self, Self::chain),
+            Theme::Transfers => among_others(self, Self::traffic),
+            Theme::Products => self.contraction(),
+            Theme::Stencils => self.stencil(),
+        }
+    }
+
+    fn mixed(&mut self, fuel: u32) {
+        self.fuel = fuel;
+        while self.fuel > 0 {
+            self.statement();
+        }
+    }
+
     fn statement(&mut self) {
         let loops = self.scope.counters.len();
         if loops == 0 {
@@ -220,7 +266,7 @@ mod tests {
 
     #[test]
     fn a_seed_decides_its_program() {
-        let texts = || (0..200).map(|seed| test_file(&[generate(seed)])).collect::<Vec<_>>();
+        let texts = || (0..200).map(|seed| test_file(&[generate(seed, None)])).collect::<Vec<_>>();
         assert_eq!(texts(), texts());
     }
 }

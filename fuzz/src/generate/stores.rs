@@ -101,6 +101,28 @@ impl Generator {
         }
     }
 
+    /// As [`Self::altered`], but it reads nothing else.
+    pub(super) fn stirred(&self, old: &str, ty: Type) -> String {
+        let small = ty.literal(self.pick(&[1, 2, 3, 5]));
+        let number = format!("(({} % 7) as {ty})", self.number());
+        match self.below(5) {
+            0 => format!("max({old}, {small})"),
+            1 if ty.is_float() => format!("(if {old} > {small} {{ {old} }} else {{ {number} }})"),
+            _ if ty.is_integer() => format!("({old} * 3 + {})", self.pick(&[small, number])),
+            _ if self.can_sum(ty) => format!("({old} {} {})", self.pick(&["+", "-"]), self.pick(&[small, number])),
+            _ => format!("max(-{old}, {number})"),
+        }
+    }
+
+    /// A value that depends on two numbers.
+    pub(super) fn blend(&self, first: &str, second: &str, ty: Type) -> String {
+        match ty.is_integer() {
+            true => format!("({first} {} {second})", self.pick(&["+", "-", "^", "* 5 +"])),
+            false if self.can_sum(ty) => format!("({first} - {})", self.as_factor(second, ty, ty)),
+            false => format!("max(-{first}, {second})"),
+        }
+    }
+
     /// An element whose indices differ from these on some axes.
     fn neighbour(&mut self, variable: &Variable, indices: &[String]) -> Place {
         let (mut indices, moved) = (indices.to_vec(), self.below(indices.len().max(1)));

@@ -4,24 +4,28 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
 use std::sync::Once;
 
-use llvm_sys::target_machine::{LLVMCodeGenFileType::*, *};
+use llvm_sys::target_machine::{LLVMCodeGenFileType::*, LLVMCodeGenOptLevel::*, *};
 use llvm_sys::{analysis::*, core::*, error::*, ir_reader::*, target::*, transforms::pass_builder::*};
 
 /// The oldest GPU that the PTX runs on, and the PTX version that a driver must know.
 const GPU: (&str, &str) = ("sm_70", "+ptx70");
+
+/// If this variable is set, host code is compiled quickly rather than well. It is for fuzzing, and unstable.
+const QUICK: &str = "HETC_QUICK_CODE";
 
 struct Machine {
     triple: String,
     cpu: String,
     features: String,
     passes: &'static CStr,
+    is_quick: bool,
     output: LLVMCodeGenFileType,
 }
 
-/// This machine's processor and instruction sets, for which host code is compiled.
+/// This machine's processor and instruction sets, for which host code is compiled, and how well.
 pub fn host_cpu() -> String {
     let host = host();
-    format!("{} {}", host.cpu, host.features)
+    format!("{} {} {:?}", host.cpu, host.features, host.passes)
 }
 
 pub fn host_features() -> Vec<String> {
@@ -34,7 +38,8 @@ pub fn compile_object(ir: &str) -> Result<Vec<u8>, String> {
 
 pub fn compile_ptx(ir: &str) -> Result<String, String> {
     let (triple, cpu, features) = ("nvptx64-nvidia-cuda".into(), GPU.0.into(), GPU.1.into());
-    let text = Machine { triple, cpu, features, passes: c"default<O2>", output: LLVMAssemblyFile }.compile(ir)?;
+    let text = Machine { triple, cpu, features, passes: c"default<O2>", is_quick: false, output: LLVMAssemblyFile }
+        .compile(ir)?;
     String::from_utf8(text).map_err(|error| error.to_string())
 }
 
@@ -43,7 +48,9 @@ fn host() -> Machine {
     let [triple, cpu, features] = unsafe {
         [LLVMGetDefaultTargetTriple(), LLVMGetHostCPUName(), LLVMGetHostCPUFeatures()].map(|text| take(text))
     };
-    Machine { triple, cpu, features, passes: c"default<O3>", output: LLVMObjectFile }
+    let is_quick = std::env::var_os(QUICK).is_some();
+    let passes = if is_quick { c"default<O0>" } else { c"default<O3>" };
+    Machine { triple, cpu, features, passes, is_quick, output: LLVMObjectFile }
 }
 
 /// Copies and frees a message that LLVM allocated.
@@ -107,7 +114,8 @@ impl Machine {
             if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut message) != 0 {
                 return Err(take(message));
             }
-            let (level, model) = (LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault, LLVMCodeModel::LLVMCodeModelDefault);
+            let level = if self.is_quick { LLVMCodeGenLevelNone } else { LLVMCodeGenLevelDefault };
+            let model = LLVMCodeModel::LLVMCodeModelDefault;
             let machine = LLVMCreateTargetMachine(
                 target,
                 triple.as_ptr(),

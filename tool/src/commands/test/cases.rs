@@ -1,6 +1,7 @@
 //! Reads the cases in a file's comments.
 
 use clap::Parser;
+use hetc_runtime::Transfers;
 use serde_json::Value;
 
 use crate::driver::Flags;
@@ -37,6 +38,8 @@ pub struct Words {
     pub entry: Option<String>,
     #[command(flatten)]
     pub flags: Flags,
+    #[arg(long, value_enum)]
+    pub transfers: Option<Transfers>,
     pub arguments: Vec<String>,
 }
 

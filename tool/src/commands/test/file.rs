@@ -1,8 +1,12 @@
 //! Runs one file's cases, compiling it once for each device.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Once;
 
+use clap::ValueEnum;
 use hetc_abi::{Failure, Signature};
 use hetc_runtime::{Device, DeviceName, Profile, Transfers};
 use indexmap::IndexMap;
@@ -38,7 +42,13 @@ pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: Fl
     let mut outcomes: Vec<_> =
         cases.malformed.iter().map(|(line, why)| Outcome::at(*line, Some(why.clone()))).collect();
 
-    let checked = Unit::read(path).and_then(|unit| Ok((explain::loops(&unit, flags)?, unit)));
+    // Compiling for a device finds the same errors as the analysis does.
+    let is_compiled =
+        |call: &Call| call.devices == Devices::Compiled && devices.iter().any(|it| *it != DeviceName::Ref);
+    let analyses =
+        !(cases.verdicts.is_empty() && cases.compile_errors.is_empty() && cases.calls.iter().any(is_compiled));
+    let loops = |unit: &Unit| if analyses { explain::loops(unit, flags) } else { Ok(Vec::new()) };
+    let checked = Unit::read(path).and_then(|unit| Ok((loops(&unit)?, unit)));
     if let Some(&line) = cases.compile_errors.first() {
         outcomes.push(Outcome::at(line, missing_error(path, &cases.compile_errors, checked.as_ref().err())));
         return Ok(outcomes);
@@ -46,10 +56,17 @@ pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: Fl
     let (loops, unit) = checked?;
     outcomes.extend(cases.verdicts.iter().map(|(line, any)| Outcome::at(*line, wrong_verdict(&loops, *line, any))));
 
-    let subject = Subject { path, cases: &cases, entries: unit.module.entries(), unit, transfers };
+    let subject = Subject {
+        path,
+        cases: &cases,
+        entries: unit.module.entries(),
+        unit,
+        transfers,
+        references: RefCell::default(),
+    };
     for &device in devices {
         let mut builds: IndexMap<_, Vec<_>> = IndexMap::new();
-        for call in cases.calls.iter().filter(|call| applies(call.devices, device, transfers)) {
+        for call in cases.calls.iter().filter(|call| applies(call.devices, device, subject.transfers_of(call))) {
             builds.entry(flags.with(call.words.flags)).or_default().push(call);
         }
         for (flags, calls) in builds {
@@ -89,42 +106,54 @@ struct Subject<'a> {
     unit: Unit,
     entries: Vec<Signature>,
     transfers: Transfers,
+    /// What `ref` gave for each entry point and arguments, since several devices and flags may ask.
+    references: RefCell<HashMap<(Option<String>, Vec<String>), Reference>>,
 }
+
+type Reference = Rc<Result<Vec<u8>, Failure>>;
 
 impl Subject<'_> {
     fn test_on(&self, name: DeviceName, flags: Flags, calls: &[&Call]) -> Result<Vec<Outcome>> {
-        let test_all = |device: Option<&Device>| {
-            let test = |call: &&Call| Outcome {
-                label: format!(":{} on {name}", call.line),
-                problem: self.problem(call, device),
-            };
-            calls.iter().map(test).collect()
+        let test = |call: &Call, device: Option<&Device>| Outcome {
+            label: format!(":{} on {name}", call.line),
+            problem: self.problem(call, device),
         };
         if name == DeviceName::Ref {
-            return Ok(test_all(None));
+            return Ok(calls.iter().map(|call| test(call, None)).collect());
         }
         let compiled = self.unit.emit(&Settings::for_device(name, flags))?;
         let loaded = Loaded::new(&link::loadable(&compiled.object)?)?;
-        let device = Device::open_with(&loaded.program, name, self.transfers)?;
-        let outcomes = test_all(Some(&device));
+        let (mut outcomes, mut devices) = (Vec::new(), Vec::new());
+        for &transfers in Transfers::value_variants() {
+            let mut calls = calls.iter().filter(|call| self.transfers_of(call) == transfers).peekable();
+            if calls.peek().is_some() {
+                devices.push(Device::open_with(&loaded.program, name, transfers)?);
+                outcomes.extend(calls.map(|call| test(call, devices.last())));
+            }
+        }
         if name != DeviceName::Cpu {
             // A driver tears its context down with the last user, and starting another takes far longer than a case.
             static FIRST_GPU: Once = Once::new();
-            FIRST_GPU.call_once(|| std::mem::forget((device, loaded)));
+            FIRST_GPU.call_once(|| std::mem::forget((devices, loaded)));
         }
         Ok(outcomes)
     }
 
+    fn transfers_of(&self, call: &Call) -> Transfers {
+        call.words.transfers.unwrap_or(self.transfers)
+    }
+
     fn problem(&self, call: &Call, device: Option<&Device>) -> Option<String> {
-        let tolerance = self.cases.tolerance;
+        let differs = |got: &[u8], wanted: &Value| difference(&parsed(got), wanted, self.cases.tolerance);
         match (&call.expected, self.call(call, device)) {
-            (Expected::Results(wanted), Ok((got, _))) => difference(&got, wanted, tolerance),
+            (Expected::Results(wanted), Ok((got, _))) => differs(&got, wanted),
             (Expected::Profile(bounds), Ok((_, profile))) => broken_bound(&profile, bounds),
             (Expected::Fails | Expected::Rejected, Ok(_)) => Some("the call succeeded".into()),
             (Expected::Fails, Err(failure)) => self.wrong_failure(&failure),
             (Expected::Rejected, Err(Failure::BadInput(_))) => None,
-            (Expected::SameAsReference, got) => match (got, self.call(call, None)) {
-                (Ok((got, _)), Ok((wanted, _))) => difference(&got, &wanted, tolerance),
+            (Expected::SameAsReference, got) => match (got, &*self.reference(call)) {
+                (Ok((got, _)), Ok(wanted)) if got == *wanted => None,
+                (Ok((got, _)), Ok(wanted)) => differs(&got, &parsed(wanted)),
                 (Err(failure), Err(Failure::RunTime { .. })) => self.wrong_failure(&failure),
                 (Err(failure), _) => Some(failure.to_string()),
                 (Ok(_), Err(failure)) => Some(format!("the call succeeded, but on ref: {failure}")),
@@ -133,8 +162,14 @@ impl Subject<'_> {
         }
     }
 
-    /// With no device, the call runs on `ref`.
-    fn call(&self, call: &Call, device: Option<&Device>) -> Result<(Value, Profile), Failure> {
+    fn reference(&self, call: &Call) -> Reference {
+        let key = (call.words.entry.clone(), call.words.arguments.clone());
+        let interpret = || Rc::new(self.call(call, None).map(|(results, _)| results));
+        self.references.borrow_mut().entry(key).or_insert_with(interpret).clone()
+    }
+
+    /// The results as JSON. With no device, the call runs on `ref`.
+    fn call(&self, call: &Call, device: Option<&Device>) -> Result<(Vec<u8>, Profile), Failure> {
         let entry = hetc_runtime::select_entry(&self.entries, call.words.entry.as_deref())?;
         let arguments = hetc_runtime::bind(entry, &call.words.arguments)?;
         let (results, profile) = match device {
@@ -142,9 +177,9 @@ impl Subject<'_> {
             None => (self.unit.interpret(entry, arguments)?, Profile::default()),
         };
         let mut json = Vec::new();
-        let value =
-            hetc_runtime::write_json(&mut json, entry, &results).and_then(|()| Ok(serde_json::from_slice(&json)?));
-        Ok((value.map_err(|error| Failure::Device(format!("cannot read the results: {error}")))?, profile))
+        hetc_runtime::write_json(&mut json, entry, &results)
+            .map_err(|error| Failure::Device(format!("cannot read the results: {error}")))?;
+        Ok((json, profile))
     }
 
     fn wrong_failure(&self, failure: &Failure) -> Option<String> {
@@ -156,6 +191,11 @@ impl Subject<'_> {
             _ => Some(format!("expected a run-time error, got: {failure}")),
         }
     }
+}
+
+/// Text that is not JSON equals no expected results.
+fn parsed(json: &[u8]) -> Value {
+    serde_json::from_slice(json).unwrap_or_else(|error| error.to_string().into())
 }
 
 fn applies(devices: Devices, name: DeviceName, transfers: Transfers) -> bool {
