@@ -22,6 +22,9 @@ const PRODUCT_TYPES: [(u32, (Type, Type)); 8] = [
     (1, (Type::Signed(32), Type::Signed(32))),
     (1, (Type::Signed(16), Type::Signed(64))),
 ];
+/// How many different floats an operand holds.
+const FEW: u32 = 9;
+const MANY: u32 = 99;
 const ROW: usize = 0;
 const COLUMN: usize = 1;
 const DEPTH: usize = 2;
@@ -43,17 +46,20 @@ impl Generator {
     pub(super) fn contraction(&mut self) {
         let (narrow, wide) = self.weighted(&PRODUCT_TYPES);
         let sizes = [Size::Named(0), Size::Named(1), Size::Named(2), Size::Constant(2)];
+        // Among few values, nearly every cell would reach the same extreme.
+        let (is_sum, extreme) = (self.chance(88), if narrow == Type::Unsigned(8) { "max" } else { "min" });
+        let values = if is_sum { FEW } else { MANY };
         let batch = if self.chance(20) { vec![BATCH] } else { Vec::new() };
         let [left, right] = [[ROW, DEPTH], [DEPTH, COLUMN]].map(|mut axes| {
             if self.chance(35) {
                 axes.reverse();
             }
             let axes = [if self.chance(75) { &batch[..] } else { &[] }, &axes].concat();
-            Operand { name: self.filled(narrow, &chosen(&sizes, &axes)), axes }
+            Operand { name: self.filled(narrow, &chosen(&sizes, &axes), values), axes }
         });
         let axes = [&batch[..], &self.weighted(&[(5, [ROW, COLUMN]), (1, [COLUMN, ROW])])].concat();
         let name = match self.chance(30) {
-            true => self.filled(wide, &chosen(&sizes, &axes)),
+            true => self.filled(wide, &chosen(&sizes, &axes), FEW),
             false => self.global(wide, &plain_shape(&chosen(&sizes, &axes)), Role::Result).name,
         };
         self.show(&name);
@@ -72,13 +78,15 @@ impl Generator {
         let step = |this: &mut Self, cell: &str| {
             let [x, y] = [&left, &right].map(|operand| operand.at(&counters(this, order.len())));
             let [x, y] = [x, y].map(|text| if narrow == wide { text } else { format!("({text} as {wide})") });
+            if !is_sum {
+                return this.line(format!("{cell} = {extreme}({cell}, {x} + {y});"));
+            }
             this.line(this.weighted(&[
                 (12, format!("{cell} += {x} * {y};")),
                 (2, format!("{cell} = {y} * {x} + {cell};")),
                 (1, format!("{cell} -= {x} * {y};")),
                 (1, format!("{cell} += {} * {x} * {y};", wide.literal(3))),
                 (1, format!("{cell} += abs({x}) * ({y} + {});", wide.literal(1))),
-                (2, format!("{cell} = min({cell}, {x} + {y});")),
             ]));
         };
         self.loops_over(&chosen(&sizes, &order[..outer]), 95, |this| {
@@ -110,9 +118,9 @@ impl Generator {
     pub(super) fn stencil(&mut self) {
         let ty = self.pick(&[F32, F32, Type::Float(64), Type::Signed(32), Type::Unsigned(8)]);
         let sizes: Vec<_> = (0..self.pick(&[1, 2, 2, 2, 2, 3])).map(Size::Named).collect();
-        let old = self.filled(ty, &sizes);
+        let old = self.filled(ty, &sizes, FEW);
         let new = if self.chance(50) {
-            self.filled(ty, &sizes)
+            self.filled(ty, &sizes, FEW)
         } else {
             self.global(ty, &plain_shape(&sizes), Role::Temporary).name
         };
@@ -170,15 +178,15 @@ impl Generator {
         self.counted(head, Counter::whole(&name, *size), |this| this.interior(inner, margin, body));
     }
 
-    /// An array of random whole numbers, which are from -4 to 4 if they are floats. Mostly it must really exist, so
+    /// An array of random whole numbers, of so many values around zero if they are floats. Mostly it must really exist, so
     /// that its reader meets plain loads.
-    fn filled(&mut self, ty: Type, sizes: &[Size]) -> String {
+    fn filled(&mut self, ty: Type, sizes: &[Size], values: u32) -> String {
         let shape = plain_shape(sizes);
         let (random, array) =
             (self.global(Type::Signed(32), &shape, Role::Input), self.global(ty, &shape, Role::Temporary));
         self.loops_over(sizes, 100, |this| {
             let at = this.counter_names(sizes.len());
-            let scaled = if ty.is_float() { "% 9 - 4" } else { "* 37" };
+            let scaled = if ty.is_float() { format!("% {values} - {}", values / 2) } else { "* 37".into() };
             this.line(format!(
                 "{} = ({} {scaled}) as {ty};",
                 subscripted(&array.name, &at),
