@@ -117,7 +117,8 @@ impl Generator {
 
     pub(super) fn stencil(&mut self) {
         let ty = self.pick(&[F32, F32, Type::Float(64), Type::Signed(32), Type::Unsigned(8)]);
-        let sizes: Vec<_> = (0..self.pick(&[1, 2, 2, 2, 2, 3])).map(Size::Named).collect();
+        let axes = self.weighted(&[(2, &[0][..]), (6, &[0, 1]), (2, &[0, 0]), (1, &[0, 1, 2])]);
+        let sizes: Vec<_> = axes.iter().copied().map(Size::Named).collect();
         let old = self.filled(ty, &sizes, FEW);
         let new = if self.chance(50) {
             self.filled(ty, &sizes, FEW)
@@ -145,10 +146,17 @@ impl Generator {
         self.work[first..].iter_mut().for_each(|times| times.push(Size::Constant(6)));
     }
 
-    /// The edges are left alone, or their neighbours are clamped or wrap around.
+    /// The edges are left alone, or their neighbours are clamped or wrap around. A square may also be transposed.
     fn sweep(&mut self, to: &str, from: &str, sizes: &[Size], ty: Type) {
         let (radius, edge) = (self.pick(&[1, 1, 1, 2]), self.below(5));
         self.interior(sizes, if edge < 2 { 0 } else { radius }, |this, at| {
+            let (cell, mut at) = (subscripted(to, at), at.to_vec());
+            if sizes.first() == sizes.last() && this.chance(60) {
+                at.reverse();
+            }
+            if edge >= 2 && this.chance(20) {
+                return this.window(&cell, from, at, radius, ty);
+            }
             let neighbour = |_| {
                 let index = |(name, size): (&String, &Size)| {
                     let shift = this.below(2 * radius + 1) as i64 - radius as i64;
@@ -164,8 +172,20 @@ impl Generator {
             };
             let sum = (0..this.pick(&[2, 3, 4, 5, 5, 7])).map(neighbour).collect::<Vec<_>>().join(" + ");
             let scale = if ty.is_float() { this.pick(&["0.25", "0.125", "1.0"]) } else { this.pick(&["1", "3"]) };
-            this.line(format!("{} = {scale} * ({sum});", subscripted(to, at)));
+            this.line(format!("{cell} = {scale} * ({sum});"));
         });
+    }
+
+    /// A loop over the neighbours along one axis.
+    fn window(&mut self, cell: &str, from: &str, mut at: Vec<String>, radius: usize, ty: Type) {
+        let ([total, tap], axis) = (["total", "j"].map(|prefix| self.name(prefix)), self.below(at.len()));
+        at[axis] += &format!(" + {tap} - {radius}");
+        let end = self.pick(&[(2 * radius + 1).to_string(), format!("{OFFSET} + 1")]);
+        self.line(format!("var {total} = {};", ty.literal(0)));
+        self.counted(format!("for {tap} in 0..{end}"), Counter::whole(&tap, Size::Constant(3)), |this| {
+            this.line(format!("{total} += {} * (({tap} % 2 + 1) as {ty});", subscripted(from, &at)));
+        });
+        self.line(format!("{cell} = {total};"));
     }
 
     /// Loops that keep a margin from each edge, and give the body their counters.
