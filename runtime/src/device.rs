@@ -82,7 +82,7 @@ impl Device {
             }
             DeviceName::Cpu => None,
             DeviceName::Cuda(index) | DeviceName::Vulkan(index) | DeviceName::OpenCl(index) => {
-                Some(open_gpu(program, name, index)?.with_transfers(transfers)?)
+                Some(open_gpu(program, name, index, transfers)?)
             }
         };
         Ok(Self::new(program, name, gpu))
@@ -98,11 +98,11 @@ impl Device {
         Ok(self.call_with(entry, arguments, false)?.0)
     }
 
-    /// As [`Device::call`], with counts. `timed` adds the times, for which a GPU waits after every launch.
+    /// As [`Device::call`], with counts. `timed` adds the times, which cost a little at every launch.
     pub fn call_with(&self, entry: &str, arguments: Vec<Array>, timed: bool) -> Result<(Vec<Array>, Profile), Failure> {
         let mut invocation = Invocation::new(self, entry, arguments.into_iter().map(Argument::from).collect(), timed)?;
         invocation.run()?;
-        Ok((invocation.take_results()?, invocation.profile()))
+        Ok((invocation.take_results()?, invocation.profile()?))
     }
 
     pub(crate) fn new(program: &Program, name: DeviceName, gpu: Option<Gpu>) -> Self {
@@ -140,14 +140,14 @@ impl fmt::Display for DeviceName {
     }
 }
 
-fn open_gpu(program: &Program, name: DeviceName, index: u32) -> Result<Gpu, Failure> {
+fn open_gpu(program: &Program, name: DeviceName, index: u32, transfers: Transfers) -> Result<Gpu, Failure> {
     let absent = |why: &str| Failure::Device(format!("there is no device `{name}`: {why}"));
     let api = APIS.iter().find(|api| (api.device)(index) == name).ok_or_else(|| absent("hetc has no such driver"))?;
     let count = (api.adapters)().map_err(|failure| absent(&failure.to_string()))?.len();
     if index as usize >= count {
         return Err(absent(&format!("its driver finds {count} here, which `hetc devices` lists")));
     }
-    Gpu::new((api.open)(index, program)?, program)
+    Gpu::new((api.open)(index, program)?, program, transfers)
 }
 
 /// A program without the `cpu` target takes a software GPU rather than none.

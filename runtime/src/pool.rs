@@ -1,12 +1,12 @@
 //! Freed blocks of memory, kept for later allocations of the same size class.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 /// What a pool may keep while new memory is taken. A run's peak exceeds its arrays by no more than this.
 pub const SLACK: u64 = 96 << 20;
 
 pub struct Pool<Block> {
-    idle: BTreeMap<u64, Vec<Block>>,
+    idle: BTreeMap<u64, VecDeque<Block>>,
     bytes: u64,
 }
 
@@ -21,15 +21,22 @@ impl<Block> Pool<Block> {
         Self { idle: BTreeMap::new(), bytes: 0 }
     }
 
+    /// The one that was put last.
     pub fn take(&mut self, class: u64) -> Option<Block> {
-        let block = self.idle.get_mut(&class)?.pop()?;
+        let block = self.idle.get_mut(&class)?.pop_back()?;
+        self.bytes -= class;
+        Some(block)
+    }
+
+    pub fn take_oldest(&mut self, class: u64) -> Option<Block> {
+        let block = self.idle.get_mut(&class)?.pop_front()?;
         self.bytes -= class;
         Some(block)
     }
 
     pub fn put(&mut self, class: u64, block: Block) {
         self.bytes += class;
-        self.idle.entry(class).or_default().push(block);
+        self.idle.entry(class).or_default().push_back(block);
     }
 
     /// Gives up blocks, largest first, until at most `keep` bytes remain.

@@ -48,14 +48,23 @@ pub fn check_count() -> Result<(), Failure> {
 pub fn run(chunks: u64, chunk: &(dyn Fn(u64) -> bool + Sync)) {
     // While another caller has the threads, this one works alone, and asks again after each chunk.
     for first in 0..chunks {
-        if chunks - first > 1 && count() > 1 && !TAKEN.load(Relaxed) && !TAKEN.swap(true, SeqCst) {
-            share(&Job::new(first, chunks, chunk));
-            return TAKEN.store(false, SeqCst);
+        if chunks - first > 1 && take() {
+            let job = Job::new(first, chunks, chunk);
+            return share(&job, || job.work(0));
         }
         if !chunk(first) {
             return;
         }
     }
+}
+
+/// Runs `lead` here while the other threads, if they are free, run `help` once each. `help` must not panic.
+pub fn run_with_help<T>(help: &(dyn Fn() + Sync), lead: impl FnOnce() -> T) -> T {
+    let once = |_| {
+        help();
+        false
+    };
+    if take() { share(&Job::new(0, count() as u64, &once), lead) } else { lead() }
 }
 
 /// Calls `work` with the index and the bytes of each piece, in parallel.
@@ -103,7 +112,20 @@ impl<'a> Job<'a> {
     }
 }
 
-fn share(job: &Job) {
+fn take() -> bool {
+    count() > 1 && !TAKEN.load(Relaxed) && !TAKEN.swap(true, SeqCst)
+}
+
+/// Offers the job to the threads, which the caller has taken, while it does its own part. Then it gives them back.
+fn share<T>(job: &Job, own_part: impl FnOnce() -> T) -> T {
+    struct Withdrawal;
+    impl Drop for Withdrawal {
+        fn drop(&mut self) {
+            JOB.store(ptr::null_mut(), SeqCst);
+            INSIDE.wait_until(|threads| threads == 0);
+            TAKEN.store(false, SeqCst);
+        }
+    }
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
         for index in 1..count() {
@@ -114,9 +136,8 @@ fn share(job: &Job) {
     JOB.store(ptr::from_ref(job).cast_mut().cast(), SeqCst);
     JOBS_POSTED.value.fetch_add(1, SeqCst);
     JOBS_POSTED.notify();
-    job.work(0);
-    JOB.store(ptr::null_mut(), SeqCst);
-    INSIDE.wait_until(|threads| threads == 0);
+    let _withdrawal = Withdrawal;
+    own_part()
 }
 
 fn serve(index: usize) {

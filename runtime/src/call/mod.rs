@@ -145,13 +145,13 @@ impl<'a> Invocation<'a> {
         Ok(arrays)
     }
 
-    pub fn profile(&mut self) -> Profile {
-        let mut profile = self.memory.get_mut().gpu().map(|gpu| gpu.profile().clone()).unwrap_or_default();
-        profile.device = self.device.name().to_string();
-        if self.device.gpu.is_none() {
-            self.shared.forks.report(&mut profile, &self.device.program.metadata().workers);
+    pub fn profile(&mut self) -> Result<Profile, Failure> {
+        let mut profile = Profile::default();
+        match self.memory.get_mut().gpu() {
+            Some(gpu) => profile = gpu.read_times().map(|()| gpu.profile().clone())?,
+            None => self.shared.forks.report(&mut profile, &self.device.program.metadata().workers),
         }
-        profile
+        Ok(Profile { device: self.device.name().to_string(), ..profile })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use hetc_abi::{Failure, Feature, Kernel};
 
-use super::Driver;
+use super::driver::Driver;
 use crate::{DeviceName, Program};
 
 /// One way to reach GPUs.

@@ -3,7 +3,7 @@
 use hetc_abi::call::{log, status};
 use hetc_abi::{Failure, Message};
 
-use super::Driver;
+use super::engine::Engine;
 use crate::layout::word;
 
 /// What the records take of the status block.
@@ -17,27 +17,27 @@ pub struct Log {
 
 impl Log {
     /// The status block has room for so many `values`, and then for [`BYTES`].
-    pub fn new(driver: &mut dyn Driver, block: u64, values: u64) -> Result<Self, Failure> {
+    pub fn new(engine: &mut Engine, block: u64, values: u64) -> Result<Self, Failure> {
         let log = Self {
             counter: block + 8 * status::PRINTED,
             first_record: block + 8 * (status::VALUES + values),
             record_bytes: 8 * (log::VALUES + values),
         };
-        driver.upload(block + 8 * status::LOG_RECORDS, &log.capacity().to_le_bytes())?;
+        engine.upload(block + 8 * status::LOG_RECORDS, &log.capacity().to_le_bytes())?;
         Ok(log)
     }
 
     /// Waits for the queue, and takes the lines that its kernels printed.
-    pub fn drain(&self, driver: &mut dyn Driver, messages: &[Message]) -> Result<String, Failure> {
+    pub fn drain(&self, engine: &mut Engine, messages: &[Message]) -> Result<String, Failure> {
         let (mut count, capacity) = ([0; 8], self.capacity());
-        driver.download(self.counter, &mut count)?;
+        engine.download(&mut [(self.counter, &mut count)])?;
         let count = word(&count);
         if count == 0 {
             return Ok(String::new());
         }
-        driver.zero(self.counter, 8)?;
+        engine.zero(self.counter, 8)?;
         let mut records = vec![0; (count.min(capacity) * self.record_bytes) as usize];
-        driver.download(self.first_record, &mut records)?;
+        engine.download(&mut [(self.first_record, &mut records)])?;
         let line = |record: &[u8]| {
             let words: Vec<_> = record.chunks(8).map(word).collect();
             Some(messages.get(words[log::MESSAGE as usize] as usize)?.render(&words[log::VALUES as usize..]) + "\n")

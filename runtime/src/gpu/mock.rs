@@ -9,9 +9,10 @@ use std::thread::{self, JoinHandle};
 use hetc_abi::call::{ring, status};
 use hetc_abi::{Bytes, Failure};
 
-use super::{Driver, Gpu, Mark};
-use crate::Program;
+use super::Gpu;
+use super::driver::{Command, Driver, Launch, ManagedMemory, Mark};
 use crate::testing::{CHECK, LINE};
+use crate::{Program, Transfers};
 
 /// Takes an address and a count, and adds one to so many words.
 pub const INCREMENT: u64 = 0;
@@ -28,15 +29,20 @@ pub type Log = Arc<Mutex<Vec<&'static str>>>;
 #[derive(Default)]
 struct Mock {
     blocks: BTreeMap<u64, Bytes>,
+    pinned: Vec<Bytes>,
     printer: Option<JoinHandle<()>>,
     log: Log,
 }
 
 /// The log starts after the status block is ready.
 pub fn gpu(program: &Program) -> (Gpu, Log) {
+    gpu_with(program, Transfers::Planned)
+}
+
+pub fn gpu_with(program: &Program, transfers: Transfers) -> (Gpu, Log) {
     let mock = Mock::default();
     let log = mock.log.clone();
-    let gpu = Gpu::new(Box::new(mock), program).unwrap();
+    let gpu = Gpu::new(Box::new(mock), program, transfers).unwrap();
     log.lock().unwrap().clear();
     (gpu, log)
 }
@@ -45,6 +51,21 @@ impl Mock {
     fn note(&self, call: &'static str) -> Result<(), Failure> {
         self.log.lock().unwrap().push(call);
         Ok(())
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<(), Failure> {
+        let status = launch.status;
+        match (launch.kernel as u64, &launch.words[..]) {
+            _ if word(status, status::FAILED).load(SeqCst) != 0 => {}
+            (INCREMENT, &[address, count]) => (0..count).for_each(|at| _ = word(address, at).fetch_add(1, SeqCst)),
+            (VERIFY, &[address]) if word(address, 0).load(SeqCst) > 100 => {
+                word(status, status::FAILED).store(CHECK + 1, SeqCst);
+                word(status, status::VALUES).store(word(address, 0).load(SeqCst), SeqCst);
+            }
+            (PRINT, &[lines]) => self.printer = Some(thread::spawn(move || print(status, lines))),
+            _ => {}
+        }
+        self.note("launch")
     }
 
     fn memory(&mut self, address: u64, length: usize) -> &mut [u8] {
@@ -94,45 +115,61 @@ impl Driver for Mock {
 
     fn map(&mut self, bytes: u64) -> Result<Option<(usize, u64)>, Failure> {
         let address = self.allocate(bytes)?;
-        self.zero(address, bytes).map(|()| Some((address as usize, address)))
-    }
-
-    fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
         self.memory(address, bytes as usize).fill(0);
-        self.note("zero")
+        Ok(Some((address as usize, address)))
     }
 
-    fn upload(&mut self, address: u64, source: &[u8]) -> Result<(), Failure> {
-        self.memory(address, source.len()).copy_from_slice(source);
-        self.note("upload")
+    fn pin(&mut self, bytes: usize) -> Result<usize, Failure> {
+        Ok(self.pinned.push_mut(Bytes::zeroed(bytes as u64)?).address() as usize)
     }
 
-    fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure> {
-        target.copy_from_slice(self.memory(address, target.len()));
-        self.note("download")
-    }
-
-    fn launch(&mut self, kernel: usize, _: u64, _: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
-        match (kernel as u64, words) {
-            _ if word(status, status::FAILED).load(SeqCst) != 0 => {}
-            (INCREMENT, &[address, count]) => (0..count).for_each(|at| _ = word(address, at).fetch_add(1, SeqCst)),
-            (VERIFY, &[address]) if word(address, 0).load(SeqCst) > 100 => {
-                word(status, status::FAILED).store(CHECK + 1, SeqCst);
-                word(status, status::VALUES).store(word(address, 0).load(SeqCst), SeqCst);
+    fn queue(&mut self, command: &Command) -> Result<(), Failure> {
+        let pinned = |start: usize, bytes| unsafe { std::slice::from_raw_parts_mut(start as *mut u8, bytes) };
+        match *command {
+            Command::Zero { address, bytes } => {
+                self.memory(address, bytes as usize).fill(0);
+                self.note("zero")
             }
-            (PRINT, &[lines]) => self.printer = Some(thread::spawn(move || print(status, lines))),
-            _ => {}
+            Command::Upload(it) => {
+                self.memory(it.address, it.bytes).copy_from_slice(pinned(it.pinned, it.bytes));
+                self.note("upload")
+            }
+            Command::Download(it) => {
+                pinned(it.pinned, it.bytes).copy_from_slice(self.memory(it.address, it.bytes));
+                self.note("download")
+            }
+            Command::Launch(ref launch) => self.launch(launch),
         }
-        self.note("launch")
-    }
-
-    fn is_idle(&mut self) -> Result<bool, Failure> {
-        Ok(self.printer.as_ref().is_none_or(JoinHandle::is_finished))
     }
 
     fn wait(&mut self) -> Result<(), Failure> {
         self.printer.take().into_iter().for_each(|printer| printer.join().unwrap());
         Ok(())
+    }
+
+    fn signal(&mut self, _: usize) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn wait_for(&mut self, _: usize) -> Result<(), Failure> {
+        self.wait()
+    }
+
+    fn has_happened(&mut self, _: usize) -> Result<bool, Failure> {
+        Ok(self.printer.as_ref().is_none_or(JoinHandle::is_finished))
+    }
+
+    fn stamp(&mut self, _: usize) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Each command takes a second.
+    fn read_stamps(&mut self, count: usize) -> Result<Vec<f64>, Failure> {
+        Ok((0..count).map(|stamp| stamp as f64).collect())
+    }
+
+    fn managed_memory(&mut self) -> Option<&mut dyn ManagedMemory> {
+        Some(self)
     }
 
     fn mark(&mut self, mark: Mark) -> Result<(), Failure> {
@@ -141,5 +178,19 @@ impl Driver for Mock {
 
     fn seconds_between_marks(&mut self) -> Result<f64, Failure> {
         Ok(1.0)
+    }
+}
+
+/// As on a real card, managed memory is neither refused nor counted before it is used.
+impl ManagedMemory for Mock {
+    fn free_bytes(&mut self) -> Result<u64, Failure> {
+        Ok(CAPACITY)
+    }
+
+    fn allocate_managed(&mut self, bytes: u64) -> Result<u64, Failure> {
+        let block = Bytes::zeroed(bytes)?;
+        let address = block.address() as u64;
+        self.blocks.insert(address, block);
+        self.note("allocate").map(|()| address)
     }
 }

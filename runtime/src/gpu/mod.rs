@@ -1,16 +1,17 @@
-//! What every GPU needs above its driver: pooled memory, the status block, printing, counting and timing.
+//! What every GPU needs above its engine: pooled memory, the status block, printing, counting and timing.
 
 mod adapter;
 pub mod cuda;
+mod driver;
+mod engine;
 mod log;
+mod managed;
 #[cfg(test)]
 pub mod mock;
 mod opencl;
 mod ring;
 mod stopwatch;
 mod vulkan;
-
-use std::time::Instant;
 
 use hetc_abi::call::status;
 use hetc_abi::{Failure, Kernel};
@@ -20,7 +21,10 @@ use crate::output::print_lines;
 use crate::pool::{Pool, SLACK, size_class};
 use crate::{Profile, Program, Transfers};
 pub use adapter::{Adapter, Api};
+use driver::{Driver, Launch};
+use engine::{Engine, SMALL_COPY};
 use log::Log;
+use managed::Managed;
 use ring::Ring;
 use stopwatch::Stopwatch;
 
@@ -32,54 +36,13 @@ const LAUNCHES_BETWEEN_CHECKS: u64 = 1024;
 /// Several times any GPU's L2 cache.
 const FLUSH_BYTES: u64 = 256 << 20;
 
-/// One in-order queue on one GPU, with one program's kernels. Dropping it frees all that it allocated.
-pub trait Driver: Send {
-    /// Lets this thread use the rest, until `leave`.
-    fn enter(&mut self) -> Result<(), Failure> {
-        Ok(())
-    }
-    fn leave(&mut self) {}
-    fn processors(&self) -> u64;
-    /// The address may be made up, but copies and `zero` take it plus any offset in the block.
-    fn allocate(&mut self, bytes: u64) -> Result<u64, Failure>;
-    /// Waits for the queue first.
-    fn free(&mut self, address: u64) -> Result<(), Failure>;
-    /// Zeroed host memory that kernels reach while they run: its addresses on the host and on the GPU.
-    /// A driver of portable kernels has none, and they print through the [`log`] in place of the [`ring`].
-    fn map(&mut self, _bytes: u64) -> Result<Option<(usize, u64)>, Failure> {
-        Ok(None)
-    }
-    fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure>;
-    /// The source may change as soon as this returns.
-    fn upload(&mut self, address: u64, source: &[u8]) -> Result<(), Failure>;
-    /// Waits for the queue.
-    fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure>;
-    /// Comes before each launch, so that compiling a kernel is not timed as running it.
-    fn prepare(&mut self, _kernel: usize) -> Result<(), Failure> {
-        Ok(())
-    }
-    fn launch(&mut self, kernel: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure>;
-    /// Only the ring needs an answer without waiting.
-    fn is_idle(&mut self) -> Result<bool, Failure> {
-        self.wait().map(|()| true)
-    }
-    fn wait(&mut self) -> Result<(), Failure>;
-    /// Queues a reading of the GPU's clock.
-    fn mark(&mut self, mark: Mark) -> Result<(), Failure>;
-    /// Waits for the latest `End`, and gives its distance from the latest `Start`.
-    fn seconds_between_marks(&mut self) -> Result<f64, Failure>;
-}
-
-#[derive(Clone, Copy)]
-pub enum Mark {
-    Start,
-    End,
-}
-
 pub struct Gpu {
-    driver: Box<dyn Driver>,
+    engine: Engine,
     program: Program,
     transfers: Transfers,
+    /// Present for unified transfers.
+    managed: Option<Managed>,
+    processors: u64,
     pool: Pool<u64>,
     bytes_in_use: u64,
     status: u64,
@@ -91,17 +54,18 @@ pub struct Gpu {
     may_have_failed: bool,
     /// The counts of the current call.
     profile: Profile,
-    /// Whether the profile takes times too. They use the same marks as the stopwatch, so a call has only one.
-    is_timed: bool,
     stopwatch: Option<Stopwatch>,
 }
 
 impl Gpu {
-    pub fn new(driver: Box<dyn Driver>, program: &Program) -> Result<Self, Failure> {
+    pub fn new(mut driver: Box<dyn Driver>, program: &Program, transfers: Transfers) -> Result<Self, Failure> {
+        driver.enter()?;
         let mut gpu = Self {
-            driver,
+            processors: driver.processors(),
+            engine: Engine::new(driver, program)?,
             program: program.clone(),
-            transfers: Transfers::Planned,
+            transfers,
+            managed: None,
             pool: Pool::new(),
             bytes_in_use: 0,
             status: 0,
@@ -110,24 +74,16 @@ impl Gpu {
             flush_target: None,
             may_have_failed: false,
             profile: Profile::default(),
-            is_timed: false,
             stopwatch: None,
         };
-        gpu.driver.enter()?;
-        let prepared = gpu.prepare_status();
-        gpu.driver.leave();
+        let prepared = gpu.prepare_status().and_then(|()| {
+            gpu.managed = (transfers == Transfers::Unified).then(|| Managed::new(gpu.engine.driver())).transpose()?;
+            Ok(())
+        });
+        gpu.end();
         prepared.map(|()| gpu)
     }
 
-    /// Comes before the first call.
-    pub fn with_transfers(self, transfers: Transfers) -> Result<Self, Failure> {
-        if transfers == Transfers::Unified {
-            return Err(Failure::Device("`--transfers unified` needs managed memory, which this device lacks".into()));
-        }
-        Ok(Self { transfers, ..self })
-    }
-
-    #[allow(dead_code)]
     pub fn transfers(&self) -> Transfers {
         self.transfers
     }
@@ -135,28 +91,40 @@ impl Gpu {
     /// Starts a call on this thread. [`Gpu::end`] must follow.
     pub fn begin(&mut self, is_timed: bool) -> Result<(), Failure> {
         self.profile = Profile { peak_device_bytes: self.bytes_in_use, ..Profile::default() };
-        (self.is_timed, self.stopwatch) = (is_timed, None);
-        self.driver.enter()
+        self.stopwatch = None;
+        self.engine.set_timed(is_timed);
+        self.engine.driver().enter()
     }
 
     pub fn end(&mut self) {
-        self.driver.leave();
+        self.engine.driver().leave();
     }
 
     pub fn processors(&self) -> u64 {
-        self.driver.processors()
+        self.processors
     }
 
+    /// The counts so far.
     pub fn profile(&self) -> &Profile {
         &self.profile
     }
 
+    /// Adds the times to the profile of a call that has ended.
+    pub fn read_times(&mut self) -> Result<(), Failure> {
+        let (timeline, kernels) = (self.engine.take_timeline()?, &self.program.metadata().kernels);
+        self.profile.set_times(timeline, |number| (kernels[number].file.clone(), kernels[number].line));
+        Ok(())
+    }
+
     pub fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
         let class = size_class(bytes);
-        let address = match self.pool.take(class) {
+        // The newest block is likeliest to be in the cache, but an upload into it would wait for its last kernel.
+        let pooled = if self.engine.is_copying() { self.pool.take_oldest(class) } else { self.pool.take(class) };
+        let address = match pooled {
             Some(address) => address,
             None => self.allocate_fresh(class, SLACK).or_else(|_| self.allocate_fresh(class, 0))?,
         };
+        self.engine.assign(address, bytes);
         self.bytes_in_use += class;
         self.profile.peak_device_bytes = self.profile.peak_device_bytes.max(self.bytes_in_use);
         Ok(address)
@@ -176,9 +144,13 @@ impl Gpu {
         if source.is_empty() {
             return Ok(());
         }
-        self.profile.transfers_to_device += 1;
+        if let Some(managed) = self.managed.as_mut() {
+            self.engine.wait()?;
+            return managed.part(address, source.len()).map(|part| part.copy_from_slice(source));
+        }
+        self.profile.transfers_to_device += u64::from(self.queue().upload(address, source)?);
         self.profile.bytes_to_device += source.len() as u64;
-        self.transfer(|gpu| gpu.queue().upload(address, source))
+        Ok(())
     }
 
     /// Fails if a kernel has, since the bytes would then mean nothing.
@@ -186,34 +158,37 @@ impl Gpu {
         if target.is_empty() {
             return Ok(());
         }
-        self.check_status()?;
-        self.fetch(address, target)
+        if self.managed.is_some() {
+            self.synchronize()?;
+        }
+        if let Some(managed) = self.managed.as_mut() {
+            return managed.part(address, target.len()).map(|part| target.copy_from_slice(part));
+        }
+        if !self.may_have_failed || target.len() > SMALL_COPY {
+            self.check_status()?;
+            return self.fetch(&mut [(address, target)]);
+        }
+        // A loop that reads a scalar at each step waits once for both.
+        let mut failed = [0; 8];
+        self.may_have_failed = false;
+        self.fetch(&mut [(self.status + 8 * status::FAILED, &mut failed), (address, target)])?;
+        self.report(failed)
     }
 
-    pub fn launch(&mut self, index: usize, groups: u64, threads: u64, words: &[u64]) -> Result<(), Failure> {
+    pub fn launch(&mut self, kernel: usize, groups: u64, threads: u64, words: &[u64]) -> Result<(), Failure> {
         if groups == 0 {
             return Ok(());
         }
-        let Kernel { can_fail, prints, .. } = self.program.metadata().kernels[index];
-        self.driver.prepare(index)?;
-        if self.is_timed {
-            self.driver.mark(Mark::Start)?;
-        }
-        let status = self.status;
-        self.queue().launch(index, groups, threads, status, words)?;
+        let Kernel { can_fail, prints, .. } = self.program.metadata().kernels[kernel];
+        let launch = Launch { kernel, groups, threads, status: self.status, words: words.to_vec() };
+        self.queue().launch(launch)?;
         self.profile.kernel_launches += 1;
         self.may_have_failed |= can_fail;
-        if self.is_timed {
-            self.driver.mark(Mark::End)?;
-        }
         if let Some(ring) = self.ring.as_mut().filter(|_| prints) {
-            ring.drain(self.driver.as_mut(), &self.program.metadata().messages, print_lines)?;
+            ring.drain(&mut self.engine, &self.program.metadata().messages, print_lines)?;
         }
         if let Some(log) = self.log.as_ref().filter(|_| prints) {
-            print_lines(&log.drain(self.driver.as_mut(), &self.program.metadata().messages)?);
-        }
-        if self.is_timed {
-            self.profile.kernel_seconds += self.driver.seconds_between_marks()?;
+            print_lines(&log.drain(&mut self.engine, &self.program.metadata().messages)?);
         }
         if self.profile.kernel_launches.is_multiple_of(LAUNCHES_BETWEEN_CHECKS) { self.check_status() } else { Ok(()) }
     }
@@ -224,23 +199,20 @@ impl Gpu {
             return Ok(());
         }
         let mut failed = [0; 8];
-        self.fetch(self.status + 8 * status::FAILED, &mut failed)?;
-        let Some(index) = word(&failed).checked_sub(1) else { return Ok(()) };
-        self.zero(self.status + 8 * status::FAILED, 8)?;
-        let message = self.program.metadata().messages.get(index as usize).cloned();
-        let message = message.ok_or_else(|| Failure::Device("a kernel wrote outside its arrays".into()))?;
-        let mut values = vec![0; 8 * message.types.len()];
-        if !values.is_empty() {
-            self.fetch(self.status + 8 * status::VALUES, &mut values)?;
-        }
-        Err(message.failure(&values.chunks(8).map(word).collect::<Vec<_>>()))
+        self.fetch(&mut [(self.status + 8 * status::FAILED, &mut failed)])?;
+        self.report(failed)
     }
 
     /// Waits for all that is queued, and reports any failure in it.
+    pub fn synchronize(&mut self) -> Result<(), Failure> {
+        let checked = self.check_status();
+        checked.and(self.engine.wait())
+    }
+
+    /// As `synchronize`, at the end of a call.
     pub fn finish(&mut self) -> Result<(), Failure> {
-        self.stopwatch.as_mut().map_or(Ok(()), |stopwatch| stopwatch.stop(self.driver.as_mut()))?;
-        self.check_status()?;
-        self.driver.wait()
+        self.stopwatch.as_mut().map_or(Ok(()), |stopwatch| stopwatch.stop(&mut self.engine))?;
+        self.synchronize()
     }
 
     /// Flushes the L2 cache, and times what follows up to [`Gpu::finish`]. The flush is only queued, so the host
@@ -248,15 +220,15 @@ impl Gpu {
     pub fn start_stopwatch(&mut self, results: usize) -> Result<(), Failure> {
         let target = match self.flush_target {
             Some(address) => address,
-            None => *self.flush_target.insert(self.driver.allocate(FLUSH_BYTES)?),
+            None => *self.flush_target.insert(self.engine.allocate(FLUSH_BYTES)?),
         };
-        self.driver.zero(target, FLUSH_BYTES)?;
-        self.stopwatch = Some(Stopwatch::start(self.driver.as_mut(), results)?);
+        self.engine.zero(target, FLUSH_BYTES)?;
+        self.stopwatch = Some(Stopwatch::start(&mut self.engine, results)?);
         Ok(())
     }
 
     pub fn read_stopwatch(&mut self) -> Result<f64, Failure> {
-        self.stopwatch.take().map_or(Ok(0.0), |stopwatch| stopwatch.seconds(self.driver.as_mut()))
+        self.stopwatch.take().map_or(Ok(0.0), |stopwatch| stopwatch.seconds(&mut self.engine))
     }
 
     fn prepare_status(&mut self) -> Result<(), Failure> {
@@ -264,48 +236,54 @@ impl Gpu {
         let values = metadata.messages.iter().map(|message| message.types.len() as u64).max().unwrap_or(0);
         let prints = metadata.kernels.iter().any(|kernel| kernel.prints);
         let bytes = 8 * (status::VALUES + values);
-        let ring = if prints { Ring::new(self.driver.as_mut(), values)? } else { None };
+        let ring = if prints { Ring::new(self.engine.driver(), values)? } else { None };
         let has_log = prints && ring.is_none();
-        self.status = self.driver.allocate(bytes + if has_log { log::BYTES } else { 0 })?;
+        self.status = self.engine.allocate(bytes + if has_log { log::BYTES } else { 0 })?;
         self.bytes_in_use = size_class(bytes);
-        self.driver.zero(self.status, bytes)?;
+        self.engine.zero(self.status, bytes)?;
         if let Some((ring, address)) = ring {
-            self.driver.upload(self.status + 8 * status::RING, &address.to_le_bytes())?;
+            self.engine.upload(self.status + 8 * status::RING, &address.to_le_bytes())?;
             self.ring = Some(ring);
         }
-        self.log = has_log.then(|| Log::new(self.driver.as_mut(), self.status, values)).transpose()?;
-        Ok(())
+        self.log = has_log.then(|| Log::new(&mut self.engine, self.status, values)).transpose()?;
+        self.engine.wait()
+    }
+
+    fn report(&mut self, failed: [u8; 8]) -> Result<(), Failure> {
+        let Some(index) = word(&failed).checked_sub(1) else { return Ok(()) };
+        self.zero(self.status + 8 * status::FAILED, 8)?;
+        let message = self.program.metadata().messages.get(index as usize).cloned();
+        let message = message.ok_or_else(|| Failure::Device("a kernel wrote outside its arrays".into()))?;
+        let mut values = vec![0; 8 * message.types.len()];
+        if !values.is_empty() {
+            self.fetch(&mut [(self.status + 8 * status::VALUES, &mut values)])?;
+        }
+        Err(message.failure(&values.chunks(8).map(word).collect::<Vec<_>>()))
     }
 
     fn allocate_fresh(&mut self, class: u64, keep: u64) -> Result<u64, Failure> {
-        self.pool.evict(keep).into_iter().try_for_each(|address| self.driver.free(address))?;
-        self.driver.allocate(class)
-    }
-
-    /// The driver, for work that the stopwatch counts.
-    fn queue(&mut self) -> &mut dyn Driver {
-        self.stopwatch.iter_mut().for_each(Stopwatch::resume);
-        self.driver.as_mut()
-    }
-
-    fn fetch(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure> {
-        self.profile.transfers_to_host += 1;
-        self.profile.bytes_to_host += target.len() as u64;
-        self.transfer(|gpu| match &mut gpu.stopwatch {
-            Some(stopwatch) => stopwatch.download(gpu.driver.as_mut(), address, target),
-            None => gpu.driver.download(address, target),
-        })
-    }
-
-    fn transfer(&mut self, copy: impl FnOnce(&mut Self) -> Result<(), Failure>) -> Result<(), Failure> {
-        if !self.is_timed {
-            return copy(self);
+        for address in self.pool.evict(keep) {
+            self.managed.iter_mut().for_each(|managed| managed.forget(address));
+            self.engine.free(address)?;
         }
-        self.driver.wait()?;
-        let start = Instant::now();
-        copy(self)?;
-        self.driver.wait()?;
-        self.profile.transfer_seconds += start.elapsed().as_secs_f64();
-        Ok(())
+        match &mut self.managed {
+            Some(managed) => managed.allocate(self.engine.driver(), class),
+            None => self.engine.allocate(class),
+        }
+    }
+
+    /// The engine, for work that the stopwatch counts.
+    fn queue(&mut self) -> &mut Engine {
+        self.stopwatch.iter_mut().for_each(Stopwatch::resume);
+        &mut self.engine
+    }
+
+    fn fetch(&mut self, parts: &mut [(u64, &mut [u8])]) -> Result<(), Failure> {
+        self.profile.transfers_to_host += parts.len() as u64;
+        self.profile.bytes_to_host += parts.iter().map(|(_, target)| target.len() as u64).sum::<u64>();
+        match &mut self.stopwatch {
+            Some(stopwatch) => stopwatch.download(&mut self.engine, parts),
+            None => self.engine.download(parts),
+        }
     }
 }

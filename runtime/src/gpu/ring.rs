@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use hetc_abi::call::ring::{CONSUMED, FIRST_RECORD, MESSAGE, RECORDS, STAMP, VALUES};
 use hetc_abi::{Failure, Message};
 
-use super::Driver;
+use super::driver::Driver;
+use super::engine::Engine;
 
 /// Tickets count on from call to call, as the status block's do.
 pub struct Ring {
@@ -26,13 +27,14 @@ impl Ring {
     /// Hands the kernels' lines to `print` until the queue is empty.
     pub fn drain(
         &mut self,
-        driver: &mut dyn Driver,
+        engine: &mut Engine,
         messages: &[Message],
         mut print: impl FnMut(&str),
     ) -> Result<(), Failure> {
+        engine.start_draining()?;
         loop {
             // Asked first: once it holds, the ring has every line that remains.
-            let has_ended = driver.is_idle()?;
+            let has_ended = engine.has_drained()?;
             let lines: String = (0..RECORDS).map_while(|_| self.next_line(messages)).collect();
             self.word(CONSUMED).store(self.consumed, Release);
             print(&lines);
@@ -65,6 +67,7 @@ impl Ring {
 #[cfg(test)]
 mod tests {
     use super::RECORDS;
+    use crate::gpu::driver::Launch;
     use crate::gpu::mock;
     use crate::testing::{do_nothing, program, signature};
 
@@ -74,8 +77,16 @@ mod tests {
         let (mut gpu, _) = mock::gpu(&program);
         for lines in [3, 3 * RECORDS + 1, 0, RECORDS] {
             let (mut printed, messages) = (String::new(), &program.metadata().messages);
-            gpu.driver.launch(mock::PRINT as usize, 1, 1, gpu.status, &[lines]).unwrap();
-            gpu.ring.as_mut().unwrap().drain(gpu.driver.as_mut(), messages, |text| printed += text).unwrap();
+            gpu.engine
+                .launch(Launch {
+                    kernel: mock::PRINT as usize,
+                    groups: 1,
+                    threads: 1,
+                    status: gpu.status,
+                    words: vec![lines],
+                })
+                .unwrap();
+            gpu.ring.as_mut().unwrap().drain(&mut gpu.engine, messages, |text| printed += text).unwrap();
             assert_eq!(printed, (0..lines).map(|line| format!("line {line}\n")).collect::<String>());
         }
     }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use hetc_abi::Failure;
 
-use super::{Driver, Mark};
+use super::driver::Mark;
+use super::engine::Engine;
 
 /// A larger download is an array that the host goes on to compute with.
 const SCALAR_BYTES: usize = 256;
@@ -31,8 +32,8 @@ enum State {
 }
 
 impl Stopwatch {
-    pub fn start(driver: &mut dyn Driver, results: usize) -> Result<Self, Failure> {
-        driver.mark(Mark::Start)?;
+    pub fn start(engine: &mut Engine, results: usize) -> Result<Self, Failure> {
+        engine.mark(Mark::Start)?;
         Ok(Self { excused_fetches: results + 1, state: State::OnGpu })
     }
 
@@ -43,16 +44,16 @@ impl Stopwatch {
         }
     }
 
-    pub fn download(&mut self, driver: &mut dyn Driver, address: u64, target: &mut [u8]) -> Result<(), Failure> {
-        if target.len() > SCALAR_BYTES {
+    pub fn download(&mut self, engine: &mut Engine, parts: &mut [(u64, &mut [u8])]) -> Result<(), Failure> {
+        if parts.iter().any(|(_, target)| target.len() > SCALAR_BYTES) {
             self.resume();
-            return driver.download(address, target);
+            return engine.download(parts);
         }
         if let State::OnGpu = self.state {
-            driver.mark(Mark::End)?;
+            engine.mark(Mark::End)?;
         }
         let start = Instant::now();
-        driver.download(address, target)?;
+        engine.download(parts)?;
         match &mut self.state {
             State::OnGpu => self.state = State::OnHost { since: Instant::now(), fetches: 1 },
             State::OnHost { since, fetches } if *fetches < self.excused_fetches => {
@@ -64,9 +65,9 @@ impl Stopwatch {
         Ok(())
     }
 
-    pub fn stop(&mut self, driver: &mut dyn Driver) -> Result<(), Failure> {
+    pub fn stop(&mut self, engine: &mut Engine) -> Result<(), Failure> {
         let on_host = match self.state {
-            State::OnGpu => driver.mark(Mark::End).map(|()| Duration::ZERO)?,
+            State::OnGpu => engine.mark(Mark::End).map(|()| Duration::ZERO)?,
             State::OnHost { since, .. } => since.elapsed(),
             State::Stopped { on_host } => on_host,
         };
@@ -74,8 +75,8 @@ impl Stopwatch {
         Ok(())
     }
 
-    pub fn seconds(self, driver: &mut dyn Driver) -> Result<f64, Failure> {
+    pub fn seconds(self, engine: &mut Engine) -> Result<f64, Failure> {
         let on_host = if let State::Stopped { on_host } = self.state { on_host } else { Duration::ZERO };
-        Ok(driver.seconds_between_marks()? + on_host.as_secs_f64())
+        Ok(engine.driver().seconds_between_marks()? + on_host.as_secs_f64())
     }
 }

@@ -12,7 +12,6 @@ pub struct Timeline {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(dead_code)]
 pub enum Activity {
     /// By its number; on `cpu`, a worker's.
     Kernel(usize),

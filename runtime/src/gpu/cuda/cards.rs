@@ -21,6 +21,8 @@ pub struct Card {
     pub memory_bytes: u64,
     pub(super) handle: CUdevice,
     pub(super) processors: u64,
+    /// Such that the host may use it while kernels run.
+    pub(super) has_managed_memory: bool,
     name: String,
     capability: (i32, i32),
 }
@@ -102,6 +104,7 @@ unsafe fn describe(index: i32) -> Result<Card, Failure> {
             memory_bytes: output(ACTION, |bytes| sys::cuDeviceTotalMem_v2(bytes, handle))? as u64,
             handle,
             processors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u64,
+            has_managed_memory: attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? != 0,
             name: text(&name),
             capability: (
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,

@@ -1,19 +1,24 @@
-//! The CUDA driver API, on one stream of a card's primary context.
+//! The CUDA driver API, on streams of a card's primary context.
 //!
 //! Each `unsafe` block here is a driver call on handles that [`Cuda`] owns, between `enter` and `leave`.
 
 mod cards;
+mod graphs;
+mod streams;
 
 use std::collections::HashSet;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUcontext, CUevent, CUfunction, CUjit_option, CUmodule, CUresult, CUstream};
+use cudarc::driver::sys::{self, CUcontext, CUfunction, CUjit_option, CUmodule, CUresult};
 use hetc_abi::Failure;
 
-use super::{Api, Driver, Mark};
+use super::Api;
+use super::driver::{Command, Driver, Graphs, Launch, ManagedMemory, ManyStreams, Mark};
 use crate::{DeviceName, Program};
 use cards::{Card, MAX_THREADS, OLDEST_SUPPORTED, cards, check, output, text};
+use graphs::Graph;
+use streams::{Events, Streams};
 
 pub const API: Api = Api {
     device: DeviceName::Cuda,
@@ -21,24 +26,21 @@ pub const API: Api = Api {
     open: |index, program| Ok(Box::new(Cuda::open(index, program)?)),
 };
 
-/// Copies up to this size pass through pinned memory, so that an upload need not wait for the stream.
-const STAGED_COPY: usize = 32 << 10;
-const STAGING_BYTES: usize = 8 * STAGED_COPY;
 const MAX_GROUPS: u64 = i32::MAX as u64;
 
 struct Cuda {
     card: Card,
     program: Program,
     context: CUcontext,
-    stream: CUstream,
-    marks: Vec<CUevent>,
+    streams: Streams,
+    events: Events,
+    marks: Events,
+    stamps: Events,
+    graphs: Vec<Graph>,
     module: CUmodule,
     kernels: Vec<CUfunction>,
     allocations: HashSet<u64>,
     pinned: Vec<*mut c_void>,
-    staging: *mut u8,
-    /// How much of the staging memory queued copies may still use.
-    staged: usize,
     parameters: Vec<*mut c_void>,
 }
 
@@ -59,30 +61,22 @@ impl Cuda {
             card,
             program: program.clone(),
             context,
-            stream: ptr::null_mut(),
-            marks: Vec::new(),
+            streams: Streams::default(),
+            events: Events::untimed(),
+            marks: Events::timed(),
+            stamps: Events::timed(),
+            graphs: Vec::new(),
             module: ptr::null_mut(),
             kernels: Vec::new(),
             allocations: HashSet::new(),
             pinned: Vec::new(),
-            staging: ptr::null_mut(),
-            staged: 0,
+
             parameters: Vec::new(),
         };
         cuda.enter()?;
-        let prepared = cuda.prepare_stream().and_then(|()| program.ptx().map_or(Ok(()), |ptx| cuda.load(ptx)));
+        let prepared = cuda.streams.select(0).and_then(|()| program.ptx().map_or(Ok(()), |ptx| cuda.load(ptx)));
         cuda.leave();
         prepared.map(|()| cuda)
-    }
-
-    fn prepare_stream(&mut self) -> Result<(), Failure> {
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        self.stream = output("create a stream", |stream| unsafe { sys::cuStreamCreate(stream, flags) })?;
-        for _ in [Mark::Start, Mark::End] {
-            self.marks.push(output("create an event", |event| unsafe { sys::cuEventCreate(event, 0) })?);
-        }
-        self.staging = self.pin(STAGING_BYTES, 0)?.cast();
-        Ok(())
     }
 
     fn load(&mut self, ptx: &CStr) -> Result<(), Failure> {
@@ -102,20 +96,49 @@ impl Cuda {
         Ok(())
     }
 
-    fn pin(&mut self, bytes: usize, flags: u32) -> Result<*mut c_void, Failure> {
+    fn pin_with(&mut self, bytes: usize, flags: u32) -> Result<*mut c_void, Failure> {
         let start = output("pin host memory", |start| unsafe { sys::cuMemHostAlloc(start, bytes, flags) })?;
         self.pinned.push(start);
         Ok(start)
     }
 
-    /// Pinned memory that is the caller's until the next call, or the next `wait` after a copy is queued.
-    fn stage(&mut self, bytes: usize) -> Result<*mut u8, Failure> {
-        if self.staged + bytes > STAGING_BYTES {
-            self.wait()?;
+    fn allocate_with(&mut self, bytes: u64, allocate: impl FnOnce(&mut u64) -> CUresult) -> Result<u64, Failure> {
+        let mut address = 0;
+        let result = allocate(&mut address);
+        if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+            let (free, total, index) = (self.free_bytes()?, self.card.memory_bytes, self.card.index);
+            return Err(Failure::Device(format!(
+                "out of device memory: cannot allocate {bytes} bytes on `cuda:{index}`, \
+                 where {free} of {total} are free"
+            )));
         }
-        let start = self.staging.wrapping_add(self.staged);
-        self.staged += bytes.next_multiple_of(16);
-        Ok(start)
+        check("allocate memory", result)?;
+        self.allocations.insert(address);
+        Ok(address)
+    }
+
+    /// The driver takes the address of each parameter, and copies them all before it returns.
+    fn point_at_parameters(&mut self, launch: &Launch) -> *mut *mut c_void {
+        let words = [&launch.status].into_iter().chain(&launch.words);
+        self.parameters.clear();
+        self.parameters.extend(words.map(|word| ptr::from_ref(word).cast_mut().cast()));
+        self.parameters.as_mut_ptr()
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<(), Failure> {
+        let Launch { kernel, groups, threads, .. } = *launch;
+        let line = self.program.metadata().kernels[kernel].line;
+        if groups > MAX_GROUPS || threads > MAX_THREADS {
+            return Err(Failure::Device(format!(
+                "the loop on line {line} needs {groups} groups of {threads} threads, \
+                 and CUDA's limit is {MAX_GROUPS} of {MAX_THREADS}"
+            )));
+        }
+        let (function, parameters) = (self.kernels[kernel], self.point_at_parameters(launch));
+        let (groups, threads, stream) = (groups as u32, threads as u32, self.streams.selected());
+        check(format_args!("launch the loop on line {line}"), unsafe {
+            sys::cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, parameters, ptr::null_mut())
+        })
     }
 }
 
@@ -133,99 +156,110 @@ impl Driver for Cuda {
     }
 
     fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
-        let mut address = 0;
-        let result = unsafe { sys::cuMemAlloc_v2(&mut address, bytes as usize) };
-        if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
-            let (mut free, mut total, index) = (0, 0, self.card.index);
-            unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
-            return Err(Failure::Device(format!(
-                "out of device memory: cannot allocate {bytes} bytes on `cuda:{index}`, \
-                 where {free} of {total} are free"
-            )));
-        }
-        check("allocate memory", result)?;
-        self.allocations.insert(address);
-        Ok(address)
+        self.allocate_with(bytes, |address| unsafe { sys::cuMemAlloc_v2(address, bytes as usize) })
     }
 
     fn free(&mut self, address: u64) -> Result<(), Failure> {
-        self.wait()?;
         self.allocations.remove(&address);
         check("free memory", unsafe { sys::cuMemFree_v2(address) })
     }
 
+    fn pin(&mut self, bytes: usize) -> Result<usize, Failure> {
+        self.pin_with(bytes, 0).map(|start| start as usize)
+    }
+
     fn map(&mut self, bytes: u64) -> Result<Option<(usize, u64)>, Failure> {
-        let start = self.pin(bytes as usize, sys::CU_MEMHOSTALLOC_DEVICEMAP)?;
+        let start = self.pin_with(bytes as usize, sys::CU_MEMHOSTALLOC_DEVICEMAP)?;
         unsafe { start.cast::<u8>().write_bytes(0, bytes as usize) };
         let address = output("map host memory", |at| unsafe { sys::cuMemHostGetDevicePointer_v2(at, start, 0) })?;
         Ok(Some((start as usize, address)))
     }
 
-    fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
-        check("clear memory", unsafe { sys::cuMemsetD8Async(address, 0, bytes as usize, self.stream) })
-    }
-
-    fn upload(&mut self, address: u64, source: &[u8]) -> Result<(), Failure> {
-        let (bytes, mut start) = (source.len(), source.as_ptr());
-        if bytes <= STAGED_COPY {
-            let staged = self.stage(bytes)?;
-            unsafe { staged.copy_from_nonoverlapping(start, bytes) };
-            start = staged;
-        }
-        check("copy to the card", unsafe { sys::cuMemcpyHtoDAsync_v2(address, start.cast(), bytes, self.stream) })?;
-        if bytes <= STAGED_COPY { Ok(()) } else { self.wait() }
-    }
-
-    fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure> {
-        let bytes = target.len();
-        let start = if bytes <= STAGED_COPY { self.stage(bytes)? } else { target.as_mut_ptr() };
-        check("copy from the card", unsafe { sys::cuMemcpyDtoHAsync_v2(start.cast(), address, bytes, self.stream) })?;
-        self.wait()?;
-        if bytes <= STAGED_COPY {
-            unsafe { target.as_mut_ptr().copy_from_nonoverlapping(start, bytes) };
-        }
-        Ok(())
-    }
-
-    fn launch(&mut self, kernel: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
-        let line = self.program.metadata().kernels[kernel].line;
-        if groups > MAX_GROUPS || threads > MAX_THREADS {
-            return Err(Failure::Device(format!(
-                "the loop on line {line} needs {groups} groups of {threads} threads, \
-                 and CUDA's limit is {MAX_GROUPS} of {MAX_THREADS}"
-            )));
-        }
-        // The driver takes the address of each parameter, and copies them all before it returns.
-        self.parameters.clear();
-        self.parameters.extend([&status].into_iter().chain(words).map(|word| ptr::from_ref(word).cast_mut().cast()));
-        let (function, parameters) = (self.kernels[kernel], self.parameters.as_mut_ptr());
-        let (groups, threads) = (groups as u32, threads as u32);
-        check(format_args!("launch the loop on line {line}"), unsafe {
-            sys::cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, self.stream, parameters, ptr::null_mut())
-        })
-    }
-
-    fn is_idle(&mut self) -> Result<bool, Failure> {
-        match unsafe { sys::cuStreamQuery(self.stream) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            result => check("run the kernels", result).map(|()| true),
+    fn queue(&mut self, command: &Command) -> Result<(), Failure> {
+        let stream = self.streams.selected();
+        match *command {
+            Command::Zero { address, bytes } => {
+                check("clear memory", unsafe { sys::cuMemsetD8Async(address, 0, bytes as usize, stream) })
+            }
+            Command::Upload(it) => check("copy to the card", unsafe {
+                sys::cuMemcpyHtoDAsync_v2(it.address, it.pinned as *const c_void, it.bytes, stream)
+            }),
+            Command::Download(it) => check("copy from the card", unsafe {
+                sys::cuMemcpyDtoHAsync_v2(it.pinned as *mut c_void, it.address, it.bytes, stream)
+            }),
+            Command::Launch(ref launch) => self.launch(launch),
         }
     }
 
     fn wait(&mut self) -> Result<(), Failure> {
-        self.staged = 0;
-        check("run the kernels", unsafe { sys::cuStreamSynchronize(self.stream) })
+        check("run the kernels", unsafe { sys::cuStreamSynchronize(self.streams.selected()) })
+    }
+
+    fn signal(&mut self, event: usize) -> Result<(), Failure> {
+        self.events.record(event, &self.streams)
+    }
+
+    fn wait_for(&mut self, event: usize) -> Result<(), Failure> {
+        self.events.wait_for(event)
+    }
+
+    fn has_happened(&mut self, event: usize) -> Result<bool, Failure> {
+        self.events.has_happened(event)
     }
 
     fn mark(&mut self, mark: Mark) -> Result<(), Failure> {
-        check("record an event", unsafe { sys::cuEventRecord(self.marks[mark as usize], self.stream) })
+        self.marks.record(mark as usize, &self.streams)
     }
 
     fn seconds_between_marks(&mut self) -> Result<f64, Failure> {
-        let (start, end) = (self.marks[Mark::Start as usize], self.marks[Mark::End as usize]);
-        check("run the kernels", unsafe { sys::cuEventSynchronize(end) })?;
-        let milliseconds = output("time the kernels", |time| unsafe { sys::cuEventElapsedTime(time, start, end) })?;
-        Ok(f64::from(milliseconds) / 1e3)
+        self.marks.wait_for(Mark::End as usize)?;
+        self.marks.seconds_between(Mark::Start as usize, Mark::End as usize)
+    }
+
+    fn stamp(&mut self, stamp: usize) -> Result<(), Failure> {
+        self.stamps.record(stamp, &self.streams)
+    }
+
+    /// The driver answers in `f32`, so a long distance from stamp zero would swamp a short kernel.
+    fn read_stamps(&mut self, count: usize) -> Result<Vec<f64>, Failure> {
+        let mut times = vec![0.0];
+        for stamp in 1..count {
+            times.push(times[stamp - 1] + self.stamps.seconds_between(stamp - 1, stamp)?);
+        }
+        Ok(times)
+    }
+
+    fn streams(&mut self) -> Option<&mut dyn ManyStreams> {
+        Some(self)
+    }
+
+    fn graphs(&mut self) -> Option<&mut dyn Graphs> {
+        Some(self)
+    }
+
+    fn managed_memory(&mut self) -> Option<&mut dyn ManagedMemory> {
+        self.card.has_managed_memory.then_some(self)
+    }
+}
+
+impl ManyStreams for Cuda {
+    fn select(&mut self, stream: usize) -> Result<(), Failure> {
+        self.streams.select(stream)
+    }
+
+    fn follow(&mut self, event: usize) -> Result<(), Failure> {
+        self.events.hold_back(event, &self.streams)
+    }
+}
+
+impl ManagedMemory for Cuda {
+    fn free_bytes(&mut self) -> Result<u64, Failure> {
+        output("count the free memory", |free| unsafe { sys::cuMemGetInfo_v2(free, &mut 0) }).map(|free| free as u64)
+    }
+
+    fn allocate_managed(&mut self, bytes: u64) -> Result<u64, Failure> {
+        let flags = sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32;
+        self.allocate_with(bytes, |address| unsafe { sys::cuMemAllocManaged(address, bytes as usize, flags) })
     }
 }
 
@@ -235,15 +269,13 @@ impl Drop for Cuda {
         if self.enter().is_err() {
             return;
         }
+        self.streams.destroy();
+        [&mut self.events, &mut self.marks, &mut self.stamps].into_iter().for_each(Events::destroy);
+        self.graphs.clear();
         unsafe {
-            if !self.stream.is_null() {
-                sys::cuStreamSynchronize(self.stream);
-                sys::cuStreamDestroy_v2(self.stream);
-            }
             if !self.module.is_null() {
                 sys::cuModuleUnload(self.module);
             }
-            self.marks.iter().for_each(|&event| _ = sys::cuEventDestroy_v2(event));
             self.allocations.iter().for_each(|&address| _ = sys::cuMemFree_v2(address));
             self.pinned.iter().for_each(|&start| _ = sys::cuMemFreeHost(start));
         }

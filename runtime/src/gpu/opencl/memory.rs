@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ptr;
 
 use hetc_abi::Failure;
-use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
-use opencl3::types::cl_mem;
+use opencl3::command_queue::CommandQueue;
+use opencl3::memory::{Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
+use opencl3::types::{CL_BLOCKING, cl_mem};
 
-use super::cards::Card;
+use super::cards::{Card, cannot};
 
 const ALIGNMENT: u64 = 256;
 
@@ -16,6 +17,34 @@ pub struct Memory {
     /// Each with its size, by its address.
     buffers: BTreeMap<u64, (Buffer<u8>, u64)>,
     bytes: u64,
+}
+
+/// A mapped buffer of the driver's own host memory, which is how OpenCL pins.
+pub struct Window {
+    buffer: Buffer<u8>,
+    pub start: usize,
+}
+
+impl Window {
+    pub fn new(card: &'static Card, queue: &CommandQueue, bytes: usize) -> Result<Self, Failure> {
+        let (kind, access) = (CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, CL_MAP_READ | CL_MAP_WRITE);
+        let mut start = ptr::null_mut();
+        // SAFETY: no host memory is lent, and the whole of the new buffer is mapped.
+        unsafe {
+            let buffer =
+                Buffer::create(card.context()?, kind, bytes, ptr::null_mut()).map_err(cannot("pin host memory"))?;
+            queue
+                .enqueue_map_buffer(&buffer, CL_BLOCKING, access, 0, bytes, &mut start, &[])
+                .map_err(cannot("map host memory"))?;
+            Ok(Self { buffer, start: start as usize })
+        }
+    }
+
+    /// Comes last.
+    pub fn unmap(&self, queue: &CommandQueue) {
+        // SAFETY: `new` mapped the buffer there.
+        _ = unsafe { queue.enqueue_unmap_mem_object(self.buffer.get(), self.start as *mut _, &[]) };
+    }
 }
 
 impl Memory {

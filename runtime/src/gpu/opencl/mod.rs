@@ -6,7 +6,8 @@ mod build;
 mod cards;
 mod memory;
 
-use std::ptr;
+use std::collections::HashMap;
+use std::{ptr, slice};
 
 use hetc_abi::{Failure, KernelParameter, Target};
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue, enqueue_fill_buffer};
@@ -15,10 +16,11 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::ClMem;
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 
-use super::{Api, Driver, Mark};
+use super::Api;
+use super::driver::{Command, Driver, Launch, Mark};
 use crate::{DeviceName, Program};
 use cards::{Card, cannot, cards};
-use memory::Memory;
+use memory::{Memory, Window};
 
 pub const API: Api = Api {
     device: DeviceName::OpenCl,
@@ -26,8 +28,6 @@ pub const API: Api = Api {
     open: |index, program| Ok(Box::new(OpenCl::open(index, program)?)),
 };
 
-/// An upload up to this size is copied, so that it need not wait for the queue.
-const STAGED_COPY: usize = 32 << 10;
 /// The host runs no further ahead, since each queued command holds memory.
 const MAX_QUEUED: usize = 1024;
 /// Some drivers count a dispatch's threads in 32 bits.
@@ -45,9 +45,11 @@ struct OpenCl {
     queue: CommandQueue,
     memory: Memory,
     kernels: Vec<Option<Kernel>>,
-    /// The commands since the last wait, and the sources of those that are uploads.
+    /// The commands since the last wait.
     queued: usize,
-    staged: Vec<Vec<u8>>,
+    windows: Vec<Window>,
+    events: HashMap<usize, Event>,
+    stamps: Vec<Event>,
     marks: [Option<Event>; 2],
     mark_target: u64,
 }
@@ -67,7 +69,9 @@ impl OpenCl {
             memory,
             kernels: program.metadata().kernels.iter().map(|_| None).collect(),
             queued: 0,
-            staged: Vec::new(),
+            windows: Vec::new(),
+            events: HashMap::new(),
+            stamps: Vec::new(),
             marks: [None, None],
         })
     }
@@ -81,7 +85,9 @@ impl OpenCl {
         let kernel = build::build(self.card, about, parts.next().unwrap_or_default())?;
         if let Some(tables) = parts.next().filter(|tables| !tables.is_empty()) {
             let address = self.allocate(tables.len() as u64)?;
-            self.upload(address, tables)?;
+            let (buffer, _) = self.memory.find(address)?;
+            unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, 0, tables, &[]) }
+                .map_err(cannot("copy to the device"))?;
             unsafe { kernel.set_arg(OWN_ARGUMENTS + about.parameters.len() as u32, &self.memory.argument(address)) }
                 .map_err(cannot("pass a kernel its constants"))?;
         }
@@ -98,59 +104,8 @@ impl OpenCl {
         event.map(Event::new).map_err(|code| cannot("clear memory")(code.into()))
     }
 
-    /// Sends the queued commands on their way.
-    fn submit(&mut self) -> Result<(), Failure> {
-        self.queued += 1;
-        if self.queued < MAX_QUEUED { self.queue.flush().map_err(cannot("run the kernels")) } else { self.wait() }
-    }
-}
-
-impl Driver for OpenCl {
-    fn processors(&self) -> u64 {
-        self.card.processors
-    }
-
-    fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
-        self.memory.allocate(bytes)
-    }
-
-    fn free(&mut self, address: u64) -> Result<(), Failure> {
-        self.wait().map(|()| self.memory.free(address))
-    }
-
-    fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
-        self.fill(address, bytes)?;
-        self.submit()
-    }
-
-    fn upload(&mut self, address: u64, source: &[u8]) -> Result<(), Failure> {
-        let (buffer, offset) = self.memory.find(address)?;
-        let (source, mode) = match source.len() {
-            ..=STAGED_COPY => (self.staged.push_mut(source.to_vec()).as_slice(), CL_NON_BLOCKING),
-            _ => (source, CL_BLOCKING),
-        };
-        unsafe { self.queue.enqueue_write_buffer(buffer, mode, offset, source, &[]) }
-            .map_err(cannot("copy to the device"))?;
-        self.submit()
-    }
-
-    fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure> {
-        let (buffer, offset) = self.memory.find(address)?;
-        unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, offset, target, &[]) }
-            .map_err(cannot("copy from the device"))?;
-        self.queued = 0;
-        self.staged.clear();
-        Ok(())
-    }
-
-    fn prepare(&mut self, kernel: usize) -> Result<(), Failure> {
-        if self.kernels[kernel].is_none() {
-            self.kernels[kernel] = Some(self.load(kernel)?);
-        }
-        Ok(())
-    }
-
-    fn launch(&mut self, index: usize, groups: u64, threads: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
+    fn launch(&mut self, launch: &Launch) -> Result<(), Failure> {
+        let Launch { kernel: index, groups, threads, status, ref words } = *launch;
         let about = &self.program.metadata().kernels[index];
         let (file, line) = (&about.file, about.line);
         if groups > MAX_GROUPS {
@@ -177,15 +132,78 @@ impl Driver for OpenCl {
                 self.queue.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &all, &each, &[]).map(drop)
             })
         };
-        dispatch()
-            .map_err(cannot(format_args!("launch the kernel of {file}:{line} in groups of {threads} threads")))?;
+        dispatch().map_err(cannot(format_args!("launch the kernel of {file}:{line} in groups of {threads} threads")))
+    }
+
+    /// Sends the queued commands on their way.
+    fn submit(&mut self) -> Result<(), Failure> {
+        self.queued += 1;
+        if self.queued < MAX_QUEUED { self.queue.flush().map_err(cannot("run the kernels")) } else { self.wait() }
+    }
+}
+
+impl Driver for OpenCl {
+    fn processors(&self) -> u64 {
+        self.card.processors
+    }
+
+    fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
+        self.memory.allocate(bytes)
+    }
+
+    fn free(&mut self, address: u64) -> Result<(), Failure> {
+        self.memory.free(address);
+        Ok(())
+    }
+
+    fn pin(&mut self, bytes: usize) -> Result<usize, Failure> {
+        Ok(self.windows.push_mut(Window::new(self.card, &self.queue, bytes)?).start)
+    }
+
+    fn queue(&mut self, command: &Command) -> Result<(), Failure> {
+        match *command {
+            Command::Zero { address, bytes } => self.fill(address, bytes).map(drop),
+            Command::Upload(it) => unsafe {
+                let ((buffer, offset), source) =
+                    (self.memory.find(it.address)?, slice::from_raw_parts(it.pinned as *const u8, it.bytes));
+                self.queue
+                    .enqueue_write_buffer(buffer, CL_NON_BLOCKING, offset, source, &[])
+                    .map(drop)
+                    .map_err(cannot("copy to the device"))
+            },
+            Command::Download(it) => unsafe {
+                let ((buffer, offset), target) =
+                    (self.memory.find(it.address)?, slice::from_raw_parts_mut(it.pinned as *mut u8, it.bytes));
+                self.queue
+                    .enqueue_read_buffer(buffer, CL_NON_BLOCKING, offset, target, &[])
+                    .map(drop)
+                    .map_err(cannot("copy from the device"))
+            },
+            Command::Launch(ref launch) => self.launch(launch),
+        }?;
         self.submit()
+    }
+
+    fn signal(&mut self, event: usize) -> Result<(), Failure> {
+        let marker = unsafe { self.queue.enqueue_marker_with_wait_list(&[]) }.map_err(cannot("queue an event"))?;
+        self.events.insert(event, marker);
+        self.submit()
+    }
+
+    fn wait_for(&mut self, event: usize) -> Result<(), Failure> {
+        self.events.get(&event).map_or(Ok(()), Event::wait).map_err(cannot("run the kernels"))
+    }
+
+    fn prepare(&mut self, kernel: usize) -> Result<(), Failure> {
+        if self.kernels[kernel].is_none() {
+            self.kernels[kernel] = Some(self.load(kernel)?);
+        }
+        Ok(())
     }
 
     fn wait(&mut self) -> Result<(), Failure> {
         self.queue.finish().map_err(cannot("run the kernels"))?;
         self.queued = 0;
-        self.staged.clear();
         Ok(())
     }
 
@@ -201,11 +219,26 @@ impl Driver for OpenCl {
         let nanoseconds = || Ok(end.profiling_command_start()?.saturating_sub(start.profiling_command_end()?));
         Ok(nanoseconds().map_err(cannot("time the kernels"))? as f64 / 1e9)
     }
+
+    /// As a mark.
+    fn stamp(&mut self, stamp: usize) -> Result<(), Failure> {
+        let fill = self.fill(self.mark_target, MARK_BYTES)?;
+        self.stamps.truncate(stamp);
+        self.stamps.push(fill);
+        self.submit()
+    }
+
+    fn read_stamps(&mut self, count: usize) -> Result<Vec<f64>, Failure> {
+        let ends = self.stamps[..count].iter().map(Event::profiling_command_end);
+        let ends: Vec<_> = ends.collect::<Result<_, _>>().map_err(cannot("time the kernels"))?;
+        Ok(ends.iter().map(|end| end.saturating_sub(ends[0]) as f64 / 1e9).collect())
+    }
 }
 
 impl Drop for OpenCl {
     /// An error can only repeat one that a call has reported.
     fn drop(&mut self) {
+        self.windows.iter().for_each(|window| window.unmap(&self.queue));
         _ = self.wait();
     }
 }

@@ -11,11 +11,13 @@ use hetc_abi::Failure;
 use super::Context;
 use super::cards::check;
 use super::queue::Queue;
+use crate::gpu::driver::STAMPS;
 
 const START: u32 = 0;
 const SECOND_START: u32 = 1;
 const END: u32 = 2;
-const STAMPS: u32 = 3;
+/// How many the marks take. A profile's stamps follow them.
+const MARKS: u32 = 3;
 
 pub struct Clock {
     context: Arc<Context>,
@@ -27,41 +29,61 @@ pub struct Clock {
 
 impl Clock {
     pub fn new(context: &Arc<Context>) -> Result<Self, Failure> {
-        let request = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(STAMPS);
+        let request =
+            vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(MARKS + STAMPS as u32);
         // SAFETY: the request is valid on any device.
         let stamps = check("create timestamps", unsafe { context.device.create_query_pool(&request, None) })?;
         Ok(Self { context: context.clone(), stamps, first_batch: 0, has_ended: false })
     }
 
     pub fn start(&mut self, queue: &mut Queue) -> Result<(), Failure> {
-        if self.context.card.timestamp_bits == 0 {
-            return Err(Failure::Device(format!("`{}` cannot be timed: it has no timestamps", self.context.name)));
-        }
-        self.stamp(queue, START, STAMPS)?;
+        self.write(queue, START, MARKS)?;
         (self.first_batch, self.has_ended) = (queue.open_batch(), false);
         queue.submit()?;
-        self.stamp(queue, SECOND_START, 0)
+        self.write(queue, SECOND_START, 0)
     }
 
     pub fn end(&mut self, queue: &mut Queue) -> Result<(), Failure> {
         let is_used = std::mem::replace(&mut self.has_ended, true);
-        self.stamp(queue, END, is_used.into())
+        self.write(queue, END, is_used.into())
     }
 
     pub fn seconds(&self, queue: &mut Queue) -> Result<f64, Failure> {
         queue.drain()?;
-        let (mut ticks, card) = ([0u64; STAMPS as usize], self.context.card);
-        // SAFETY: the array has a word for each stamp.
-        check("read timestamps", unsafe {
-            self.context.device.get_query_pool_results(self.stamps, 0, &mut ticks, vk::QueryResultFlags::TYPE_64)
-        })?;
+        let ticks = self.read(START, MARKS as usize)?;
         let start = if queue.has_been_busy_since(self.first_batch) { SECOND_START } else { START };
-        let elapsed = ticks[END as usize].wrapping_sub(ticks[start as usize]) & u64::MAX >> (64 - card.timestamp_bits);
-        Ok(elapsed as f64 * f64::from(card.limits.timestamp_period) / 1e9)
+        Ok(self.between(ticks[start as usize], ticks[END as usize]))
+    }
+
+    pub fn stamp(&self, queue: &mut Queue, stamp: usize) -> Result<(), Failure> {
+        self.write(queue, MARKS + stamp as u32, if stamp == 0 { STAMPS as u32 } else { 0 })
+    }
+
+    pub fn read_stamps(&self, count: usize) -> Result<Vec<f64>, Failure> {
+        let ticks = self.read(MARKS, count)?;
+        Ok(ticks.iter().map(|&tick| self.between(ticks[0], tick)).collect())
+    }
+
+    fn read(&self, first: u32, count: usize) -> Result<Vec<u64>, Failure> {
+        let mut ticks = vec![0; count];
+        // SAFETY: the pool has so many stamps.
+        check("read timestamps", unsafe {
+            self.context.device.get_query_pool_results(self.stamps, first, &mut ticks, vk::QueryResultFlags::TYPE_64)
+        })?;
+        Ok(ticks)
+    }
+
+    fn between(&self, start: u64, end: u64) -> f64 {
+        let card = self.context.card;
+        let elapsed = end.wrapping_sub(start) & u64::MAX >> (64 - card.timestamp_bits);
+        elapsed as f64 * f64::from(card.limits.timestamp_period) / 1e9
     }
 
     /// First resets `stale` stamps, from this one on.
-    fn stamp(&self, queue: &mut Queue, stamp: u32, stale: u32) -> Result<(), Failure> {
+    fn write(&self, queue: &mut Queue, stamp: u32, stale: u32) -> Result<(), Failure> {
+        if self.context.card.timestamp_bits == 0 {
+            return Err(Failure::Device(format!("`{}` cannot be timed: it has no timestamps", self.context.name)));
+        }
         // SAFETY: the stamp is in the pool, and was reset since its last use.
         queue.record(|device, commands| unsafe {
             if stale > 0 {

@@ -10,6 +10,8 @@ use hetc_abi::Failure;
 use super::Context;
 use super::cards::check;
 
+const MAX_WINDOWS: usize = 32;
+
 /// A buffer with its own memory. It must outlive the commands that use it.
 pub struct Block {
     context: Arc<Context>,
@@ -50,7 +52,7 @@ impl Heap {
             return Err(refuse(format!("where the limit on one buffer is {largest}")));
         }
         // The windows take one allocation each.
-        if self.blocks.len() + 2 >= most as usize {
+        if self.blocks.len() + MAX_WINDOWS >= most as usize {
             return Err(refuse(format!("where the limit on the number of buffers is {most}")));
         }
         let block = match Block::new(&self.context, bytes, &[Kind::DEVICE_LOCAL, Kind::empty()]) {
@@ -81,6 +83,16 @@ impl Window {
         // SAFETY: the memory is visible to the host, and not yet mapped.
         let start = unsafe { context.device.map_memory(block.memory, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty()) };
         Ok(Self { start: check("map memory", start)?.cast(), block, bytes })
+    }
+
+    pub fn start(&self) -> usize {
+        self.start as usize
+    }
+
+    /// The buffer and the offset of a host address, if it lies here.
+    pub fn locate(&self, address: usize) -> Option<(vk::Buffer, u64)> {
+        let offset = address.checked_sub(self.start()).filter(|&offset| offset < self.bytes)?;
+        Some((self.block.buffer, offset as u64))
     }
 
     /// No queued command may be using this part.

@@ -9,6 +9,7 @@ mod pipelines;
 mod queue;
 mod quirks;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ash::vk;
@@ -16,7 +17,8 @@ use hetc_abi::call::status;
 use hetc_abi::shader::{PUSHED_WORDS, Setting};
 use hetc_abi::{Failure, Kernel, Target};
 
-use super::{Api, Driver, Mark};
+use super::Api;
+use super::driver::{Command, Driver, Launch, Mark};
 use crate::layout::word;
 use crate::{DeviceName, Program};
 use cards::{Card, cards};
@@ -31,7 +33,7 @@ pub const API: Api = Api {
     open: |index, program| Ok(Box::new(Vulkan::open(index, program)?)),
 };
 
-const STAGING_BYTES: usize = 8 << 20;
+const STAGING_BYTES: usize = 256 << 10;
 const MAX_GROUPS: u64 = i32::MAX as u64;
 
 /// Fields drop in order, so the queue is idle before the rest goes.
@@ -40,6 +42,10 @@ struct Vulkan {
     clock: Clock,
     pipelines: Pipelines,
     heap: Heap,
+    windows: Vec<Window>,
+    /// How many batches come before each event.
+    events: HashMap<usize, u64>,
+    /// For the copies that this driver makes of its own accord.
     staging: Window,
     /// How much of the staging memory queued copies may still use.
     staged: usize,
@@ -91,6 +97,8 @@ impl Vulkan {
             heap,
             staging: Window::new(&context, STAGING_BYTES)?,
             staged: 0,
+            windows: Vec::new(),
+            events: HashMap::new(),
             alarm,
             status: 0,
             is_at_start: false,
@@ -134,25 +142,6 @@ impl Vulkan {
             .work(TRANSFER, |device, commands| unsafe { device.cmd_copy_buffer(commands, from.0, to.0, &[region]) })
     }
 
-    fn drain(&mut self) -> Result<(), Failure> {
-        self.staged = 0;
-        self.queue.drain()
-    }
-}
-
-impl Driver for Vulkan {
-    fn processors(&self) -> u64 {
-        self.context.card.processors
-    }
-
-    fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
-        self.heap.allocate(bytes)
-    }
-
-    fn free(&mut self, address: u64) -> Result<(), Failure> {
-        self.drain().map(|()| self.heap.free(address))
-    }
-
     fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
         // A fill takes whole aligned words.
         let head = (address.next_multiple_of(4) - address).min(bytes);
@@ -175,21 +164,8 @@ impl Driver for Vulkan {
         Ok(())
     }
 
-    fn download(&mut self, address: u64, target: &mut [u8]) -> Result<(), Failure> {
-        for (address, piece) in (address..).step_by(STAGING_BYTES).zip(target.chunks_mut(STAGING_BYTES)) {
-            let offset = self.stage(piece.len())?;
-            self.copy(self.heap.locate(address), (self.staging.block.buffer, offset as u64), piece.len())?;
-            self.wait()?;
-            piece.copy_from_slice(self.staging.part(offset, piece.len()));
-        }
-        Ok(())
-    }
-
-    fn prepare(&mut self, kernel: usize) -> Result<(), Failure> {
-        self.pipelines.get(kernel).map_or_else(|| self.compile(kernel), Ok).map(drop)
-    }
-
-    fn launch(&mut self, kernel: usize, groups: u64, _: u64, status: u64, words: &[u64]) -> Result<(), Failure> {
+    fn launch(&mut self, launch: &Launch) -> Result<(), Failure> {
+        let Launch { kernel, groups, status, ref words, .. } = *launch;
         if groups > MAX_GROUPS {
             let Kernel { file, line, .. } = &self.program.metadata().kernels[kernel];
             return Err(Failure::Device(format!(
@@ -215,6 +191,56 @@ impl Driver for Vulkan {
         })
     }
 
+    /// The buffer that holds pinned memory, and the offset in it.
+    fn locate_pinned(&self, start: usize) -> (vk::Buffer, u64) {
+        self.windows.iter().find_map(|window| window.locate(start)).expect("memory that was pinned")
+    }
+
+    fn drain(&mut self) -> Result<(), Failure> {
+        self.staged = 0;
+        self.queue.drain()
+    }
+}
+
+impl Driver for Vulkan {
+    fn processors(&self) -> u64 {
+        self.context.card.processors
+    }
+
+    fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
+        self.heap.allocate(bytes)
+    }
+
+    fn free(&mut self, address: u64) -> Result<(), Failure> {
+        self.heap.free(address);
+        Ok(())
+    }
+
+    fn pin(&mut self, bytes: usize) -> Result<usize, Failure> {
+        Ok(self.windows.push_mut(Window::new(&self.context, bytes)?).start())
+    }
+
+    fn queue(&mut self, command: &Command) -> Result<(), Failure> {
+        match *command {
+            Command::Zero { address, bytes } => self.zero(address, bytes),
+            Command::Upload(it) => self.copy(self.locate_pinned(it.pinned), self.heap.locate(it.address), it.bytes),
+            Command::Download(it) => self.copy(self.heap.locate(it.address), self.locate_pinned(it.pinned), it.bytes),
+            Command::Launch(ref launch) => self.launch(launch),
+        }
+    }
+
+    fn signal(&mut self, event: usize) -> Result<(), Failure> {
+        self.queue.publish().map(|batches| _ = self.events.insert(event, batches))
+    }
+
+    fn wait_for(&mut self, event: usize) -> Result<(), Failure> {
+        self.queue.wait_for_batches(self.events.get(&event).copied().unwrap_or(0))
+    }
+
+    fn prepare(&mut self, kernel: usize) -> Result<(), Failure> {
+        self.pipelines.get(kernel).map_or_else(|| self.compile(kernel), Ok).map(drop)
+    }
+
     fn wait(&mut self) -> Result<(), Failure> {
         self.drain()?;
         let Some(alarm) = self.alarm.as_mut().map(|alarm| alarm.part(0, 8)) else { return Ok(()) };
@@ -232,5 +258,13 @@ impl Driver for Vulkan {
 
     fn seconds_between_marks(&mut self) -> Result<f64, Failure> {
         self.clock.seconds(&mut self.queue)
+    }
+
+    fn stamp(&mut self, stamp: usize) -> Result<(), Failure> {
+        self.clock.stamp(&mut self.queue, stamp)
+    }
+
+    fn read_stamps(&mut self, count: usize) -> Result<Vec<f64>, Failure> {
+        self.clock.read_stamps(count)
     }
 }

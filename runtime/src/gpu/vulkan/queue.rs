@@ -13,7 +13,8 @@ use super::cards::check;
 
 /// A submission costs as much as recording dozens of commands, and the GPU should not wait for many more.
 const COMMANDS_IN_BATCH: u32 = 64;
-const BATCHES: u32 = 4;
+/// Each staged chunk is a batch, and the whole ring of them may be in flight.
+const BATCHES: u32 = 20;
 
 pub const KERNEL: Work =
     Work { stage: Stage::COMPUTE_SHADER, reads: Access::SHADER_READ, writes: Access::SHADER_WRITE };
@@ -117,18 +118,26 @@ impl Queue {
         Ok(())
     }
 
-    /// Afterwards the host sees all that was written.
-    pub fn drain(&mut self) -> Result<(), Failure> {
+    /// Submits all that is recorded, so that the host sees what it wrote once it ends. Gives the batches so far.
+    pub fn publish(&mut self) -> Result<u64, Failure> {
         if self.recorded > 0 {
-            barrier(
-                &self.context.device,
-                self.batch(self.submitted).0,
-                self.latest_work,
-                Stage::HOST,
-                Access::HOST_READ,
-            );
+            let (commands, _) = self.batch(self.submitted);
+            barrier(&self.context.device, commands, self.latest_work, Stage::HOST, Access::HOST_READ);
             self.submit()?;
         }
+        Ok(self.submitted)
+    }
+
+    /// Waits for the first so many. A batch whose fence another has taken over ended before that one was recorded.
+    pub fn wait_for_batches(&self, count: u64) -> Result<(), Failure> {
+        match count.checked_sub(1).filter(|last| self.submitted - last <= u64::from(BATCHES)) {
+            Some(last) => self.wait_for(&[self.batch(last).1]),
+            None => Ok(()),
+        }
+    }
+
+    pub fn drain(&mut self) -> Result<(), Failure> {
+        self.publish()?;
         self.wait_for(&self.batches.iter().map(|(_, fence)| *fence).collect::<Vec<_>>())
     }
 
