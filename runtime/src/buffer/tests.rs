@@ -35,7 +35,10 @@ fn any_sequence_of_uses_sees_what_a_plain_array_would() {
                 continue;
             }
             let intent = [Intent::Read, Intent::Read, Intent::Update, Intent::Overwrite][below(4)];
-            let address = [Buffer::on_host, Buffer::on_device][below(2)](&mut buffer, intent, gpu).unwrap();
+            let address =
+                [Buffer::on_host, Buffer::on_device][below(2)](&mut buffer, intent, gpu.as_deref_mut()).unwrap();
+            // The engine holds neighbouring small uploads back until the next command, and this looks without one.
+            gpu.into_iter().for_each(|gpu| gpu.synchronize().unwrap());
             let memory = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, length) };
             assert!(intent == Intent::Overwrite || *memory == model, "seed {seed}");
             if intent != Intent::Read {

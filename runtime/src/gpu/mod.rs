@@ -11,6 +11,8 @@ pub mod mock;
 mod opencl;
 mod ring;
 mod stopwatch;
+#[cfg(test)]
+mod tests;
 mod vulkan;
 
 use hetc_abi::call::status;
@@ -84,6 +86,7 @@ impl Gpu {
         prepared.map(|()| gpu)
     }
 
+    #[allow(dead_code)]
     pub fn transfers(&self) -> Transfers {
         self.transfers
     }

@@ -10,11 +10,11 @@ use super::streams::Streams;
 use crate::gpu::driver::{Command, Transfer};
 use crate::threads;
 
-/// Each is pinned when it is first needed, which takes as long as copying it many times.
-const SLOTS: usize = 16;
+const LEAST_SLOTS: usize = 4;
+const MOST_SLOTS: usize = 16;
 const SLOT_BYTES: usize = 2 << 20;
-/// The threads work on one half of the ring, and the link on the other.
-const ROUND: usize = SLOTS / 2;
+/// Pinning a slot takes as long as carrying it many times, so the ring grows by one for so many bytes moved.
+const BYTES_FOR_EACH_SLOT: usize = 8 * SLOT_BYTES;
 /// A smaller chunk costs the host more to queue than the link to carry.
 const LEAST_CHUNK: usize = 256 << 10;
 /// A shorter copy has too little to gain from overlapping kernels to pay for a change of stream.
@@ -26,8 +26,9 @@ const HUGE_PAGE: usize = 2 << 20;
 pub struct Staging {
     slots: Vec<Pinned>,
     /// Whether each slot's event has yet to be waited for.
-    is_busy: [bool; SLOTS],
+    is_busy: [bool; MOST_SLOTS],
     next: usize,
+    bytes_moved: usize,
 }
 
 /// A chunk's slot, and its copy across the link.
@@ -36,8 +37,8 @@ type Leg = (usize, Transfer);
 impl Staging {
     /// Returns once the source has been read.
     pub fn upload(&mut self, streams: &mut Streams, address: u64, source: &[u8]) -> Result<(), Failure> {
-        let (total, size) = (source.len(), chunk_size(source.len()));
-        for (start, round) in (address..).step_by(ROUND * size).zip(source.chunks(ROUND * size)) {
+        let (total, (size, round_bytes)) = (source.len(), self.plan(source.len()));
+        for (start, round) in (address..).step_by(round_bytes).zip(source.chunks(round_bytes)) {
             let legs = self.take_slots(streams, start, round.len(), size)?;
             // SAFETY: the slots are distinct and free, and the source is borrowed throughout.
             let copier = unsafe {
@@ -56,17 +57,16 @@ impl Staging {
     }
 
     pub fn download(&mut self, streams: &mut Streams, address: u64, target: &mut [u8]) -> Result<(), Failure> {
-        let (total, size) = (target.len(), chunk_size(target.len()));
+        let (total, (size, round_bytes)) = (target.len(), self.plan(target.len()));
         let request = |staging: &mut Self, streams: &mut Streams, round: usize| {
-            let offset = total.min(round * ROUND * size);
-            let legs =
-                staging.take_slots(streams, address + offset as u64, (total - offset).min(ROUND * size), size)?;
+            let offset = total.min(round * round_bytes);
+            let legs = staging.take_slots(streams, address + offset as u64, (total - offset).min(round_bytes), size)?;
             legs.iter().try_for_each(|&(slot, it)| staging.queue(streams, slot, &Command::Download(it), total))?;
             Ok(legs)
         };
         let mut legs = request(self, streams, 0)?;
         fault_in(target);
-        for (round, part) in target.chunks_mut(ROUND * size).enumerate() {
+        for (round, part) in target.chunks_mut(round_bytes).enumerate() {
             let next = request(self, streams, round + 1)?;
             // The first chunk may lie behind a long kernel, which no other thread should spin through.
             self.await_slot(streams, legs[0].0)?;
@@ -91,6 +91,18 @@ impl Staging {
         (self.is_busy, self.next) = Default::default();
     }
 
+    /// The bytes in a chunk, and in a *round*: the half of the ring that the threads have while the link has the other.
+    fn plan(&mut self, total: usize) -> (usize, usize) {
+        self.bytes_moved = self.bytes_moved.saturating_add(total);
+        // The link idles while the first chunk is staged, and the host while the last is carried, so there are several.
+        let size = total.div_ceil(4).next_multiple_of(PAGE).clamp(LEAST_CHUNK, SLOT_BYTES);
+        (size, self.ring() / 2 * size)
+    }
+
+    fn ring(&self) -> usize {
+        (self.bytes_moved / BYTES_FOR_EACH_SLOT).clamp(LEAST_SLOTS, MOST_SLOTS)
+    }
+
     /// A free slot for each chunk of a round.
     fn take_slots(
         &mut self,
@@ -104,7 +116,7 @@ impl Staging {
             if slot == self.slots.len() {
                 self.slots.push(Pinned::new(streams.driver.as_mut(), SLOT_BYTES)?);
             }
-            self.next = (slot + 1) % SLOTS;
+            self.next = (slot + 1) % self.ring();
             self.await_slot(streams, slot)?;
             Ok((slot, self.slots[slot].transfer(address + offset as u64, 0, size.min(bytes - offset))))
         };
@@ -124,11 +136,6 @@ impl Staging {
         self.is_busy[slot] = true;
         Ok(())
     }
-}
-
-/// The link idles while the first chunk is staged, and the host while the last is carried, so an array has several.
-fn chunk_size(total: usize) -> usize {
-    total.div_ceil(4).next_multiple_of(PAGE).clamp(LEAST_CHUNK, SLOT_BYTES)
 }
 
 /// Gives each thread whole huge pages to fault on. Threads that share a chunk would queue for the same one.

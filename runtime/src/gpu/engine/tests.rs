@@ -140,7 +140,11 @@ fn a_large_upload_waits_only_for_kernels_that_use_its_block() {
 fn copies_longer_than_the_ring_or_the_arena_arrive_whole() {
     let long = (40 << 20) + 3;
     let mut twins = Twins::new(0, &[long, LASTING]);
-    twins.upload(1, 1, long - 1, 5);
+    // The ring grows meanwhile.
+    for salt in 0..4 {
+        twins.upload(1, salt, long - salt, salt as u8);
+        twins.check_all();
+    }
     (0..40u8).for_each(|round| twins.upload(2, usize::from(round % 2) * SMALL_COPY, SMALL_COPY - 1, round));
     (0..400).for_each(|index| twins.upload(1, 1000 * index, 1000, index as u8));
     twins.check_all();
