@@ -5,6 +5,7 @@ pub mod call;
 mod failure;
 mod kernel;
 mod metadata;
+pub mod ptx;
 pub mod shader;
 mod signature;
 mod text;

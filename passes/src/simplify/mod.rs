@@ -283,9 +283,12 @@ fn is_cheap(op: Op) -> bool {
 fn hoist(op: Op, root: Op) {
     let operands = op.operands();
     let limit = root.parent().filter(|_| root.kind().is_loop()).unwrap_or(root);
+    // A nest may become a kernel, which takes only scalars and buffers.
+    let is_vector = op.results().iter().any(|result| result.ty().as_vector().is_some());
     let crossed = op
         .ancestors()
-        .take_while(|outer| *outer != limit && !operands.iter().any(|value| value.is_defined_inside(*outer)));
+        .take_while(|outer| *outer != limit && !operands.iter().any(|value| value.is_defined_inside(*outer)))
+        .take_while(|outer| !is_vector || outer.kind() != Kind::ParFor);
     if let Some(outermost) = crossed.filter(|outer| outer.kind().is_loop() || operands.is_empty()).last() {
         Builder::before(outermost).insert(op);
     }

@@ -40,7 +40,8 @@ pub fn compile_ptx(ir: &str) -> Result<String, String> {
     let (triple, cpu, features) = ("nvptx64-nvidia-cuda".into(), GPU.0.into(), GPU.1.into());
     let text = Machine { triple, cpu, features, passes: c"default<O2>", is_quick: false, output: LLVMAssemblyFile }
         .compile(ir)?;
-    String::from_utf8(text).map_err(|error| error.to_string())
+    let ptx = String::from_utf8(text).map_err(|error| error.to_string())?;
+    Ok(hetc_abi::ptx::spell_out_negations(&ptx).unwrap_or(ptx))
 }
 
 fn host() -> Machine {

@@ -1,5 +1,6 @@
 //! Compiling one kernel's source with the driver.
 
+use hetc_abi::ptx::spell_out_negations;
 use hetc_abi::{Failure, Kernel};
 use opencl3::kernel::Kernel as Built;
 use opencl3::program::Program;
@@ -18,6 +19,14 @@ pub fn build(card: &Card, kernel: &Kernel, source: &[u8]) -> Result<Built, Failu
     if let Err(error) = program.build(&[card.device.id()], &options(card, kernel)) {
         let log = program.get_build_log(card.device.id()).unwrap_or_default();
         return Err(Failure::Device(format!("{}\n{log}", cannot(&action)(error)).trim().into()));
+    }
+    if card.takes_nvidia_options {
+        // This driver's binaries are PTX, which goes through the same assembler as CUDA's.
+        let binary = program.get_binaries().map_err(cannot(&action))?.concat();
+        if let Some(ptx) = spell_out_negations(&String::from_utf8_lossy(&binary)) {
+            program = Program::create_and_build_from_binary(card.context()?, &[ptx.as_bytes()], &options(card, kernel))
+                .map_err(cannot(&action))?;
+        }
     }
     Built::create(&program, program.kernel_names()).map_err(cannot(&action))
 }
