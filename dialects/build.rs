@@ -1,4 +1,4 @@
-//! Runs `mlir-tblgen` on the three dialects and compiles the result.
+//! Runs `mlir-tblgen` on the dialects and compiles the result.
 
 use std::{env, path::PathBuf, process::Command};
 
@@ -7,7 +7,7 @@ fn main() {
     println!("cargo::rerun-if-changed=cpp");
     let llvm = PathBuf::from(env::var("MLIR_SYS_220_PREFIX").unwrap_or_else(|_| "/usr/lib/llvm-22".into()));
     let out = PathBuf::from(env::var("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for dialect in ["Code", "Par", "Plan"] {
+    for dialect in ["Code", "Par", "Plan", "Nv"] {
         let name = dialect.to_lowercase();
         for part in ["dialect", "typedef", "op"] {
             for half in ["decls", "defs"] {

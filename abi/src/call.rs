@@ -15,7 +15,7 @@ pub struct Program {
     pub version: u64,
     /// [`crate::Metadata`] as JSON, ending in a zero byte.
     pub metadata: *const u8,
-    /// One module with every kernel, ending in a zero byte.
+    /// One module with every kernel that is in no [`crate::Extension`], ending in a zero byte.
     pub ptx: *const u8,
     /// One for each of [`crate::Metadata::entries`].
     pub entries: *const Entry,
@@ -50,6 +50,8 @@ pub struct Call {
     pub failed: AtomicU64,
     /// [`DEVICE_CPU`] or [`DEVICE_GPU`].
     pub device: u64,
+    /// The device's [`crate::Arch`].
+    pub arch: u64,
     /// The CPU's threads, or the GPU's multiprocessors.
     pub processors: u64,
     /// A buffer of zeros, which takes memory on a side only when that side first asks for it.

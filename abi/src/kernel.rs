@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Extended;
 use crate::shader::Shader;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,8 @@ pub struct Kernel {
     pub needs: Vec<Need>,
     /// Empty without the `spirv` target.
     pub shader: Shader,
+    /// Present if it needs a newer architecture. Its portable forms are then empty, and never launched.
+    pub extended: Option<Extended>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

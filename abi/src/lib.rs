@@ -1,5 +1,6 @@
 //! What the compiler, compiled programs and the runtime agree on. Unstable: only hetc's own crates use it.
 
+mod arch;
 mod array;
 pub mod call;
 mod failure;
@@ -11,6 +12,7 @@ mod signature;
 mod text;
 mod types;
 
+pub use arch::{Arch, Archs, Extended, Extension, TileMap, Word};
 pub use array::{Array, Bytes};
 pub use failure::Failure;
 pub use kernel::{Feature, Kernel, KernelParameter, Need};
@@ -19,7 +21,7 @@ pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
 pub use types::{Element, Field, Scalar, Struct};
 
 /// Changes whenever [`call`] or [`Metadata`] changes.
-pub const VERSION: u64 = 3;
+pub const VERSION: u64 = 4;
 
 /// The most elements on one axis, and the most bytes in one array. Index analysis relies on it.
 pub const MAX_ARRAY_SIZE: i64 = 1 << 46;

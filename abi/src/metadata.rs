@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Kernel, Scalar, Signature};
+use crate::{Extension, Kernel, Scalar, Signature};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metadata {
@@ -12,6 +12,7 @@ pub struct Metadata {
     /// The loops that run on the CPU's threads.
     pub workers: Vec<Place>,
     pub targets: Vec<Target>,
+    pub extensions: Vec<Extension>,
     /// The instruction sets that the host code may use, under LLVM's names.
     pub cpu_features: Vec<String>,
 }

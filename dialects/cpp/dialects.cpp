@@ -23,6 +23,7 @@ static bool isScalar(mlir::Type type) {
 #include "code-dialect-decls.inc"
 #include "par-dialect-decls.inc"
 #include "plan-dialect-decls.inc"
+#include "nv-dialect-decls.inc"
 #define GET_TYPEDEF_CLASSES
 #include "code-typedef-decls.inc"
 #define GET_TYPEDEF_CLASSES
@@ -33,10 +34,13 @@ static bool isScalar(mlir::Type type) {
 #include "par-op-decls.inc"
 #define GET_OP_CLASSES
 #include "plan-op-decls.inc"
+#define GET_OP_CLASSES
+#include "nv-op-decls.inc"
 
 #include "code-dialect-defs.inc"
 #include "par-dialect-defs.inc"
 #include "plan-dialect-defs.inc"
+#include "nv-dialect-defs.inc"
 #define GET_TYPEDEF_CLASSES
 #include "code-typedef-defs.inc"
 // Each dialect's generated helpers have the same names.
@@ -50,6 +54,8 @@ static bool isScalar(mlir::Type type) {
 #include "par-op-defs.inc"
 #define GET_OP_CLASSES
 #include "plan-op-defs.inc"
+#define GET_OP_CLASSES
+#include "nv-op-defs.inc"
 
 #include "verifiers.h"
 
@@ -76,10 +82,18 @@ void hetc::plan::PlanDialect::initialize() {
       >();
 }
 
+void hetc::nv::NvDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "nv-op-defs.inc"
+      >();
+}
+
 extern "C" {
 MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(Code, code, hetc::code::CodeDialect)
 MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(Par, par, hetc::par::ParDialect)
 MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(Plan, plan, hetc::plan::PlanDialect)
+MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(Nv, nv, hetc::nv::NvDialect)
 
 void hetcDropReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }
 

@@ -1,4 +1,4 @@
-//! The `code`, `par` and `plan` dialects, and a safe, typed layer for building, matching and rewriting them.
+//! The `code`, `par`, `plan` and `nv` dialects, and a safe, typed layer for building, matching and rewriting them.
 //! The MLIR text and this interface are unstable.
 //!
 //! Every handle is `Copy`, cannot leave its thread, and stays valid until that thread ends: erasing an
@@ -11,6 +11,7 @@ mod diagnostic;
 mod fold;
 pub mod ir;
 mod kind;
+pub mod nv;
 pub mod par;
 pub mod plan;
 mod structured;

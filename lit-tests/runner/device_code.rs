@@ -8,27 +8,37 @@ use libtest_mimic::{Completion, Failed};
 
 use crate::{HETC, TestFile, command, succeed, unavailable};
 
-/// The oldest that we support, and a recent one.
-const ARCHITECTURES: [&str; 2] = ["sm_70", "sm_90"];
+const RECENT_ARCHITECTURE: &str = "sm_90";
 const VULKAN: &str = "vulkan1.2";
 
 pub fn assemble_ptx(file: &TestFile) -> Result<Completion, Failed> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
-    let path = compile(file, "ptx", "ptx", folder)?.pop().ok_or("no PTX")?;
+    let modules = compile(file, "ptx", "ptx", folder)?;
+    if modules.is_empty() {
+        return Err("no PTX".into());
+    }
 
     // Users have no CUDA toolkit, so nothing would define an external function.
     let is_external = |line: &&str| line.contains("__nv_") || line.contains(".extern") && line.contains(".func");
-    if let Some(line) = std::fs::read_to_string(&path)?.lines().find(is_external) {
-        return Err(format!("the PTX needs a function from elsewhere: {line}").into());
+    for path in &modules {
+        if let Some(line) = std::fs::read_to_string(path)?.lines().find(is_external) {
+            return Err(format!("the PTX needs a function from elsewhere: {line}").into());
+        }
     }
 
     let ptxas = std::env::var_os("PTXAS").unwrap_or(OsString::from("ptxas"));
     if !is_installed(&ptxas) {
         return unavailable("no ptxas: set PTXAS, or use ./dev test");
     }
-    for architecture in ARCHITECTURES {
-        succeed(command(&ptxas, folder).args(["--gpu-name", architecture, "-o"]).arg(folder.join("cubin")).arg(&path))?;
+    for path in &modules {
+        let text = std::fs::read_to_string(path)?;
+        let own = text.lines().find_map(|line| line.strip_prefix(".target ")).ok_or("the PTX names no target")?;
+        // Code for one card alone has a suffix.
+        for architecture in std::iter::once(own).chain((!own.ends_with('a')).then_some(RECENT_ARCHITECTURE)) {
+            let mut assemble = command(&ptxas, folder);
+            succeed(assemble.args(["--gpu-name", architecture, "-o"]).arg(folder.join("cubin")).arg(path))?;
+        }
     }
     Ok(Completion::Completed)
 }

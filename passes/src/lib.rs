@@ -40,6 +40,10 @@ pub struct Options {
     /// Which targets must implement the tasks.
     pub gpu: bool,
     pub cpu: bool,
+    /// The GPUs' architectures, for each of which products get their best kernels.
+    pub archs: hetc_abi::Archs,
+    /// Whether matrix units may round `f32` operands to TF32.
+    pub tf32: bool,
 }
 
 pub struct Pass {

@@ -6,7 +6,7 @@
 
 use hetc_dialects::par::Address;
 use hetc_dialects::plan::{NATIVE_KERNELS, POLL, PORTABLE_KERNELS, group_size};
-use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Type, Value};
+use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Type, Value, nv};
 use indexmap::IndexSet;
 
 use crate::analysis::effects::{holds, slice};
@@ -26,6 +26,10 @@ pub fn run(module: Module, _: &Options) -> Outcome {
     let portable = Builder::after(native).clone_op(native, &mut Mapping::default());
     portable.set_attr("sym_name", Attr::string(PORTABLE_KERNELS));
     for kernel in portable.block(0).ops().into_iter().filter(|op| op.kind() == Kind::GpuFunc) {
+        if nv::arch_of(kernel).is_some() {
+            kernel.block(0).statements().into_iter().rev().for_each(Op::erase);
+            continue;
+        }
         shuffle::emulate(kernel, group_size(kernel), |b| b.grid_position(Kind::ThreadId), true);
         let top = Builder::at_start(kernel.block(0));
         if holds(kernel, &[Kind::Check]) {

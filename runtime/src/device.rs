@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Mutex;
 
-use hetc_abi::{Array, Failure, Target};
+use hetc_abi::{Arch, Array, Failure, Target};
 
 use crate::call::{Argument, Invocation};
 use crate::gpu::{APIS, Api, Gpu};
@@ -47,6 +47,12 @@ impl DeviceName {
     /// Replaces `Auto` with the first real GPU, else `Cpu`. Only `Auto` loads a driver.
     pub fn resolve(self) -> Self {
         if self == Self::Auto { first_real_gpu(&Target::ALL).unwrap_or(Self::Cpu) } else { self }
+    }
+
+    /// The newest architecture whose kernels the device runs.
+    pub fn arch(self) -> Arch {
+        let Self::Cuda(index) = self else { return Arch::Sm70 };
+        crate::gpu::cuda::arch(index).unwrap_or(Arch::Sm70)
     }
 
     /// The code that the device runs. Those that are not GPUs count as the CPU.

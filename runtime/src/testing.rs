@@ -43,6 +43,7 @@ pub fn metadata(signature: Signature) -> Metadata {
         workers: vec![Place::default()],
         targets: vec![Target::Cpu, Target::Ptx],
         cpu_features: Vec::new(),
+        extensions: Vec::new(),
     }
 }
 

@@ -163,6 +163,17 @@ impl Platform for Host<'_> {
                 f.set(op.result(0), count);
                 return Ok(());
             }
+            Kind::Arch => {
+                let arch = field(f, offset_of!(Call, arch), "i64");
+                f.set(op.result(0), arch);
+                return Ok(());
+            }
+            Kind::Either => {
+                let [first, second] = [1, 2].map(|position| typed_word(f, operands[position], Pointer::DEVICE));
+                let address = compute!(f, "select {}, {first}, {second}", f.typed(operands[0]));
+                f.point(op.result(0), Pointer::plain(address));
+                return Ok(());
+            }
             Kind::Alloc => allocate(f, op),
             Kind::Free => _ = runtime!(f, free -> "void", handle(f, 0)),
             Kind::Swap | Kind::Move => {

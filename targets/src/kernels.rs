@@ -25,10 +25,10 @@ pub fn portable(module: Module) -> Vec<Portable> {
     kernels.into_iter().map(gather).collect()
 }
 
-pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
+pub fn describe(module: Module, portable: &[Portable]) -> Result<Vec<Kernel>, String> {
     let describe = |(index, kernel): (usize, Op)| {
         let (position, twin) = (kernel.position().unwrap_or_default(), portable.get(index));
-        Kernel {
+        Ok(Kernel {
             name: kernel.symbol(),
             file: position.file,
             line: position.line,
@@ -41,8 +41,9 @@ pub fn describe(module: Module, portable: &[Portable]) -> Vec<Kernel> {
             private_bytes: twin.map_or(0, |twin| array_bytes(twin.kernel, false)),
             resident_groups: kernel.attr(RESIDENT_GROUPS).map(|groups| groups.as_i64() as u64),
             needs: twin.map(|twin| twin.needs.clone()).unwrap_or_default(),
+            extended: crate::ptx::extended::describe(kernel)?,
             ..Kernel::default()
-        }
+        })
     };
     module.kernels().into_iter().enumerate().map(describe).collect()
 }
@@ -51,9 +52,10 @@ pub fn holds(kernel: Op, kind: Kind) -> bool {
     kernel.descendants().iter().any(|op| op.kind() == kind)
 }
 
-/// Any use of a buffer but a load counts as writing it.
+/// Any use of a parameter but a load or a copy counts as writing it.
 fn parameters(kernel: Op) -> Vec<KernelParameter> {
-    let others = kernel.descendants().into_iter().filter(|op| op.kind() != Kind::Load);
+    let others =
+        kernel.descendants().into_iter().filter(|op| !matches!(op.kind(), Kind::Load | Kind::Copy | Kind::TileMap));
     let written: HashSet<Value> = others.flat_map(|op| op.operands()).collect();
     let describe = |value: Value| match value.ty() {
         ty if ty.is_buffer() => KernelParameter::Buffer { is_written: written.contains(&value) },

@@ -9,8 +9,9 @@ mod ptx;
 pub mod reference;
 mod spirv;
 
-use hetc_abi::{Metadata, Target};
+use hetc_abi::{Arch, Extension, Metadata, Target};
 use hetc_dialects::Module;
+use hetc_dialects::nv::arch_of;
 pub use llvm::machine::host_cpu;
 use messages::Messages;
 
@@ -39,15 +40,23 @@ pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
     let mut metadata = Metadata {
         entries: module.entries(),
         messages: messages.all(),
-        kernels: kernels::describe(module, &portable),
+        kernels: kernels::describe(module, &portable)?,
         workers: host::workers(module).into_values().collect(),
         targets: targets.to_vec(),
+        extensions: Vec::new(),
         cpu_features: llvm::machine::host_features(),
     };
     let mut code = DeviceCode::default();
     for target in targets {
         match target {
-            Target::Ptx => code.ptx = Some(llvm::machine::compile_ptx(&ptx::translate(module, &messages)?)?),
+            Target::Ptx => {
+                let compile = |arch| llvm::machine::compile_ptx(&ptx::translate(module, &messages, arch)?, arch);
+                code.ptx = Some(compile(Arch::Sm70)?);
+                let is_needed = |arch: &Arch| module.kernels().into_iter().any(|kernel| arch_of(kernel) == Some(*arch));
+                for arch in Arch::ALL.into_iter().filter(is_needed) {
+                    metadata.extensions.push(Extension { arch, ptx: compile(arch)? });
+                }
+            }
             Target::Spirv => {
                 for (number, kernel) in portable.iter().enumerate() {
                     let (module, shader) = spirv::translate(kernel, number, &messages)?;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use hetc_abi::{Array, Failure, Signature, Target};
+use hetc_abi::{Arch, Archs, Array, Failure, Signature, Target};
 use hetc_dialects::{Diagnostic, Module};
 use hetc_frontend::Sources;
 use hetc_passes::{LoopReport, Options, PIPELINE};
@@ -24,6 +24,9 @@ pub struct Flags {
     /// Fuse no loops, and keep every temporary array
     #[arg(long, global = true)]
     no_fusion: bool,
+    /// Let matrix units multiply f32 operands rounded to TF32, which keeps 11 significant bits
+    #[arg(long, global = true)]
+    tf32: bool,
 }
 
 /// Everything but the source that decides what code comes out.
@@ -31,6 +34,8 @@ pub struct Flags {
 pub struct Settings {
     flags: Flags,
     targets: Vec<Target>,
+    /// Those of the `ptx` target.
+    archs: Archs,
 }
 
 /// A program in the `code` dialect, as the frontend built it.
@@ -41,7 +46,11 @@ pub struct Unit {
 
 impl Flags {
     pub fn with(self, more: Self) -> Self {
-        Self { strict_float: self.strict_float || more.strict_float, no_fusion: self.no_fusion || more.no_fusion }
+        Self {
+            strict_float: self.strict_float || more.strict_float,
+            no_fusion: self.no_fusion || more.no_fusion,
+            tf32: self.tf32 || more.tf32,
+        }
     }
 }
 
@@ -49,18 +58,28 @@ impl Settings {
     /// No targets means all of them.
     pub fn for_targets(targets: &[Target], flags: Flags) -> Self {
         let is_wanted = |target: &Target| targets.is_empty() || targets.contains(target);
-        Self { flags, targets: Target::ALL.into_iter().filter(is_wanted).collect() }
+        Self { flags, targets: Target::ALL.into_iter().filter(is_wanted).collect(), archs: Archs::matching(|_| true) }
+    }
+
+    /// No architectures means all of them.
+    pub fn for_archs(self, archs: &[Arch]) -> Self {
+        Self { archs: Archs::matching(|arch| archs.is_empty() || archs.contains(&arch)), ..self }
     }
 
     /// Only the target of a device that is not `auto`.
     pub fn for_device(device: DeviceName, flags: Flags) -> Self {
-        Self::for_targets(&[device.target()], flags)
+        Self::for_targets(&[device.target()], flags).for_archs(&[device.arch()])
     }
 
     pub fn pass_options(&self) -> Options {
         let (gpu, cpu) = (self.targets.iter().any(|target| target.is_gpu()), self.targets.contains(&Target::Cpu));
-        let Flags { strict_float, no_fusion } = self.flags;
-        Options { strict_float, no_fusion, gpu, cpu }
+        let needs = |target: &Target, arch| match target {
+            Target::Ptx => self.archs.contains(arch),
+            _ => target.is_gpu() && arch == Arch::Sm70,
+        };
+        let archs = Archs::matching(|arch| self.targets.iter().any(|target| needs(target, arch)));
+        let Flags { strict_float, no_fusion, tf32 } = self.flags;
+        Options { strict_float, no_fusion, gpu, cpu, archs, tf32 }
     }
 }
 

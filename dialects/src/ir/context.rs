@@ -12,6 +12,7 @@ unsafe extern "C" {
     fn mlirGetDialectHandle__code__() -> MlirDialectHandle;
     fn mlirGetDialectHandle__par__() -> MlirDialectHandle;
     fn mlirGetDialectHandle__plan__() -> MlirDialectHandle;
+    fn mlirGetDialectHandle__nv__() -> MlirDialectHandle;
     pub(super) fn hetcDropReferences(op: MlirOperation);
 }
 
@@ -52,6 +53,7 @@ impl Session {
             mlirGetDialectHandle__code__,
             mlirGetDialectHandle__par__,
             mlirGetDialectHandle__plan__,
+            mlirGetDialectHandle__nv__,
             mlirGetDialectHandle__arith__,
             mlirGetDialectHandle__func__,
             mlirGetDialectHandle__gpu__,

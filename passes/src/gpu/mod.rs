@@ -43,7 +43,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
                 explicit::build(found, &mut kernels);
                 continue;
             }
-            let rest = product::tile(found, &mut kernels);
+            let rest = product::tile(found, &mut kernels, options);
             mapping::map_task(nest::arrange(rest), &mut kernels);
         }
         simplify(stub);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use hetc_abi::call::{self, Call, Intent, Worker};
-use hetc_abi::{Bytes, Failure, Message, Metadata};
+use hetc_abi::{Arch, Bytes, Failure, Message, Metadata};
 
 use super::memory::{Handle, Memory};
 use super::{Invocation, without_panic};
@@ -34,11 +34,11 @@ pub struct Shared<'a> {
 struct ScratchList(Mutex<Vec<Bytes>>);
 
 impl<'a> Shared<'a> {
-    pub fn new(metadata: &'a Metadata, device: u64, processors: u64, is_timed: bool) -> Self {
+    pub fn new(metadata: &'a Metadata, device: u64, arch: Arch, processors: u64, is_timed: bool) -> Self {
         let failed = AtomicU64::new(0);
         #[rustfmt::skip]
         let call = Call {
-            failed, device, processors,
+            failed, device, arch: arch as u64, processors,
             allocate, free, swap, on_host, on_device, read, write, fail, print, dispatch, fork, scratch, release,
         };
         Self {

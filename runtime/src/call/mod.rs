@@ -12,7 +12,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Instant;
 
 use hetc_abi::call::{Call, DEVICE_CPU, DEVICE_GPU, Entry, Intent};
-use hetc_abi::{Array, Element, Failure, Signature};
+use hetc_abi::{Arch, Array, Element, Failure, Signature};
 
 use crate::buffer::{Borrowed, Buffer, HostMemory};
 use crate::layout::word;
@@ -70,8 +70,9 @@ impl<'a> Invocation<'a> {
         }
         let on_cpu = (DEVICE_CPU, threads::count() as u64);
         let (kind, processors) = memory.gpu().map_or(on_cpu, |gpu| (DEVICE_GPU, gpu.processors()));
+        let arch = memory.gpu().map_or(Arch::Sm70, |gpu| gpu.arch());
         Ok(Self {
-            shared: Shared::new(device.program.metadata(), kind, processors, is_timed),
+            shared: Shared::new(device.program.metadata(), kind, arch, processors, is_timed),
             memory: memory.into(),
             device,
             signature,

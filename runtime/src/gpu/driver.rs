@@ -1,6 +1,6 @@
 //! What a GPU's interface must offer. Drivers only translate: the [`super::engine`] decides what runs where and when.
 
-use hetc_abi::Failure;
+use hetc_abi::{Arch, Failure};
 
 /// How many clock readings a driver holds.
 pub const STAMPS: usize = 4096;
@@ -15,6 +15,9 @@ pub trait Driver: Send {
     }
     fn leave(&mut self) {}
     fn processors(&self) -> u64;
+    fn arch(&self) -> Arch {
+        Arch::Sm70
+    }
 
     /// The address may be made up, but commands take it plus any offset in the block.
     fn allocate(&mut self, bytes: u64) -> Result<u64, Failure>;

@@ -16,7 +16,7 @@ mod tests;
 mod vulkan;
 
 use hetc_abi::call::status;
-use hetc_abi::{Failure, Kernel};
+use hetc_abi::{Arch, Failure, Kernel};
 
 use crate::layout::word;
 use crate::output::print_lines;
@@ -45,6 +45,7 @@ pub struct Gpu {
     /// Present for unified transfers.
     managed: Option<Managed>,
     processors: u64,
+    arch: Arch,
     pool: Pool<u64>,
     bytes_in_use: u64,
     status: u64,
@@ -64,6 +65,7 @@ impl Gpu {
         driver.enter()?;
         let mut gpu = Self {
             processors: driver.processors(),
+            arch: driver.arch(),
             engine: Engine::new(driver, program)?,
             program: program.clone(),
             transfers,
@@ -101,6 +103,10 @@ impl Gpu {
 
     pub fn end(&mut self) {
         self.engine.driver().leave();
+    }
+
+    pub fn arch(&self) -> Arch {
+        self.arch
     }
 
     pub fn processors(&self) -> u64 {

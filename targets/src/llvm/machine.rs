@@ -4,11 +4,9 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
 use std::sync::Once;
 
+use hetc_abi::Arch;
 use llvm_sys::target_machine::{LLVMCodeGenFileType::*, LLVMCodeGenOptLevel::*, *};
 use llvm_sys::{analysis::*, core::*, error::*, ir_reader::*, target::*, transforms::pass_builder::*};
-
-/// The oldest GPU that the PTX runs on, and the PTX version that a driver must know.
-const GPU: (&str, &str) = ("sm_70", "+ptx70");
 
 /// If this variable is set, host code is compiled quickly rather than well. It is for fuzzing, and unstable.
 const QUICK: &str = "HETC_QUICK_CODE";
@@ -36,8 +34,10 @@ pub fn compile_object(ir: &str) -> Result<Vec<u8>, String> {
     host().compile(ir)
 }
 
-pub fn compile_ptx(ir: &str) -> Result<String, String> {
-    let (triple, cpu, features) = ("nvptx64-nvidia-cuda".into(), GPU.0.into(), GPU.1.into());
+pub fn compile_ptx(ir: &str, arch: Arch) -> Result<String, String> {
+    // The oldest PTX that serves, so that old drivers do.
+    let version = if arch == Arch::Sm90a { "+ptx80" } else { "+ptx70" };
+    let (triple, cpu, features) = ("nvptx64-nvidia-cuda".into(), arch.name().into(), version.into());
     let text = Machine { triple, cpu, features, passes: c"default<O2>", is_quick: false, output: LLVMAssemblyFile }
         .compile(ir)?;
     let ptx = String::from_utf8(text).map_err(|error| error.to_string())?;

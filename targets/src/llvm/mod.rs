@@ -36,6 +36,7 @@ pub struct Unit {
     text: String,
     globals: usize,
     loops: usize,
+    structures: HashMap<String, String>,
 }
 
 /// A function's body so far.
@@ -81,6 +82,15 @@ impl Unit {
             text
         });
         self.global(&format!("{space} constant [{} x i8] c\"{escaped}\", align 16", bytes.len()))
+    }
+
+    /// A name for the structure of these types, which is shorter to repeat.
+    pub fn structure(&mut self, fields: &[String]) -> String {
+        let (fields, fresh) = (fields.join(", "), format!("%structure{}", self.structures.len()));
+        if !self.structures.contains_key(&fields) {
+            self.add(&format!("{fresh} = type {{{fields}}}"));
+        }
+        self.structures.entry(fields).or_insert(fresh).clone()
     }
 
     pub fn finish(self) -> String {

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use hetc_abi::Target;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use hetc_abi::{Arch, Extension, Target};
 use hetc_targets::DeviceCode;
 
 use crate::c_api::CApi;
@@ -21,6 +22,9 @@ pub struct Compile {
     /// Where the parallel loops can run [default: every target]
     #[arg(long, value_parser = target_parser(), value_delimiter = ',')]
     target: Vec<Target>,
+    /// The NVIDIA architectures whose fastest products to emit [default: every one]
+    #[arg(long, value_parser = arch_parser(), value_delimiter = ',')]
+    arch: Vec<Arch>,
     /// The languages to write bindings for
     #[arg(long, value_enum, value_delimiter = ',', default_value = "c")]
     bind: Vec<Binding>,
@@ -43,7 +47,7 @@ impl Compile {
             return Err(Error::usage("bindings other than `c` are not available yet"));
         }
         let unit = Unit::read(&self.file)?;
-        let compiled = unit.emit(&Settings::for_targets(&self.target, flags))?;
+        let compiled = unit.emit(&Settings::for_targets(&self.target, flags).for_archs(&self.arch))?;
         if compiled.metadata.entries.is_empty() {
             return Err(Error::usage(format!("{} has no entry point: mark a function `pub`", self.file.display())));
         }
@@ -56,10 +60,18 @@ impl Compile {
         for (extension, text) in [("ptx", ptx), ("cl", opencl_listing)] {
             text.iter().try_for_each(|text| staging.write(&format!("{name}.{extension}"), text))?;
         }
+        for Extension { arch, ptx } in &compiled.metadata.extensions {
+            staging.write(&format!("{name}.{}.ptx", arch.name()), ptx)?;
+        }
         for (index, module) in spirv.iter().enumerate() {
             staging.write(&format!("{name}.{index}.spv"), module)?;
         }
         link::launchers(&compiled.object, &api, &staging.path(&name), &staging.path(&format!("lib{name}.so")))?;
         Ok(staging.finish(unit.inputs().map(|(path, _)| path))?)
     }
+}
+
+fn arch_parser() -> impl TypedValueParser<Value = Arch> {
+    PossibleValuesParser::new(Arch::ALL.map(Arch::name))
+        .try_map(|name| Arch::from_name(&name).ok_or("not an architecture"))
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
-use hetc_abi::{Failure, Feature};
+use hetc_abi::{Arch, Failure, Feature};
 
 use crate::gpu::Adapter;
 
@@ -21,6 +21,7 @@ pub struct Card {
     pub memory_bytes: u64,
     pub(super) handle: CUdevice,
     pub(super) processors: u64,
+    pub(super) arch: Arch,
     /// Such that the host may use it while kernels run.
     pub(super) has_managed_memory: bool,
     name: String,
@@ -89,6 +90,19 @@ pub(super) fn text(buffer: &[u8]) -> String {
     String::from_utf8_lossy(CStr::from_bytes_until_nul(buffer).map_or(buffer, CStr::to_bytes)).trim().into()
 }
 
+/// `HETC_ARCH` makes a card act as an older one, so that one card can test every kernel.
+fn arch(capability: (i32, i32), driver_version: i32) -> Result<Arch, Failure> {
+    let own = match capability {
+        (9, 0) if driver_version >= 12000 => Arch::Sm90a,
+        (8.., _) => Arch::Sm80,
+        _ => Arch::Sm70,
+    };
+    let Some(name) = std::env::var_os("HETC_ARCH") else { return Ok(own) };
+    let unknown =
+        || Failure::Device(format!("HETC_ARCH is {name:?}: expected {}", Arch::ALL.map(Arch::name).join(", ")));
+    Ok(own.min(name.to_str().and_then(Arch::from_name).ok_or_else(unknown)?))
+}
+
 /// # Safety
 /// The driver has started.
 unsafe fn describe(index: i32) -> Result<Card, Failure> {
@@ -99,6 +113,10 @@ unsafe fn describe(index: i32) -> Result<Card, Failure> {
         let attribute = |attribute| output(ACTION, |value| sys::cuDeviceGetAttribute(value, attribute, handle));
         let mut name = [0u8; 256];
         check(ACTION, sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, handle))?;
+        let capability = (
+            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        );
         Ok(Card {
             index: index as u32,
             memory_bytes: output(ACTION, |bytes| sys::cuDeviceTotalMem_v2(bytes, handle))? as u64,
@@ -106,10 +124,8 @@ unsafe fn describe(index: i32) -> Result<Card, Failure> {
             processors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u64,
             has_managed_memory: attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? != 0,
             name: text(&name),
-            capability: (
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-            ),
+            arch: arch(capability, output(ACTION, |version| sys::cuDriverGetVersion(version))?)?,
+            capability,
         })
     }
 }

@@ -32,11 +32,10 @@ impl Graphs for Cuda {
         for command in commands {
             let earlier = &graph.nodes[graph.nodes.len().saturating_sub(1)..];
             let (count, earlier) = (earlier.len(), earlier.first().map_or(ptr::null(), ptr::from_ref));
-            let node = output(RECORD, |node| match *command {
-                Command::Launch(ref launch) => unsafe {
-                    sys::cuGraphAddKernelNode_v2(node, source, earlier, count, &self.describe(launch))
-                },
-                Command::Zero { address, bytes } => unsafe {
+            let kernel = if let Command::Launch(launch) = command { Some(self.describe(launch)?) } else { None };
+            let node = output(RECORD, |node| match (command, &kernel) {
+                (_, Some(kernel)) => unsafe { sys::cuGraphAddKernelNode_v2(node, source, earlier, count, kernel) },
+                (&Command::Zero { address, bytes }, _) => unsafe {
                     let width = bytes as usize;
                     let fill = CUDA_MEMSET_NODE_PARAMS {
                         dst: address,
@@ -48,7 +47,7 @@ impl Graphs for Cuda {
                     };
                     sys::cuGraphAddMemsetNode(node, source, earlier, count, &fill, self.context)
                 },
-                Command::Upload(_) | Command::Download(_) => sys::CUresult::CUDA_ERROR_NOT_SUPPORTED,
+                _ => sys::CUresult::CUDA_ERROR_NOT_SUPPORTED,
             })?;
             graph.nodes.push(node);
         }
@@ -58,7 +57,7 @@ impl Graphs for Cuda {
     }
 
     fn revise(&mut self, graph: usize, position: usize, launch: &Launch) -> Result<(), Failure> {
-        let (description, graph) = (self.describe(launch), &self.graphs[graph]);
+        let (description, graph) = (self.describe(launch)?, &self.graphs[graph]);
         check("revise a graph", unsafe {
             sys::cuGraphExecKernelNodeSetParams_v2(graph.executable, graph.nodes[position], &description)
         })
@@ -71,8 +70,8 @@ impl Graphs for Cuda {
 
 impl Cuda {
     /// It points into the launch. One of this size has run before, so the counts fit.
-    fn describe(&mut self, launch: &Launch) -> CUDA_KERNEL_NODE_PARAMS {
-        CUDA_KERNEL_NODE_PARAMS {
+    fn describe(&mut self, launch: &Launch) -> Result<CUDA_KERNEL_NODE_PARAMS, Failure> {
+        Ok(CUDA_KERNEL_NODE_PARAMS {
             func: self.kernels[launch.kernel],
             gridDimX: launch.groups as u32,
             gridDimY: 1,
@@ -80,12 +79,12 @@ impl Cuda {
             blockDimX: launch.threads as u32,
             blockDimY: 1,
             blockDimZ: 1,
-            sharedMemBytes: 0,
-            kernelParams: self.point_at_parameters(launch),
+            sharedMemBytes: self.launch_shared_bytes(launch.kernel),
+            kernelParams: self.point_at_parameters(launch)?,
             extra: ptr::null_mut(),
             kern: ptr::null_mut(),
             ctx: ptr::null_mut(),
-        }
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each `unsafe` block here is a driver call on handles that [`Cuda`] owns, between `enter` and `leave`.
 
 mod cards;
+mod extended;
 mod graphs;
 mod streams;
 
@@ -10,8 +11,8 @@ use std::collections::HashSet;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUcontext, CUfunction, CUjit_option, CUmodule, CUresult};
-use hetc_abi::Failure;
+use cudarc::driver::sys::{self, CUcontext, CUfunction, CUjit_option, CUmodule, CUresult, CUtensorMap};
+use hetc_abi::{Arch, Failure};
 
 use super::Api;
 use super::driver::{Command, Driver, Graphs, Launch, ManagedMemory, ManyStreams, Mark};
@@ -26,6 +27,11 @@ pub const API: Api = Api {
     open: |index, program| Ok(Box::new(Cuda::open(index, program)?)),
 };
 
+/// That of a card, if it is here.
+pub fn arch(index: u32) -> Option<Arch> {
+    Some(cards().ok()?.get(index as usize)?.arch)
+}
+
 const MAX_GROUPS: u64 = i32::MAX as u64;
 
 struct Cuda {
@@ -37,11 +43,13 @@ struct Cuda {
     marks: Events,
     stamps: Events,
     graphs: Vec<Graph>,
-    module: CUmodule,
+    modules: Vec<CUmodule>,
+    /// Null until the kernel's module is loaded.
     kernels: Vec<CUfunction>,
     allocations: HashSet<u64>,
     pinned: Vec<*mut c_void>,
     parameters: Vec<*mut c_void>,
+    tensor_maps: Vec<CUtensorMap>,
 }
 
 // SAFETY: the driver's handles work on any thread that has entered their context.
@@ -66,32 +74,37 @@ impl Cuda {
             marks: Events::timed(),
             stamps: Events::timed(),
             graphs: Vec::new(),
-            module: ptr::null_mut(),
-            kernels: Vec::new(),
+            modules: Vec::new(),
+            kernels: vec![ptr::null_mut(); program.metadata().kernels.len()],
             allocations: HashSet::new(),
             pinned: Vec::new(),
 
             parameters: Vec::new(),
+            tensor_maps: Vec::new(),
         };
         cuda.enter()?;
-        let prepared = cuda.streams.select(0).and_then(|()| program.ptx().map_or(Ok(()), |ptx| cuda.load(ptx)));
+        let prepared = cuda.streams.select(0).and_then(|()| program.ptx().map_or(Ok(()), |ptx| cuda.load(ptx, None)));
         cuda.leave();
         prepared.map(|()| cuda)
     }
 
-    fn load(&mut self, ptx: &CStr) -> Result<(), Failure> {
+    /// The main module, or the extension for an architecture.
+    fn load(&mut self, ptx: &CStr, arch: Option<Arch>) -> Result<(), Failure> {
         let mut log = vec![0u8; 16 << 10];
         let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
         let loaded = output("load the program's PTX", |module| unsafe {
             sys::cuModuleLoadDataEx(module, ptx.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
         });
-        self.module = loaded.map_err(|failure| Failure::Device(format!("{failure}\n{}", text(&log)).trim().into()))?;
-        for kernel in &self.program.metadata().kernels {
+        let module = loaded.map_err(|failure| Failure::Device(format!("{failure}\n{}", text(&log)).trim().into()))?;
+        self.modules.push(module);
+        let kernels = self.program.metadata().kernels.iter().zip(&mut self.kernels);
+        for (kernel, function) in kernels.filter(|(kernel, _)| kernel.extended.as_ref().map(|it| it.arch) == arch) {
             let name = CString::new(kernel.name.as_str()).unwrap_or_default();
-            self.kernels.push(output(format_args!("find the kernel {name:?}"), |function| unsafe {
-                sys::cuModuleGetFunction(function, self.module, name.as_ptr())
-            })?);
+            *function = output(format_args!("find the kernel {name:?}"), |function| unsafe {
+                sys::cuModuleGetFunction(function, module, name.as_ptr())
+            })?;
+            kernel.extended.iter().try_for_each(|it| unsafe { extended::allow_shared_memory(*function, it) })?;
         }
         Ok(())
     }
@@ -118,11 +131,18 @@ impl Cuda {
     }
 
     /// The driver takes the address of each parameter, and copies them all before it returns.
-    fn point_at_parameters(&mut self, launch: &Launch) -> *mut *mut c_void {
+    fn point_at_parameters(&mut self, launch: &Launch) -> Result<*mut *mut c_void, Failure> {
+        let extended = self.program.metadata().kernels[launch.kernel].extended.as_ref();
+        self.tensor_maps = extended.map_or(Ok(Vec::new()), |it| extended::tensor_maps(it, &launch.words))?;
         let words = [&launch.status].into_iter().chain(&launch.words);
         self.parameters.clear();
         self.parameters.extend(words.map(|word| ptr::from_ref(word).cast_mut().cast()));
-        self.parameters.as_mut_ptr()
+        self.parameters.extend(self.tensor_maps.iter_mut().map(|map| ptr::from_mut(map).cast()));
+        Ok(self.parameters.as_mut_ptr())
+    }
+
+    fn launch_shared_bytes(&self, kernel: usize) -> u32 {
+        self.program.metadata().kernels[kernel].extended.as_ref().map_or(0, |it| it.shared_bytes as u32)
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<(), Failure> {
@@ -134,10 +154,11 @@ impl Cuda {
                  and CUDA's limit is {MAX_GROUPS} of {MAX_THREADS}"
             )));
         }
-        let (function, parameters) = (self.kernels[kernel], self.point_at_parameters(launch));
+        let (function, parameters) = (self.kernels[kernel], self.point_at_parameters(launch)?);
+        let shared = self.launch_shared_bytes(kernel);
         let (groups, threads, stream) = (groups as u32, threads as u32, self.streams.selected());
         check(format_args!("launch the loop on line {line}"), unsafe {
-            sys::cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, parameters, ptr::null_mut())
+            sys::cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, shared, stream, parameters, ptr::null_mut())
         })
     }
 }
@@ -153,6 +174,22 @@ impl Driver for Cuda {
 
     fn processors(&self) -> u64 {
         self.card.processors
+    }
+
+    fn arch(&self) -> Arch {
+        self.card.arch
+    }
+
+    /// An extension is compiled only if one of its kernels runs.
+    fn prepare(&mut self, kernel: usize) -> Result<(), Failure> {
+        if !self.kernels[kernel].is_null() {
+            return Ok(());
+        }
+        let metadata = self.program.metadata();
+        let arch = metadata.kernels[kernel].extended.as_ref().map(|it| it.arch);
+        let extension = metadata.extensions.iter().find(|extension| Some(extension.arch) == arch);
+        let ptx = extension.and_then(|extension| CString::new(extension.ptx.as_str()).ok());
+        self.load(&ptx.ok_or_else(|| Failure::Device(format!("the program lacks the PTX of kernel {kernel}")))?, arch)
     }
 
     fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
@@ -273,9 +310,7 @@ impl Drop for Cuda {
         [&mut self.events, &mut self.marks, &mut self.stamps].into_iter().for_each(Events::destroy);
         self.graphs.clear();
         unsafe {
-            if !self.module.is_null() {
-                sys::cuModuleUnload(self.module);
-            }
+            self.modules.iter().for_each(|&module| _ = sys::cuModuleUnload(module));
             self.allocations.iter().for_each(|&address| _ = sys::cuMemFree_v2(address));
             self.pinned.iter().for_each(|&start| _ = sys::cuMemFreeHost(start));
         }

@@ -1,6 +1,11 @@
 //! Kernels as LLVM IR for NVIDIA GPUs. `hetc_abi::call` describes the status block and the ring of printed lines.
 
+pub mod extended;
+mod nv;
+
+use hetc_abi::Arch;
 use hetc_abi::call::{ring, status};
+use hetc_dialects::nv::{CLUSTER, arch_of};
 use hetc_dialects::par::{Access, constant_bytes};
 use hetc_dialects::plan::{NATIVE_KERNELS, RESIDENT_GROUPS, group_size};
 use hetc_dialects::{Kind, Module, Op, Value};
@@ -11,12 +16,18 @@ use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symb
 
 const GLOBAL: &str = "ptr addrspace(1)";
 
-pub fn translate(module: Module, messages: &Messages) -> Result<String> {
-    let (mut unit, gpu) = (Unit::default(), Gpu { messages });
+/// The module with one architecture's kernels.
+pub fn translate(module: Module, messages: &Messages, arch: Arch) -> Result<String> {
+    let (mut unit, gpu) = (Unit::default(), Gpu { messages, arch });
+    if arch > Arch::Sm70 {
+        unit.add(&extended::declare_shared_memory());
+    }
     let any_can_fail = module.kernels().into_iter().any(|kernel| holds(kernel, Kind::Check));
     for item in module.device_code(NATIVE_KERNELS) {
         match item.kind() {
-            Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail)?,
+            Kind::GpuFunc if arch_of(item).unwrap_or(Arch::Sm70) != arch => {}
+            // An extension's threads wait for each other, so none may leave early.
+            Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail && arch == Arch::Sm70)?,
             _ => unit.library_function(&gpu, item)?,
         }
     }
@@ -25,6 +36,7 @@ pub fn translate(module: Module, messages: &Messages) -> Result<String> {
 
 struct Gpu<'a> {
     messages: &'a Messages,
+    arch: Arch,
 }
 
 impl Gpu<'_> {
@@ -43,6 +55,7 @@ impl Gpu<'_> {
                 f.set_from_word(argument, name);
             }
         }
+        parameters.extend(extended::tile_map_parameters(&mut f, kernel));
         if follows_failures {
             leave_if_failed(&mut f, "");
         }
@@ -55,7 +68,8 @@ impl Gpu<'_> {
             .attr(RESIDENT_GROUPS)
             .map(|groups| format!("\"nvvm.minctasm\"=\"{}\"", groups.as_i64()))
             .unwrap_or_default();
-        let limits = format!("\"nvvm.maxntid\"=\"{}\" {resident}", group_size(kernel));
+        let cluster = kernel.attr(CLUSTER).map(|groups| format!("\"nvvm.cluster_dim\"=\"{}\"", groups.as_i64()));
+        let limits = format!("\"nvvm.maxntid\"=\"{}\" {resident} {}", group_size(kernel), cluster.unwrap_or_default());
         f.define(&format!(
             "ptx_kernel void {}({}) convergent {limits}",
             symbol(&kernel.symbol()),
@@ -119,6 +133,7 @@ impl Platform for Gpu<'_> {
             Kind::Barrier => emit!(f, "call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"),
             Kind::Print => self.print(f, op),
             Kind::Alloc if constant_bytes(op).is_none() => return Err(unsupported(op)),
+            Kind::Alloc if op.has("shared") && self.arch > Arch::Sm70 => extended::place_shared(f, op),
             Kind::Alloc if op.has("shared") => {
                 let memory = f
                     .unit
@@ -126,7 +141,9 @@ impl Platform for Gpu<'_> {
                 f.point(op.result(0), Pointer::Direct("ptr addrspace(3)".into(), memory));
             }
             Kind::Alloc => f.allocate_on_stack(op),
-            _ => return Err(unsupported(op)),
+            // It is a parameter.
+            Kind::TileMap => {}
+            _ => return nv::translate(f, op, self.arch),
         }
         Ok(())
     }

@@ -1,0 +1,284 @@
+//! Recognises matrix products by their access pattern.
+//!
+//! In a *contraction*, cell (i, j) reduces over k some arithmetic on two operands: a *left* one that does not
+//! depend on j, and a *right* one that does not depend on i. A tile of cells can then share the operands.
+//! Operands may be computed, the arithmetic may be any reduction, and other counters are batch axes.
+//!
+//! Where i, j and k may each be several counters, a convolution is a contraction too. [`restate`] brings other
+//! spellings to this form.
+
+mod axis;
+mod factors;
+mod gather;
+mod restate;
+mod strides;
+
+use axis::Axis;
+use hetc_dialects::par::{Access, Reduction};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use indexmap::IndexSet;
+pub use restate::restate;
+use strides::Strides;
+
+use crate::analysis::effects::{captured, holds, is_repeatable, written_buffers};
+use crate::analysis::stride::{Stride, Variation};
+use crate::nest;
+use crate::rows::Rows;
+
+/// More arithmetic than this for each cell and step would outweigh what tiles save, and swell the code.
+const MAX_CELL_OPERATIONS: usize = 6;
+const MAX_STEP_OPERATIONS: usize = 96;
+
+pub struct Contraction {
+    pub rows: Rows,
+    /// i, j and k.
+    axes: [Axis; 3],
+    batch: Vec<Value>,
+    pub operands: [Operand; 2],
+    /// The arithmetic on the accumulator and the operands.
+    cell: Vec<Op>,
+}
+
+pub struct Operand {
+    pub value: Value,
+    /// What computes it, in order.
+    ops: Vec<Op>,
+    /// Whether memory is contiguous along k, rather than along its own axis.
+    pub is_along_depth: bool,
+}
+
+/// Where a load finds its elements, in units of them.
+pub struct Layout {
+    pub offset: Value,
+    /// Along the operand's own axis, along k, and from one batch to the next.
+    pub strides: [Value; 3],
+    /// Whether one stride does serve for all the counters of each of those.
+    pub is_even: Value,
+}
+
+impl Contraction {
+    /// With one counter each for i, j and k.
+    pub fn of(nest: Loop) -> Option<Self> {
+        Self::find(nest, false).filter(|found| found.rows.inner.depth() == 1)
+    }
+
+    /// With all the counters that can be in i, j and k. It may rewrite the nest; both are then right only if the
+    /// condition holds.
+    pub fn joined(nest: Loop) -> Option<(Self, Value)> {
+        let (mut found, b) = (Self::find(nest, true)?, Builder::before(nest.op()));
+        let mut is_valid = b.all(found.axes.iter().map(|axis| axis.is_short(b)));
+        if found.rows.inner.depth() > 1 {
+            is_valid = b.and(is_valid, gather::narrow_indices(&found.rows));
+            found.operands.iter_mut().for_each(|operand| operand.ops = sources(operand.value, nest.op()));
+        }
+        Some((found, is_valid))
+    }
+
+    /// The counts of i, j and k.
+    pub fn extents(&self) -> [Value; 3] {
+        self.axes.each_ref().map(|axis| axis.extent)
+    }
+
+    pub fn batch_trips(&self) -> Vec<Value> {
+        self.batch.iter().map(|counter| self.rows.nest.trips()[counter.position()]).collect()
+    }
+
+    /// The number of pieces of work, given how many there are along i and j.
+    pub fn work(&self, b: Builder, tiles: [Value; 2]) -> (Value, Vec<Value>) {
+        let shape = [self.batch_trips(), tiles.to_vec()].concat();
+        (nest::iterations(b, &shape), shape)
+    }
+
+    pub fn accumulator_type(&self) -> Type {
+        self.rows.inner.op().result(0).ty()
+    }
+
+    pub fn operand_type(&self, side: usize) -> Type {
+        self.operands[side].value.ty()
+    }
+
+    pub fn neutral(&self, b: Builder) -> Value {
+        b.neutrals(&self.rows.inner.reductions(), &self.rows.inner.inits())[0]
+    }
+
+    /// Whether each step adds the operands' product, and does no more.
+    pub fn is_sum_of_products(&self) -> bool {
+        let [product, sum] = self.cell[..] else { return false };
+        let takes = |op: Op, values: [Value; 2]| values.iter().all(|value| op.operands().contains(value));
+        Reduction::of(product.kind()) == Some(Reduction::Mul)
+            && takes(product, self.operands.each_ref().map(|operand| operand.value))
+            && matches!(sum.kind(), Kind::AddF | Kind::AddI)
+            && takes(sum, [product.result(0), self.rows.inner.carried()[0]])
+    }
+
+    /// For one of an operand's loads, if its address is affine. `b` stands before the nest.
+    pub fn layout(&self, b: Builder, side: usize, load: &Access) -> Option<Layout> {
+        let (strides, mut is_even) = (Strides::of(b, load, &self.rows)?, b.bool(true));
+        let each = [&self.axes[side].counters, &self.axes[2].counters, &self.batch].map(|counters| {
+            let last = counters.last().map_or_else(|| b.i64(0), |counter| strides.along(*counter));
+            for pair in counters.windows(2) {
+                let span = b.times(strides.along(pair[1]), axis::trips_of(pair[1]));
+                is_even = b.and(is_even, b.equal(strides.along(pair[0]), span));
+            }
+            last
+        });
+        Some(Layout { offset: strides.offset, strides: each, is_even })
+    }
+
+    /// The left (0) or right (1) operand, at a position on its own axis and at a step.
+    pub fn operand(&self, b: Builder, side: usize, batch: &[Value], position: Value, step: Value) -> Value {
+        let mut mapping = Mapping::default();
+        mapping.set_all(&self.batch, batch);
+        self.axes[side].locate(b, position, &mut mapping);
+        self.axes[2].locate(b, step, &mut mapping);
+        b.clone_ops(&self.operands[side].ops, &mut mapping);
+        mapping.get(self.operands[side].value)
+    }
+
+    /// One step of one cell, or of a vector of cells.
+    pub fn step(&self, b: Builder, accumulator: Value, operands: [Value; 2]) -> Value {
+        let lanes = accumulator.ty().as_vector().map(|(_, lanes)| lanes);
+        let mut mapping = Mapping::default();
+        mapping.set(self.rows.inner.carried()[0], accumulator);
+        mapping.set_all(&[self.operands[0].value, self.operands[1].value], &operands);
+        for op in &self.cell {
+            let widen = |value: Value| {
+                lanes.filter(|_| !mapping.contains(value)).map_or(mapping.get(value), |lanes| b.broadcast(value, lanes))
+            };
+            let (inputs, ty, attrs): (Vec<_>, _, _) =
+                (op.operands().into_iter().map(widen).collect(), op.result(0).ty(), op.attrs());
+            let attrs: Vec<_> = attrs.iter().map(|(name, attr)| (name.as_str(), *attr)).collect();
+            mapping.set(
+                op.result(0),
+                b.value(op.kind(), &inputs, lanes.map_or(ty, |lanes| Type::vector(ty, lanes)), &attrs),
+            );
+        }
+        mapping.get(self.rows.inner.body().yielded()[0])
+    }
+
+    /// All that a cell does apart from its inner loop, given that loop's total.
+    pub fn finish(&self, b: Builder, batch: &[Value], position: [Value; 2], total: Value) {
+        self.finish_together(b, batch, &[(position, total)]);
+    }
+
+    /// Finishes several cells an operation at a time, so that their loads are in flight together.
+    pub fn finish_together(&self, b: Builder, batch: &[Value], cells: &[([Value; 2], Value)]) {
+        let (inner, mut mappings) = (self.rows.inner, vec![Mapping::default(); cells.len()]);
+        for (mapping, (position, _)) in mappings.iter_mut().zip(cells) {
+            mapping.set_all(&self.batch, batch);
+            (0..2).for_each(|side| self.axes[side].locate(b, position[side], mapping));
+        }
+        for op in self.rows.nest.body().statements() {
+            for (mapping, (_, total)) in mappings.iter_mut().zip(cells) {
+                if op == inner.op() {
+                    let results = b.combine(&inner.reductions(), &mapping.get_all(&inner.inits()), &[*total]);
+                    mapping.set_all(&op.results(), &results);
+                } else {
+                    b.clone_op(op, mapping);
+                }
+            }
+        }
+    }
+
+    fn find(nest: Loop, joins: bool) -> Option<Self> {
+        let rows = Rows::of(nest).filter(|rows| rows.is_rectangular() && rows.inner.is_parallel())?;
+        let (written, steps) = (written_buffers(nest.op()), rows.inner.body().statements());
+        let is_plain = rows.inner.op().descendants().len() <= MAX_STEP_OPERATIONS
+            && steps.into_iter().all(|op| can_repeat(op, &written));
+        // The prologue runs after the inner loop, so it cannot guard it.
+        let is_guarded = rows.prologue.iter().any(|op| holds(*op, &[Kind::Check]));
+        if rows.inner.op().result_count() != 1 || !is_plain || is_guarded || holds(nest.op(), &[Kind::Alloc]) {
+            return None;
+        }
+        let counters = axis::in_memory_order(&nest.counters(), &stores_in(nest));
+        let pairs = counters.iter().rev().flat_map(|j| counters.iter().rev().map(move |i| [*i, *j]));
+        pairs.filter(|[i, j]| i != j).find_map(|pair| Self::along(&rows, pair, joins, &written))
+    }
+
+    fn along(rows: &Rows, pair: [Value; 2], joins: bool, written: &IndexSet<Value>) -> Option<Self> {
+        let (nest, inner) = (rows.nest.op(), rows.inner);
+        let [on_i, on_j] = pair.map(|counter| move |value| depends(value, counter, nest));
+        let is_cell = |value: Value| depends(value, inner.carried()[0], nest) || on_i(value) && on_j(value);
+        let cell: Vec<_> =
+            inner.body().statements().into_iter().filter(|op| op.results().into_iter().any(is_cell)).collect();
+        let is_own =
+            |value: &Value| *value == inner.carried()[0] || value.definition().is_some_and(|op| cell.contains(&op));
+        let inputs: IndexSet<_> = cell
+            .iter()
+            .flat_map(|op| op.operands())
+            .filter(|value| value.is_defined_inside(nest) && !is_own(value))
+            .collect();
+        if inputs.len() != 2
+            || cell.len() > MAX_CELL_OPERATIONS
+            || !cell.iter().all(|op| is_arithmetic(*op))
+            || !is_own(&inner.body().yielded()[0])
+        {
+            return None;
+        }
+        let left = *inputs.iter().find(|value| on_i(**value) && !on_j(**value))?;
+        let right = *inputs.iter().find(|value| on_j(**value) && !on_i(**value))?;
+        let ops = [left, right].map(|value| sources(value, nest));
+        if !is_word(left) || !is_word(right) || !ops.concat().iter().all(|op| can_repeat(*op, written)) {
+            return None;
+        }
+
+        let loads = ops.each_ref().map(|ops| ops.iter().flat_map(|op| Access::within(*op)).collect::<Vec<_>>());
+        let (values, ordered) = ([left, right], axis::in_memory_order(&rows.nest.counters(), &stores_in(rows.nest)));
+        let [i, j] = [0, 1].map(|side| {
+            let is_own = |counter| depends(values[side], counter, nest) && !depends(values[1 - side], counter, nest);
+            ordered.iter().copied().filter(|counter| *counter == pair[side] || joins && is_own(*counter)).collect()
+        });
+        let k = axis::in_memory_order(&inner.counters(), &loads.concat());
+        let axes = [i, j, k].map(|counters| Axis::new(Builder::before(nest), counters));
+        let is_batch = |counter: &Value| axes.iter().all(|axis| !axis.counters.contains(counter));
+        let operands = [0, 1].map(|side| {
+            let is_unit = |axis: &Axis| {
+                let along = Variation::of(axis.counters[axis.counters.len() - 1]);
+                loads[side].iter().any(|load| along.stride(load) == Stride::Unit)
+            };
+            let is_along_depth = is_unit(&axes[2]) && !is_unit(&axes[side]);
+            Operand { value: values[side], ops: ops[side].clone(), is_along_depth }
+        });
+        Some(Self { rows: rows.clone(), batch: ordered.into_iter().filter(is_batch).collect(), axes, operands, cell })
+    }
+}
+
+fn stores_in(nest: Loop) -> Vec<Access> {
+    Access::within(nest.op()).into_iter().filter(Access::writes).collect()
+}
+
+fn is_word(value: Value) -> bool {
+    matches!(value.ty().bits(), 32 | 64)
+}
+
+fn is_arithmetic(op: Op) -> bool {
+    use Kind::*;
+    op.kind().is_pure()
+        && !matches!(op.kind(), Call | Saturate | Trips | DivSI | DivUI | RemSI | RemUI)
+        && (matches!(op.kind(), CmpI | CmpF) || is_word(op.result(0)))
+}
+
+/// As [`is_repeatable`], and also true of a branch between such operations.
+fn can_repeat(op: Op, written: &IndexSet<Value>) -> bool {
+    op.with_descendants()
+        .into_iter()
+        .all(|op| matches!(op.kind(), Kind::If | Kind::Yield) || is_repeatable(op, written))
+}
+
+/// The operations inside `scope` from which a value is computed, in an order in which they can run. Each branch
+/// or loop among them stands for all that it holds.
+fn sources(value: Value, scope: Op) -> Vec<Op> {
+    fn visit(value: Value, scope: Op, found: &mut IndexSet<Op>) {
+        if let Some(op) = value.definition().filter(|op| value.is_defined_inside(scope) && !found.contains(op)) {
+            captured(&[op]).into_iter().for_each(|input| visit(input, scope, found));
+            found.insert(op);
+        }
+    }
+    let mut found = IndexSet::new();
+    visit(value, scope, &mut found);
+    found.into_iter().collect()
+}
+
+fn depends(value: Value, on: Value, scope: Op) -> bool {
+    value == on || captured(&sources(value, scope)).contains(&on)
+}

@@ -1,0 +1,152 @@
+//! Implements a contraction as tiles, each computed by one group. docs/products.md describes the kernels.
+//!
+//! There are three kinds of kernel, each with a table of tilings: [`registers`] for any arithmetic on any GPU,
+//! and [`warps`] and [`warp_groups`] for NVIDIA's matrix units, which read their operands as [`matrices`].
+//! At each launch the stub picks the tiling that it expects to be fastest ([`choice`]), and may cut a long sum into
+//! pieces, which a last kernel adds in order ([`job`]).
+
+mod choice;
+mod fragments;
+mod job;
+mod matrices;
+mod registers;
+mod warp_groups;
+mod warps;
+
+use choice::{Choice, Speed};
+use hetc_abi::Arch;
+use hetc_dialects::nv::Format;
+use hetc_dialects::{Builder, Kind, Loop, Predicate, Type};
+use job::Job;
+use matrices::{Matrix, Sources};
+
+use super::Kernels;
+use crate::Options;
+use crate::analysis::effects::holds;
+use crate::contraction::{Contraction, restate};
+
+/// With fewer cells along i or j, or in all, tiles would be mostly empty.
+const MIN_EXTENT: i64 = 8;
+const MIN_CELLS: i64 = 256;
+/// The most device memory that a product may take for copies of its operands and totals.
+const MAX_SCRATCH_BYTES: i64 = 2 << 30;
+
+#[derive(Clone, Copy)]
+enum Variant {
+    Registers(registers::Tiling),
+    Warps(warps::Tiling, Arch),
+    WarpGroups(warp_groups::Tiling),
+}
+
+/// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
+pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
+    let Some((copy, is_same)) = restate(nest, !options.strict_float) else { return nest };
+    if let Some((contraction, is_valid)) = Contraction::joined(copy) {
+        let (b, [rows, columns, _]) = (Builder::before(nest.op()), contraction.extents());
+        let (cells, batches) = (b.times(rows, columns), contraction.work(b, [b.i64(1); 2]).0);
+        let is_large = [(rows, MIN_EXTENT), (columns, MIN_EXTENT), (cells, MIN_CELLS), (batches, 1)]
+            .map(|(count, least)| b.compare(Predicate::Sge, count, b.i64(least)));
+        let tiles = [rows, columns].map(|extent| b.divide_up(extent, b.i64(registers::LEAST_CELLS)));
+        let fits_grid = b.less(contraction.work(b, tiles).0, b.i64(1 << 30));
+        b.branch(b.all([is_same, is_valid, fits_grid].into_iter().chain(is_large)), |b, suits| {
+            if suits {
+                launch(b, &contraction, kernels, options)
+            } else {
+                b.insert(nest.op())
+            }
+            Vec::new()
+        });
+    }
+    copy.op().erase();
+    nest
+}
+
+fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options: &Options) {
+    let formats = matrices::formats(contraction, options);
+    let variants = variants(contraction, formats, options);
+    let first_unit = variants.iter().take_while(|variant| variant.arch() == Arch::Sm70).count();
+    let sources = formats.filter(|_| first_unit < variants.len()).map(|formats| Sources::new(b, contraction, formats));
+    // The threads of a matrix kernel wait for each other, so none may stop: the last kernel runs what can fail.
+    let defers = holds(contraction.rows.nest.op(), &[Kind::Check, Kind::Print, Kind::While]);
+    let deferred =
+        if defers { contraction.work(b, [0, 1].map(|side| contraction.extents()[side])).0 } else { b.i64(0) };
+    let has_room = sources.as_ref().map_or(b.bool(true), |sources| {
+        let most_cells = MAX_SCRATCH_BYTES / contraction.accumulator_type().bytes() as i64;
+        b.and(sources.fit_in(b, MAX_SCRATCH_BYTES), b.less(deferred, b.i64(most_cells)))
+    });
+
+    let arch = b.value(Kind::Arch, &[], Type::i64(), &[]);
+    let is_possible = |variant: &Variant| match variant {
+        Variant::Registers(tiling) => tiling.fits(b, contraction),
+        _ => b.and(has_room, b.compare(Predicate::Sge, arch, b.i64(variant.arch() as i64))),
+    };
+    let offers: Vec<_> = variants.iter().map(|variant| (variant.speed(formats), is_possible(variant))).collect();
+    let choice = Choice::fastest(b, contraction, &offers);
+    let uses_unit = b.compare(Predicate::Sge, choice.variant, b.i64(first_unit as i64));
+    let job = Job::new(b, contraction, &choice, b.and(uses_unit, b.bool(defers)));
+    let dispatch = |b: Builder, matrices: Option<&[Matrix; 2]>, kernels: &mut Kernels| {
+        for (number, variant) in (0..).zip(&variants).filter(|(_, it)| (it.arch() > Arch::Sm70) == matrices.is_some()) {
+            b.when(b.equal(choice.variant, b.i64(number)), |b| match (*variant, matrices) {
+                (Variant::Registers(tiling), _) => tiling.dispatch(b, &job, kernels),
+                (Variant::Warps(tiling, arch), Some(matrices)) => {
+                    tiling.dispatch(b, &job.deferring(b, defers), matrices, arch, kernels)
+                }
+                (Variant::WarpGroups(tiling), Some(matrices)) => {
+                    tiling.dispatch(b, &job.deferring(b, defers), matrices, kernels)
+                }
+                _ => unreachable!("matrix kernels get matrices"),
+            });
+        }
+    };
+    dispatch(b, None, kernels);
+    if let Some(sources) = sources {
+        b.when(uses_unit, |b| {
+            sources.with_matrices(b, kernels, |matrices, kernels| dispatch(b, Some(matrices), kernels))
+        });
+    }
+    job.add_pieces(b, kernels);
+}
+
+/// Those for any GPU come first. Where every target has matrix units, they are only a last resort.
+fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options: &Options) -> Vec<Variant> {
+    let mut units = Vec::new();
+    for arch in [Arch::Sm80, Arch::Sm90a].into_iter().filter(|arch| options.archs.contains(*arch)) {
+        match formats {
+            Some([format, _]) if arch == Arch::Sm90a && format != Format::F64 => {
+                units.extend(warp_groups::tilings().into_iter().map(Variant::WarpGroups));
+            }
+            Some(_) => units.extend(warps::TILINGS.map(|tiling| Variant::Warps(tiling, arch))),
+            None => {}
+        }
+    }
+    let is_last_resort = !units.is_empty() && !options.archs.contains(Arch::Sm70);
+    let ordinary = registers::tilings(contraction).into_iter().take(if is_last_resort { 1 } else { usize::MAX });
+    ordinary.map(Variant::Registers).chain(units).collect()
+}
+
+impl Variant {
+    fn arch(self) -> Arch {
+        match self {
+            Self::Registers(_) => Arch::Sm70,
+            Self::Warps(_, arch) => arch,
+            Self::WarpGroups(_) => Arch::Sm90a,
+        }
+    }
+
+    /// The matrix units' tables give their rates for two-byte formats.
+    fn speed(self, formats: Option<[Format; 2]>) -> Speed {
+        let scaled = |speed: Speed| match formats.map_or(2, |[format, _]| format.bytes()) {
+            8 => Speed { rate: speed.rate / 8, ..speed },
+            bytes => Speed { rate: speed.rate * 2 / bytes, ..speed },
+        };
+        match self {
+            Self::Registers(tiling) => tiling.speed,
+            Self::Warps(tiling, _) => scaled(tiling.speed),
+            Self::WarpGroups(tiling) => scaled(tiling.speed),
+        }
+    }
+}
+
+pub fn trial(name: &str) -> Option<Vec<i64>> {
+    Some(std::env::var(name).ok()?.split(',').map(|word| word.parse().unwrap()).collect())
+}

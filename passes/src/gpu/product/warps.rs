@@ -1,0 +1,215 @@
+//! Tiles for `mma.sync`, from sm_80: each warp multiplies fragments that it loads into registers.
+//!
+//! All threads copy the operands asynchronously into a ring of stages, each 128 bytes deep, with zeros beyond the
+//! edges. In a stage an operand is a swizzled tile with one row for each of its positions; or, if its memory runs
+//! across k, *panels* of as many positions as a row holds, each with one row for each step.
+
+use hetc_abi::Arch;
+use hetc_dialects::nv::{ARCH, CHUNK_BYTES, Format, ROW_BYTES, Sync};
+use hetc_dialects::par::Address;
+use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
+use hetc_dialects::{Attr, Builder, Kind, Type, Value};
+
+use super::choice::Speed;
+use super::fragments::{FRAGMENT, LANES, Staging};
+use super::job::{Job, Work};
+use super::matrices::Matrix;
+use crate::gpu::Kernels;
+
+const CHUNKS: i64 = ROW_BYTES / CHUNK_BYTES;
+
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    pub speed: Speed,
+    /// A warp's cells along i and j.
+    warp: [i64; 2],
+    /// They must fit in the 99 KiB that the smallest of these cards gives a group.
+    stages: i64,
+}
+
+pub const TILINGS: [Tiling; 2] = [
+    Tiling { speed: Speed { cells: [64, 64], rate: 650, busy_groups: 3 }, warp: [32, 32], stages: 3 },
+    Tiling { speed: Speed { cells: [128, 128], rate: 880, busy_groups: 1 }, warp: [64, 32], stages: 3 },
+];
+
+impl Tiling {
+    pub fn dispatch(mut self, b: Builder, job: &Job, matrices: &[Matrix; 2], arch: Arch, kernels: &mut Kernels) {
+        if let Some(t) = super::trial("TRIAL_WARPS") {
+            self = Tiling {
+                speed: Speed { cells: [t[0], t[1]], rate: 1, busy_groups: t[5] },
+                warp: [t[2], t[3]],
+                stages: t[4],
+            };
+        }
+        let (grid, ty) = (job.grid(b, self.speed.cells), job.contraction.accumulator_type());
+        let kernel = kernels.dispatch(b, grid.count, self.threads(), |b| {
+            let size = self.stages * self.stage_bytes() / ty.bytes() as i64;
+            let (work, thread) = (grid.work(b, b.grid_position(Kind::BlockId)), b.grid_position(Kind::ThreadId));
+            let staging = Staging {
+                memory: b.shared("stages", &[b.i64(size)], ty),
+                size,
+                warp: b.quotient(thread, b.i64(LANES)),
+            };
+            let place =
+                b.delinearize(staging.warp, &[0, 1].map(|side| b.i64(self.speed.cells[side] / self.warp[side])));
+            let offset = [0, 1].map(|side| b.times(place[side], b.i64(self.warp[side])));
+            Tile { tiling: self, matrices, work, thread, offset, staging }.run(b, job.contraction.neutral(b));
+        });
+        kernel.set_attr(ARCH, Attr::string(arch.name()));
+        kernel.set_attr(RESIDENT_GROUPS, Attr::i64(self.speed.busy_groups));
+    }
+
+    fn threads(self) -> i64 {
+        LANES * self.speed.cells[0] / self.warp[0] * self.speed.cells[1] / self.warp[1]
+    }
+
+    fn stage_bytes(self) -> i64 {
+        (self.speed.cells[0] + self.speed.cells[1]) * ROW_BYTES
+    }
+}
+
+struct Tile<'a> {
+    tiling: Tiling,
+    matrices: &'a [Matrix; 2],
+    work: Work<'a>,
+    thread: Value,
+    /// The warp's first cell in the tile.
+    offset: [Value; 2],
+    /// The stages' memory, which serves for the sums once they are done.
+    staging: Staging,
+}
+
+impl Tile<'_> {
+    fn run(&self, b: Builder, zero: Value) {
+        let (ring, memory) = (self.tiling.stages, [self.staging.memory]);
+        let count = b.divide_up(self.work.steps, b.i64(self.depth()));
+        let start_copies = |b: Builder, stage: Value| {
+            b.when(b.less(stage, count), |b| (0..2).for_each(|side| self.copy(b, side, stage)));
+            b.sync(Sync::CommitCopies, 0, &[]);
+        };
+        b.repeat(b.i64(ring - 1), start_copies).op().set_attr(UNROLL, Attr::i64(1));
+        let zeros = vec![zero; (self.tiling.warp[0] * self.tiling.warp[1] / LANES) as usize];
+        let each = b.for_(count, &zeros, |b, stage, sums| {
+            b.sync(Sync::AwaitCopies, ring - 2, &memory);
+            b.barrier();
+            // The matrix unit has work while the next copies' addresses are computed.
+            let sums = self.multiply(b, stage, 0, sums);
+            start_copies(b, b.plus(stage, b.i64(ring - 1)));
+            (1..self.parts()).fold(sums, |sums, part| self.multiply(b, stage, part, &sums))
+        });
+        each.op().set_attr(UNROLL, Attr::i64(1));
+        b.barrier();
+        let origin = [0, 1].map(|side| b.plus(self.work.corner[side], self.offset[side]));
+        self.staging.finish(b, &self.work, origin, self.tiling.warp[1], &each.op().results());
+    }
+
+    /// The steps in a stage, and the positions in a panel.
+    fn depth(&self) -> i64 {
+        ROW_BYTES / self.matrices[0].format.bytes()
+    }
+
+    /// The products in the depth of a stage.
+    fn parts(&self) -> i64 {
+        if self.matrices[0].format == Format::F64 { 2 } else { 4 }
+    }
+
+    /// Where an operand's tile starts in shared memory.
+    fn start(&self, b: Builder, side: usize, stage: Value) -> Value {
+        let narrow = b.convert(Kind::TruncI, stage, Type::int(32));
+        let slot = b.convert(Kind::ExtUI, b.remainder(narrow, b.int(narrow.ty(), self.tiling.stages)), Type::i64());
+        let before = side as i64 * self.tiling.speed.cells[0] * ROW_BYTES;
+        b.plus(b.times(slot, b.i64(self.tiling.stage_bytes())), b.i64(before))
+    }
+
+    fn copy(&self, b: Builder, side: usize, stage: Value) {
+        let (Matrix { format, is_along_depth, sizes, place }, depth) = (self.matrices[side], b.i64(self.depth()));
+        let (row, chunk) = (b.quotient(self.thread, b.i64(CHUNKS)), b.remainder(self.thread, b.i64(CHUNKS)));
+        let (byte, bytes) = (b.times(chunk, b.i64(CHUNK_BYTES)), b.i64(format.bytes()));
+        let target = b.plus(self.start(b, side, stage), swizzle(b, row, byte));
+        let mut corner = [self.work.corner[side], b.plus(self.work.first_step, b.times(stage, depth))];
+        corner.rotate_left(is_along_depth.into());
+        // How far a row of the tile is from its first, along the matrix's rows and down them.
+        let distance = |row: Value| match is_along_depth {
+            true => [b.i64(0), row],
+            false => [b.times(b.quotient(row, depth), b.i64(ROW_BYTES)), b.remainder(row, depth)],
+        };
+        let (along, down) =
+            (b.plus(b.times(corner[0], bytes), b.plus(byte, distance(row)[0])), b.plus(corner[1], distance(row)[1]));
+        let matrix = b.plus(place.offset, b.times(self.work.batch, place.strides[1]));
+        let source = b.plus(b.plus(matrix, b.times(down, place.strides[0])), along);
+        let (bytes_left, rows_left) = (b.minus(b.times(sizes[0], bytes), along), b.minus(sizes[1], down));
+        for rows in (0..self.tiling.speed.cells[side]).step_by((self.tiling.threads() / CHUNKS) as usize) {
+            let [along, down] = distance(b.i64(rows));
+            let in_row = b.min(b.max(b.minus(bytes_left, along), b.i64(0)), b.i64(CHUNK_BYTES));
+            let count = b.select(b.less(down, rows_left), in_row, b.i64(0));
+            let from = b.plus(source, b.plus(b.times(down, place.strides[0]), along));
+            b.effect(
+                Kind::Copy,
+                &[place.buffer, from, self.staging.memory, b.plus(target, b.i64(rows * ROW_BYTES)), count],
+            );
+        }
+    }
+
+    fn multiply(&self, b: Builder, stage: Value, part: i64, sums: &[Value]) -> Vec<Value> {
+        let [left, right]: [Vec<_>; 2] = [0, 1].map(|side| {
+            let (start, is_double) = (self.start(b, side, stage), self.matrices[side].format == Format::F64);
+            let load = if is_double { Self::load_doubles } else { Self::load_words };
+            (0..self.tiling.warp[side])
+                .step_by(FRAGMENT[0] as usize)
+                .map(|at| load(self, b, side, start, at, part))
+                .collect()
+        });
+        let right: Vec<_> = right.iter().flat_map(|words| [[words[0], words[2]], [words[1], words[3]]]).collect();
+        let formats = self.matrices.map(|matrix| matrix.format);
+        let update = |(at, sums): (usize, &[Value])| {
+            let factors = [&left[at / right.len()][..], &right[at % right.len()]].concat();
+            b.multiply(Kind::Multiply, formats, &factors, sums).results()
+        };
+        sums.chunks(4).enumerate().flat_map(update).collect()
+    }
+
+    /// A lane's words of 16 positions from `at`: the first eight and the last, for each half of the part's depth.
+    fn load_words(&self, b: Builder, side: usize, start: Value, at: i64, part: i64) -> Vec<Value> {
+        let lane = b.remainder(self.thread, b.i64(LANES));
+        let (is_along_depth, offset) = (self.matrices[side].is_along_depth, self.offset[side]);
+        let (own, later_half) = (b.remainder(lane, b.i64(16)), b.quotient(lane, b.i64(16)));
+        let from = if is_along_depth {
+            let byte = b.times(b.plus(later_half, b.i64(2 * part)), b.i64(CHUNK_BYTES));
+            b.plus(b.plus(start, swizzle(b, b.plus(offset, own), byte)), b.i64(at * ROW_BYTES))
+        } else {
+            let step = b.plus(b.remainder(lane, b.i64(8)), b.times(later_half, b.i64(8)));
+            let position = b.plus(b.plus(offset, b.and(own, b.i64(8))), b.i64(at));
+            b.plus(b.plus(start, self.in_panel(b, position, step)), b.i64(16 * part * ROW_BYTES))
+        };
+        let load = b.create(Kind::LoadFragments, &[self.staging.memory, from], &[Type::int(32); 4], &[], &[]);
+        load.with_flag("transposed", !is_along_depth).results()
+    }
+
+    /// Likewise. Any order of steps serves if both operands keep it, and in this one no two lanes share a bank.
+    fn load_doubles(&self, b: Builder, side: usize, start: Value, at: i64, part: i64) -> Vec<Value> {
+        let (lane, matrix) = (b.remainder(self.thread, b.i64(LANES)), self.matrices[side]);
+        let first_step = b.plus(b.times(b.and(lane, b.i64(1)), b.i64(3)), b.times(b.and(lane, b.i64(2)), b.i64(6)));
+        let position = b.plus(self.offset[side], b.quotient(lane, b.i64(4)));
+        let load = |word: i64| {
+            let (step, eight) = (b.binary(Kind::XorI, first_step, b.i64(4 * part + word / 2)), word % 2 * 8);
+            let (place, rows) = match matrix.is_along_depth {
+                true => (swizzle(b, position, b.times(step, b.i64(8))), at + eight),
+                false => (self.in_panel(b, b.plus(position, b.i64(eight)), step), at),
+            };
+            let index = b.plus(b.quotient(b.plus(start, place), b.i64(8)), b.i64(rows * ROW_BYTES / 8));
+            b.load(&Address::new(self.staging.memory, &[index], &[b.i64(self.staging.size)]), matrix.format.ty())
+        };
+        (0..4).map(load).collect()
+    }
+
+    fn in_panel(&self, b: Builder, position: Value, step: Value) -> Value {
+        let within = b.remainder(position, b.i64(self.depth()));
+        swizzle(b, b.plus(b.minus(position, within), step), b.times(within, b.i64(self.matrices[0].format.bytes())))
+    }
+}
+
+/// Where a byte of a row lies in a tile.
+fn swizzle(b: Builder, row: Value, byte: Value) -> Value {
+    let twist = b.times(b.remainder(row, b.i64(CHUNKS)), b.i64(CHUNK_BYTES));
+    b.plus(b.times(row, b.i64(ROW_BYTES)), b.binary(Kind::XorI, byte, twist))
+}
