@@ -63,7 +63,14 @@ pub fn measure_from_host(device: &Device, signature: &Signature, arguments: Vec<
 }
 
 fn repeat(mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {
+    // For trials only: processes that share this file take turns, and are brief.
+    let turn = std::env::var_os("TRIAL_TURNS").and_then(|path| std::fs::File::open(path).ok());
+    if let Some(turn) = &turn {
+        run()?;
+        _ = turn.lock();
+    }
     let mut phase = |(runs, duration): (usize, Duration)| {
+        let duration = if turn.is_some() { duration / 6 } else { duration };
         let (start, mut seconds) = (Instant::now(), Vec::new());
         while seconds.len() < runs || (seconds.len() < MAX_RUNS && start.elapsed() < duration) {
             seconds.push(run()?);

@@ -154,6 +154,7 @@ fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool) -> Layout {
         (true, true) => b.max(to_fill, b.max(b.min(b.quotient(useful, b.i64(4)), b.i64(32)), b.i64(2))),
         (true, false) => useful,
     };
+    let wanted = super::product::trial("TRIAL_LANES").map_or(wanted, |it| b.i64(it[0]));
     Layout { lanes: b.min(wanted, useful), lanes_adjacent }
 }
 
