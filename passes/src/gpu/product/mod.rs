@@ -112,7 +112,8 @@ fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options: &O
     let mut units = Vec::new();
     for arch in [Arch::Sm80, Arch::Sm90a].into_iter().filter(|arch| options.archs.contains(*arch)) {
         match formats {
-            Some([format, _]) if arch == Arch::Sm90a && format != Format::F64 => {
+            // `wgmma` has no doubles, and mixes signs only with a newer driver than we ask for.
+            Some([left, right]) if arch == Arch::Sm90a && left != Format::F64 && left == right => {
                 units.extend(warp_groups::tilings().into_iter().map(Variant::WarpGroups));
             }
             Some(_) => units.extend(warps::TILINGS.map(|tiling| Variant::Warps(tiling, arch))),
