@@ -13,7 +13,7 @@ use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Type, Value};
 use super::exchange::{Exchange, Lanes};
 use super::held_rows::Held;
 use super::scratch::Scratch;
-use super::{Kernels, mapping, wide_access};
+use super::{Kernels, mapping, rounds, wide_access};
 use crate::analysis::effects::{between, has_side_effects, holds, written_buffers};
 use crate::rows::{Rows, combine_partials, device_scratch};
 use crate::simplify::simplify;
@@ -127,6 +127,9 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
             });
         }
     });
+    if held.is_none() && layout.is_some_and(|layout| layout.lanes_adjacent) {
+        rounds::allow_registers(kernel, nest);
+    }
     if held.is_some() && promote_scalars::promote_in(kernel) {
         simplify(kernel);
     }
@@ -296,16 +299,18 @@ impl Team<'_> {
         inner: Loop,
         count: Value,
         inits: &[Value],
-        body: impl FnOnce(Builder, Value, &[Value]) -> Vec<Value>,
+        mut body: impl FnMut(Builder, Value, &[Value]) -> Vec<Value>,
     ) -> Vec<Value> {
         let Lanes { lane, log_count, .. } = self.lanes;
         let steps = b
             .shift_right(b.plus(b.minus(count, lane), b.minus(b.shift_left(b.i64(1), log_count), b.i64(1))), log_count);
-        let each =
-            b.for_(steps, inits, |b, step, carried| body(b, b.plus(b.shift_left(step, log_count), lane), carried));
-        // A short reduction is bound by latency unless several loads are in flight.
-
-        each.op().set_attr(UNROLL, Attr::i64(if is_light(inner) && !inits.is_empty() { 4 } else { 1 }));
+        let step = |b: Builder, step, carried: &[Value]| body(b, b.plus(b.shift_left(step, log_count), lane), carried);
+        let (is_short, is_packed) = (is_light(inner) && !inits.is_empty(), inits.len() > inner.op().result_count());
+        if is_short && is_packed && rounds::suits(inner) {
+            return rounds::fold(b, steps, inits, step);
+        }
+        let each = b.for_(steps, inits, step);
+        each.op().set_attr(UNROLL, Attr::i64(if is_short { rounds::STEPS } else { 1 }));
         each.op().with_flag(POLL, true).results()
     }
 }

@@ -15,6 +15,7 @@ mod kernel;
 mod mapping;
 mod packs;
 mod product;
+mod rounds;
 mod scratch;
 mod stencil;
 mod transpose;
