@@ -2,9 +2,10 @@
 //! conversions of `bf16`.
 //!
 //! Afterwards no division traps, an `f16` is only moved or converted to and from `f32`, and a `bf16` is only moved.
+//! Kernels for sm_80 and later keep their conversions to `bf16`.
 
 use hetc_abi::Scalar;
-use hetc_dialects::{Builder, FloatPredicate, Kind, Module, Op, Predicate, Type, Value};
+use hetc_dialects::{Builder, FloatPredicate, Kind, Module, Op, Predicate, Type, Value, nv};
 
 use crate::{Options, Outcome};
 
@@ -20,6 +21,7 @@ pub fn run(module: Module, _: &Options) -> Outcome {
                 total_division(b, op)
             }
             ExtF if op.operand(0).ty() == brain => b.convert(ExtF, widen(b, op.operand(0)), op.result(0).ty()),
+            TruncF if op.ancestors().any(|outer| outer.kind() == GpuFunc && nv::arch_of(outer).is_some()) => continue,
             TruncF if op.operand(0).ty() == single && op.result(0).ty() == brain => narrow(b, op.operand(0), brain),
             AddF | SubF | MulF | DivF | NegF | MinNumF | MaxNumF | CmpF if op.operand(0).ty().lane().bits() == 16 => {
                 let (wide, ty): (Vec<_>, _) =

@@ -1,5 +1,6 @@
 //! Operations that only compute.
 
+use hetc_abi::Scalar;
 use hetc_dialects::{Attr, FloatPredicate, Kind, Op, Predicate};
 
 use super::{Function, Result, compute, symbol, type_name, unsupported};
@@ -20,6 +21,10 @@ impl Function<'_> {
             }
             (Select, _) => compute!(self, "select {}", typed.join(", ")),
             (NegF, _) => compute!(self, "fneg {}", typed[0]),
+            (TruncF, _) if result.ty().as_scalar() == Some(Scalar::Bf16) => {
+                let rounded = compute!(self, "fptrunc {} to bfloat", typed[0]);
+                compute!(self, "bitcast bfloat {rounded} to {ty}")
+            }
             (IndexCast, _) => self.get(operands[0]).to_owned(),
             (Call, _) => compute!(self, "call {ty} {}({})", symbol(&op.callee()), typed.join(", ")),
             (Extract, _) => {

@@ -26,8 +26,7 @@ pub fn translate(module: Module, messages: &Messages, arch: Arch) -> Result<Stri
     for item in module.device_code(NATIVE_KERNELS) {
         match item.kind() {
             Kind::GpuFunc if arch_of(item).unwrap_or(Arch::Sm70) != arch => {}
-            // An extension's threads wait for each other, so none may leave early.
-            Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail && arch == Arch::Sm70)?,
+            Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail)?,
             _ => unit.library_function(&gpu, item)?,
         }
     }
@@ -56,8 +55,10 @@ impl Gpu<'_> {
             }
         }
         parameters.extend(extended::tile_map_parameters(&mut f, kernel));
-        if follows_failures {
+        if follows_failures && self.arch == Arch::Sm70 {
             leave_if_failed(&mut f, "");
+        } else if follows_failures && !kernel.has(CLUSTER) {
+            leave_together_if_failed(&mut f);
         }
         if holds(kernel, Kind::Check) {
             f.enable_polling();
@@ -173,6 +174,14 @@ fn leave_if_failed(f: &mut Function, qualifier: &str) {
     let failed = compute!(f, "load {qualifier} i64, {failed}");
     let is_well = compute!(f, "icmp eq i64 {failed}, 0");
     f.unless(&is_well, exit);
+}
+
+/// An extension's threads wait for each other's signals, so all must decide alike.
+fn leave_together_if_failed(f: &mut Function) {
+    let failed = f.word_at(GLOBAL, "%status", status::FAILED);
+    let failed = compute!(f, "load i64, {failed}");
+    let vote = "{ .reg .pred any; setp.ne.u64 any, $0, 0; bar.red.or.pred any, 0, any; @any exit; }";
+    emit!(f, "call void asm sideeffect \"{vote}\", \"l,~{{memory}}\"(i64 {failed}) convergent");
 }
 
 fn store_words(f: &mut Function, base: &str, first: u64, values: &[Value]) {

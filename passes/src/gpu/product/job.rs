@@ -130,6 +130,12 @@ impl<'a> Grid<'a> {
 }
 
 impl Work<'_> {
+    /// The same, for a whole warp, in values that LLVM neither computes again nor takes apart.
+    pub fn settled(&self, b: Builder) -> Self {
+        let (piece, corner) = (agreed(b, self.piece), self.corner.map(|position| agreed(b, position)));
+        Self { piece, corner, batch_counters: self.batch_counters.clone(), ..*self }
+    }
+
     /// Finishes `count` cells, whose rows rise, except those before the tile's corner or beyond the edges.
     pub fn finish_column(&self, b: Builder, column: Value, count: i64, row: ByCell, total: ByCell) {
         let (job, batch) = (self.job, &self.batch_counters);
@@ -169,6 +175,12 @@ impl Work<'_> {
             });
         });
     }
+}
+
+/// The first lane's copy of a 32-bit number. The assembler then knows that the warp agrees on it.
+pub fn agreed(b: Builder, number: Value) -> Value {
+    let narrow = b.convert(Kind::TruncI, number, Type::int(32));
+    b.convert(Kind::ExtUI, b.value(Kind::Shuffle, &[narrow, b.zero(narrow.ty())], narrow.ty(), &[]), Type::i64())
 }
 
 /// A loop that stays one.

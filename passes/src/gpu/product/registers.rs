@@ -9,7 +9,7 @@ use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Predicate, Value};
 
 use super::choice::Speed;
-use super::job::{Job, Work, rolled};
+use super::job::{Job, Work};
 use crate::contraction::Contraction;
 use crate::gpu::Kernels;
 use crate::gpu::wide_access::load_pack;
@@ -196,16 +196,18 @@ impl<'a> Tile<'a> {
         each.op().results()
     }
 
-    /// A column at a time, so that the code appears only once.
+    /// A column at a time, so that the code appears only once. After each, the others move up one register.
     fn finish(&self, b: Builder, cells: &[Value]) {
         let [rows, columns] = self.tiling.thread;
         let position =
             |b: Builder, side: usize, cell| b.plus(self.origin[side], place(b, side, self.slot(b, side, cell)));
-        rolled(b, columns, |b, column| {
-            let totals: Vec<_> = cells.chunks(columns as usize).map(|row| pick(b, row, column)).collect();
+        let each = b.for_(b.i64(columns), cells, |b, column, cells| {
+            let totals: Vec<_> = cells.iter().copied().step_by(columns as usize).collect();
             let (row, total) = (|b, cell| position(b, 0, cell), |b, cell| pick(b, &totals, cell));
             self.work.finish_column(b, position(b, 1, column), rows, &row, &total);
+            cells.chunks(columns as usize).flat_map(|row| [&row[1..], &row[row.len() - 1..]].concat()).collect()
         });
+        each.op().set_attr(UNROLL, Attr::i64(1));
     }
 
     /// Where in a stage the thread's `cell` lies on one axis. Its runs are spread out, to avoid bank conflicts.

@@ -13,7 +13,7 @@ use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
 use super::choice::Speed;
 use super::fragments::{FRAGMENT, LANES, STAGED_SUMS, Staging};
-use super::job::{Grid, Job, Work, either, rolled};
+use super::job::{Grid, Job, Work, agreed, either, rolled};
 use super::matrices::Matrix;
 use crate::gpu::Kernels;
 
@@ -121,10 +121,7 @@ impl<'a> Group<'a> {
             b.barrier()
         }
 
-        // After a shuffle, the assembler knows that a warp agrees on its number.
-        let warp = b.convert(Kind::TruncI, b.quotient(self.thread, b.i64(LANES)), Type::int(32));
-        let warp =
-            b.convert(Kind::ExtUI, b.value(Kind::Shuffle, &[warp, b.zero(warp.ty())], warp.ty(), &[]), Type::i64());
+        let warp = agreed(b, b.quotient(self.thread, b.i64(LANES)));
         either(b, b.less(warp, b.i64(WARPS)), |b, produces| {
             if tiling.consumers() > 1 {
                 let trade = if produces { Sync::GiveRegisters } else { Sync::TakeRegisters };
@@ -134,7 +131,8 @@ impl<'a> Group<'a> {
                 b.when(is_first, |b| self.each_tile(b, |b, work, first| self.produce(b, maps, work, first)));
             } else {
                 let staging = Staging { memory, size, warp: b.minus(warp, b.i64(WARPS)) };
-                self.each_tile(b, |b, work, first| self.consume(b, &staging, job.contraction.neutral(b), work, first));
+                let zero = job.contraction.neutral(b);
+                self.each_tile(b, |b, work, first| self.consume(b, &staging, zero, &work.settled(b), first));
             }
         });
         // No group may leave while another could still signal it.
