@@ -54,20 +54,28 @@ pub struct Call {
     pub arch: u64,
     /// The CPU's threads, or the GPU's multiprocessors.
     pub processors: u64,
+    /// Not zero under `--transfers all`. `on_device` then only finds memory, and compiled code calls `send_all`
+    /// before each task and `fetch_all` after it, for each of the task's buffers.
+    pub copies_all: u64,
     /// A buffer of zeros, which takes memory on a side only when that side first asks for it.
     pub allocate: unsafe extern "C" fn(*mut Call, bytes: u64) -> *mut Buffer,
     /// Kernels that are already launched may still use the buffer.
     pub free: unsafe extern "C" fn(*mut Call, *mut Buffer),
+    /// Says that no task will use an argument again, so that its memory on the device may be reused.
+    pub leave_device: unsafe extern "C" fn(*mut Call, *mut Buffer),
     /// Exchanges the contents of two buffers, sizes included, without copying.
     pub swap: unsafe extern "C" fn(*mut Call, *mut Buffer, *mut Buffer),
-    /// The host's address of the buffer, made ready for an [`Intent`]. It holds until `swap` or `free`.
-    pub on_host: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64) -> u64,
-    /// Likewise on the device. On `cpu` this is `on_host`; a GPU's address is good only for passing to `dispatch`.
-    pub on_device: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64) -> u64,
-    /// One scalar, from a side that is current. No side's state changes.
-    pub read: unsafe extern "C" fn(*mut Call, *mut Buffer, offset: u64, bytes: u64) -> u64,
-    /// Stores one scalar on every side that is current. No side stops being current.
-    pub write: unsafe extern "C" fn(*mut Call, *mut Buffer, offset: u64, bytes: u64, bits: u64),
+    /// The host's address of the buffer, with those of the bytes `start..end` that exist made ready for an
+    /// [`Intent`]. The address holds until `swap` or `free`.
+    pub on_host: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64, start: i64, end: i64) -> u64,
+    /// Likewise on the device. On `cpu` this is `on_host`; a GPU's address is good only for `dispatch` and `peek`.
+    pub on_device: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64, start: i64, end: i64) -> u64,
+    /// Whether the host lacks something that the GPU wrote in the buffer.
+    pub is_away: unsafe extern "C" fn(*mut Call, *mut Buffer) -> u64,
+    /// One scalar of the GPU's memory, once the kernels so far have ended.
+    pub peek: unsafe extern "C" fn(*mut Call, address: u64, bytes: u64) -> u64,
+    pub send_all: unsafe extern "C" fn(*mut Call, *mut Buffer),
+    pub fetch_all: unsafe extern "C" fn(*mut Call, *mut Buffer, is_written: u64),
     /// Fails with [`crate::Metadata::messages`]`[message]`.
     pub fail: unsafe extern "C" fn(*mut Call, message: u64, values: *const u64),
     pub print: unsafe extern "C" fn(*mut Call, message: u64, values: *const u64),
@@ -78,15 +86,15 @@ pub struct Call {
     /// Runs chunks `0..chunks` on the CPU's threads, and returns when all have ended or one has failed.
     /// `number` is the worker's index in [`crate::Metadata::workers`].
     pub fork: unsafe extern "C" fn(*mut Call, Worker, number: u64, arguments: *const u64, chunks: u64),
-    /// Zeroed host memory for a worker, aligned to 64 bytes.
-    pub scratch: unsafe extern "C" fn(*mut Call, bytes: u64) -> u64,
+    /// Host memory for a worker, aligned to 64 bytes.
+    pub scratch: unsafe extern "C" fn(*mut Call, bytes: u64, zeroed: u64) -> u64,
     pub release: unsafe extern "C" fn(*mut Call, address: u64),
 }
 
 pub const DEVICE_CPU: u64 = 0;
 pub const DEVICE_GPU: u64 = 1;
 
-/// What one side is about to do with a buffer.
+/// What one side is about to do with a range of a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u64)]
 pub enum Intent {

@@ -19,6 +19,11 @@ pub const POLL: &str = "poll";
 /// On a kernel: how many groups must fit on one multiprocessor at once.
 pub const RESIDENT_GROUPS: &str = "resident_groups";
 
+/// On a `par.alloc` of which nothing is read before it is written: it need not start as zeros.
+pub const UNCLEARED: &str = "uncleared";
+/// On a load that stands in a task before its nest: each kernel that needs the value loads it for itself.
+pub const RESIDENT: &str = "resident";
+
 const INTENTS: [(Intent, &str); 3] =
     [(Intent::Read, "read"), (Intent::Update, "update"), (Intent::Overwrite, "overwrite")];
 
@@ -26,6 +31,16 @@ const INTENTS: [(Intent, &str); 3] =
 pub fn intent_of(transfer: Op) -> Intent {
     let name = transfer.get("intent").as_string();
     INTENTS.into_iter().find(|(_, known)| *known == name).expect("a verified intent").0
+}
+
+/// The start and end of the bytes that an upload or a download concerns, unless it concerns all.
+pub fn range_of(transfer: Op) -> Option<[Value; 2]> {
+    transfer.operands()[1..].try_into().ok()
+}
+
+/// Whether anything but loads is done with a buffer.
+pub fn is_written(buffer: Value) -> bool {
+    buffer.users().into_iter().any(|user| user.kind() != Kind::Load)
 }
 
 /// The threads in each group of a kernel.
@@ -50,7 +65,7 @@ impl Module {
 }
 
 impl Builder {
-    /// A `plan.upload` or a `plan.download`.
+    /// A `plan.upload` or a `plan.download` of a whole buffer.
     pub fn transfer(self, kind: Kind, buffer: Value, intent: Intent) -> Op {
         self.create(kind, &[buffer], &[], &[("intent", Attr::string(INTENTS[intent as usize].1))], &[])
     }

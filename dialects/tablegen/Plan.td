@@ -18,7 +18,7 @@ def Plan_Intent : OneOf<["read", "update", "overwrite"]>;
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
 
 def Plan_TaskOp : Plan_Op<"task", [IsolatedFromAbove, Symbol]> {
-  let summary = "one `par.for`, then the stores of its results, for a device to run";
+  let summary = "loads of scalars and arithmetic on them, one `par.for`, then the stores of its results";
   let arguments = (ins SymbolNameAttr:$sym_name);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$sym_name attr-dict-with-keyword $body";
@@ -56,33 +56,30 @@ def Plan_ProcessorsOp : Plan_Op<"processors", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
-class Plan_Transfer<string mnemonic> : Plan_Op<mnemonic> {
+def Plan_HasOneRange : PredOpTrait<"a range is a start and an end",
+  CPred<"getRange().empty() || getRange().size() == 2">>;
+
+class Plan_Transfer<string mnemonic> : Plan_Op<mnemonic, [Plan_HasOneRange]> {
   let description = [{
-    Bytes move only if this side is stale, and never for `overwrite`. Unless the intent is `read`, the other
-    side becomes stale.
+    It concerns those bytes of `range`, a start and an end, that exist; with no range, all. Bytes move only if this
+    side lacks them, and never for `overwrite`. Unless the intent is `read`, the other side then lacks them.
   }];
-  let arguments = (ins Par_Buffer:$buffer, Plan_Intent:$intent);
-  let assemblyFormat = "$buffer `to` $intent attr-dict";
+  let arguments = (ins Par_Buffer:$buffer, Variadic<I64>:$range, Plan_Intent:$intent);
+  let assemblyFormat = "$buffer (`[` $range^ `]`)? `to` $intent attr-dict";
 }
 
 def Plan_UploadOp : Plan_Transfer<"upload"> { let summary = "readies a buffer for tasks"; }
 def Plan_DownloadOp : Plan_Transfer<"download"> { let summary = "readies a buffer for the host's accesses"; }
 
-def Plan_ReadOp : Plan_Op<"read"> {
-  let summary = "one scalar at a byte offset, from whichever side is current";
-  let arguments = (ins Par_Buffer:$buffer, I64:$offset);
-  let results = (outs Par_Scalar:$result);
-  let assemblyFormat = "$buffer `at` $offset attr-dict `:` type($result)";
-}
-
-def Plan_WriteOp : Plan_Op<"write"> {
-  let summary = "stores one scalar on each side that is current";
-  let arguments = (ins Par_Scalar:$value, Par_Buffer:$buffer, I64:$offset);
-  let assemblyFormat = "$value `to` $buffer `at` $offset attr-dict `:` type($value)";
+def Plan_IsAwayOp : Plan_Op<"is_away"> {
+  let summary = "whether the host lacks something that the device wrote in a buffer";
+  let arguments = (ins Par_Buffer:$buffer);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$buffer attr-dict";
 }
 
 def Plan_FreeOp : Plan_Op<"free"> {
-  let summary = "ends a buffer's life";
+  let summary = "ends a buffer's life; of an argument, only its life on the device";
   let arguments = (ins Par_Buffer:$buffer);
   let assemblyFormat = "$buffer attr-dict";
 }

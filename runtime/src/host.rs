@@ -25,9 +25,16 @@ pub fn allocate(length: u64, zeroed: bool) -> Result<Bytes, Failure> {
     let mut bytes = pooled.map_or_else(|| fresh(class, SLACK).or_else(|_| fresh(class, 0)), Ok)?;
     bytes.set_length(length as usize);
     if needs_clearing {
-        threads::for_each_piece(&mut bytes, CLEARED_PIECE, |_, piece| piece.fill(0));
+        clear(&mut bytes);
     }
     Ok(bytes)
+}
+
+pub fn clear(bytes: &mut [u8]) {
+    match bytes.len() {
+        ..=CLEARED_PIECE => bytes.fill(0),
+        _ => threads::for_each_piece(bytes, CLEARED_PIECE, |_, piece| piece.fill(0)),
+    }
 }
 
 pub fn release(bytes: Bytes) {

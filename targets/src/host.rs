@@ -1,11 +1,12 @@
 //! Entry points, stubs and workers as LLVM IR for the CPU, against the interface in `hetc_abi::call`.
 
+use std::collections::HashMap;
 use std::mem::offset_of;
 
 use hetc_abi::call::{Call, DEVICE_CPU, PROGRAM_SYMBOL};
 use hetc_abi::{Metadata, Place, Target};
-use hetc_dialects::par::{fits_on_stack, is_managed};
-use hetc_dialects::plan::{CPU_STUB, GPU_STUB, group_size, intent_of};
+use hetc_dialects::par::{Access, fits_on_stack, is_managed};
+use hetc_dialects::plan::{CPU_STUB, GPU_STUB, RESIDENT, UNCLEARED, group_size, intent_of, is_written, range_of};
 use hetc_dialects::{Kind, Module, Op, Value};
 use indexmap::IndexMap;
 
@@ -14,7 +15,8 @@ use crate::{DeviceCode, Messages};
 
 pub fn translate(module: Module, messages: &Messages, metadata: &Metadata, code: &DeviceCode) -> Result<String> {
     let kernels = module.kernels().into_iter().map(|kernel| (kernel.symbol(), group_size(kernel))).collect();
-    let host = Host { messages, targets: &metadata.targets, kernels, workers: workers(module) };
+    let tasks = module.items(Kind::Task).into_iter().map(|task| (task.symbol(), task)).collect();
+    let host = Host { messages, targets: &metadata.targets, kernels, workers: workers(module), tasks };
     let (mut unit, mut entries) = (Unit::default(), Vec::new());
     for function in module.items(Kind::Func) {
         if function.has("signature") {
@@ -60,6 +62,7 @@ struct Host<'a> {
     /// The threads in each kernel's groups.
     kernels: IndexMap<String, i64>,
     workers: IndexMap<String, Place>,
+    tasks: HashMap<String, Op>,
 }
 
 /// Calls a function of the runtime with typed arguments.
@@ -125,10 +128,34 @@ impl Host<'_> {
         Ok(())
     }
 
+    fn has_gpu(&self) -> bool {
+        self.targets.iter().any(|target| target.is_gpu())
+    }
+
+    /// What `--transfers all` does for each buffer of a task, told whether the task writes it.
+    fn when_copying_all(&self, f: &mut Function, launch: Op, copy: impl Fn(&mut Function, String, bool)) {
+        if !self.has_gpu() {
+            return;
+        }
+        let copies_all = field(f, offset_of!(Call, copies_all), "i64");
+        let (is_planned, copying, next) = (compute!(f, "icmp eq i64 {copies_all}, 0"), f.fresh(), f.fresh());
+        emit!(f, "br i1 {is_planned}, label {next}, label {copying}");
+        f.start_block(&copying);
+        let pairs = launch.operands().into_iter().zip(self.tasks[&launch.callee()].block(0).arguments());
+        for (buffer, parameter) in pairs.filter(|(buffer, _)| buffer.ty().is_buffer()) {
+            let handle = typed_word(f, buffer, Pointer::HANDLE);
+            copy(f, handle, is_written(parameter));
+        }
+        self.poll(f);
+        emit!(f, "br label {next}");
+        f.start_block(&next);
+    }
+
     fn launch(&self, f: &mut Function, op: Op) {
+        self.when_copying_all(f, op, |f, handle, _| _ = runtime!(f, send_all -> "void", handle));
         let words: Vec<_> = op.operands().into_iter().map(|operand| typed_word(f, operand, Pointer::DEVICE)).collect();
         let [gpu, cpu] = [GPU_STUB, CPU_STUB].map(|suffix| symbol(&(op.callee() + suffix)));
-        let stub = match (self.targets.iter().any(|target| target.is_gpu()), self.targets.contains(&Target::Cpu)) {
+        let stub = match (self.has_gpu(), self.targets.contains(&Target::Cpu)) {
             (true, true) => {
                 let device = field(f, offset_of!(Call, device), "i64");
                 let is_cpu = compute!(f, "icmp eq i64 {device}, {DEVICE_CPU}");
@@ -138,6 +165,10 @@ impl Host<'_> {
             (false, _) => cpu,
         };
         emit!(f, "call void {stub}({})", [vec!["ptr %call".into()], words].concat().join(", "));
+        self.poll(f);
+        self.when_copying_all(f, op, |f, handle, is_written| {
+            runtime!(f, fetch_all -> "void", handle, format!("i64 {}", u64::from(is_written)));
+        });
     }
 
     fn report(&self, f: &mut Function, op: Op, function: usize, values: &[Value]) {
@@ -175,6 +206,7 @@ impl Platform for Host<'_> {
                 return Ok(());
             }
             Kind::Alloc => allocate(f, op),
+            Kind::Free if operands[0].definition().is_none() => _ = runtime!(f, leave_device -> "void", handle(f, 0)),
             Kind::Free => _ = runtime!(f, free -> "void", handle(f, 0)),
             Kind::Swap | Kind::Move => {
                 runtime!(f, swap -> "void", handle(f, 0), handle(f, 1));
@@ -186,18 +218,25 @@ impl Platform for Host<'_> {
             }
             Kind::Upload | Kind::Download => {
                 let intent = format!("i64 {}", intent_of(op) as u64);
+                let whole = || [0, i64::MAX].map(|end| format!("i64 {end}"));
+                let [start, end] = range_of(op).map_or_else(whole, |range| range.map(|end| f.typed(end)));
                 let (side, address) = match op.kind() {
-                    Kind::Upload => (Pointer::DEVICE, runtime!(f, on_device -> "ptr", handle(f, 0), intent)),
-                    _ => (Pointer::HOST, runtime!(f, on_host -> "ptr", handle(f, 0), intent)),
+                    Kind::Upload => {
+                        (Pointer::DEVICE, runtime!(f, on_device -> "ptr", handle(f, 0), intent, start, end))
+                    }
+                    _ => (Pointer::HOST, runtime!(f, on_host -> "ptr", handle(f, 0), intent, start, end)),
                 };
                 remember(f, operands[0], side, &address);
             }
-            Kind::Read => {
-                let word = runtime!(f, read -> "i64", handle(f, 0), f.typed(operands[1]), format!("i64 {}", op.result(0).ty().bytes()));
+            Kind::IsAway => {
+                let word = runtime!(f, is_away -> "i64", handle(f, 0));
                 f.set_from_word(op.result(0), word);
             }
-            Kind::Write => {
-                runtime!(f, write -> "void", handle(f, 1), f.typed(operands[2]), format!("i64 {}", operands[0].ty().bytes()), handle(f, 0));
+            // In a GPU's stub, whose buffers the host cannot reach.
+            Kind::Load => {
+                let access = Access::of(op).ok_or_else(|| unsupported(op))?;
+                let word = runtime!(f, peek -> "i64", f.address(&access), format!("i64 {}", access.ty.bytes()));
+                f.set_from_word(op.result(0), word);
             }
             Kind::Launch => self.launch(f, op),
             Kind::Dispatch => {
@@ -215,6 +254,11 @@ impl Platform for Host<'_> {
         }
         self.poll(f);
         Ok(())
+    }
+
+    fn can_reach(&self, access: Op) -> bool {
+        let function = access.ancestors().find(|outer| outer.kind() == Kind::Func);
+        !(access.has(RESIDENT) && function.is_some_and(|function| function.symbol().ends_with(GPU_STUB)))
     }
 
     fn fail(&self, f: &mut Function, check: Op) {
@@ -252,7 +296,8 @@ fn allocate(f: &mut Function, alloc: Op) {
         let handle = runtime!(f, allocate -> "ptr", format!("i64 {bytes}"));
         manage(f, alloc.result(0), &handle);
     } else {
-        let memory = runtime!(f, scratch -> "noalias ptr", format!("i64 {bytes}"));
+        let zeroed = format!("i64 {}", u64::from(!alloc.has(UNCLEARED)));
+        let memory = runtime!(f, scratch -> "noalias ptr", format!("i64 {bytes}"), zeroed);
         f.point(alloc.result(0), Pointer::plain(memory));
     }
 }

@@ -31,6 +31,12 @@ pub fn is_repeatable(op: Op, written: &IndexSet<Value>) -> bool {
     op.kind().is_pure() || Access::of(op).is_some_and(|access| !access.writes() && !written.contains(&access.buffer()))
 }
 
+/// Whether the operation only computes its results, with branches perhaps.
+pub fn is_computation(op: Op) -> bool {
+    let is_inside = |op: Op| op.kind() == Kind::Yield || is_computation(op);
+    op.kind().is_pure() || op.kind() == Kind::If && op.blocks().into_iter().flat_map(|it| it.iter()).all(is_inside)
+}
+
 /// Whether two values are one, or are equal integer constants.
 pub fn same_value(lhs: Value, rhs: Value) -> bool {
     lhs == rhs || lhs.as_int().is_some_and(|constant| rhs.as_int() == Some(constant))

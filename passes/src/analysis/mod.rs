@@ -5,6 +5,7 @@ pub mod bounds;
 pub mod dependence;
 pub mod effects;
 pub mod facts;
+pub mod footprint;
 mod isl;
 pub mod linear;
 pub mod private;

@@ -1,10 +1,10 @@
 //! Bytes with a copy on the host, on the GPU, or on both, and the rules for when they move.
 //!
-//! A new buffer is *blank*: zeros, apart from a few scalars stored since. Either side can make such contents for
-//! itself, so they never travel. While a buffer is blank, each side that has memory is current. Once it is not, at
-//! least one side is.
+//! A side asks for a range, and gets only the bytes of it that it lacks. Bytes that nobody has written are *blank*:
+//! each side makes those zeros for itself. Asking never takes anything from the other side, unless it is to write.
 
 mod host_memory;
+mod spans;
 #[cfg(test)]
 mod tests;
 
@@ -15,119 +15,121 @@ use hetc_abi::{Bytes, Failure};
 
 use crate::gpu::Gpu;
 use crate::host;
-use crate::layout::word;
 pub use host_memory::{Borrowed, HostMemory};
+pub use spans::Side;
+use spans::{Spans, State};
 
-/// Stores beyond this many end a buffer's blankness, since each is a transfer of its own.
-const MAX_PATCHES: usize = 64;
-/// A buffer this small is sent whole rather than patched.
-const UNPATCHED_BYTES: u64 = 256;
+pub const WHOLE: Range<u64> = 0..u64::MAX;
 
-#[derive(Default)]
+/// A buffer in more pieces than this is brought together on the side that next asks for it.
+const MAX_SPANS: usize = 256;
+/// After so many separate copies one way, the rest follows in one, once that would have been the cheaper course.
+const PATIENCE: u64 = 128;
+/// The bytes that could move in the time that it takes to start a copy.
+const LATENCY_BYTES: u64 = 64 << 10;
+
 pub struct Buffer {
     length: u64,
     host: Option<HostMemory>,
     device: Option<u64>,
-    host_is_current: bool,
-    device_is_current: bool,
-    /// The stores so far, while the buffer is blank.
-    patches: Option<Vec<Patch>>,
-}
-
-struct Patch {
-    range: Range<usize>,
-    bits: u64,
+    spans: Spans,
+    /// The copies to each side since the other side last wrote.
+    copies: [u64; 2],
+    stays_on_device: bool,
 }
 
 impl Buffer {
     pub fn zeros(length: u64) -> Self {
-        Self { length, patches: Some(Vec::new()), ..Self::default() }
+        let spans = Spans::new(length, State::BLANK);
+        Self { length, host: None, device: None, spans, copies: [0; 2], stays_on_device: false }
     }
 
     pub fn holding(memory: HostMemory) -> Self {
-        Self { length: memory.bytes().len() as u64, host: Some(memory), host_is_current: true, ..Self::default() }
+        let length = memory.bytes().len() as u64;
+        Self { host: Some(memory), spans: Spans::new(length, State::written_by(Side::Host)), ..Self::zeros(length) }
     }
 
-    pub fn on_host(&mut self, intent: Intent, gpu: Option<&mut Gpu>) -> Result<u64, Failure> {
-        let must_fill = !self.host_is_current && intent != Intent::Overwrite;
-        let memory = match &mut self.host {
-            Some(memory) => memory,
-            none => none.insert(HostMemory::Owned(host::allocate(self.length, must_fill && self.patches.is_some())?)),
+    /// Readies the part of `range` that lies in the buffer, and gives the buffer's address on that side.
+    /// Without a GPU, the device is the host.
+    pub fn ready(
+        &mut self,
+        side: Side,
+        intent: Intent,
+        range: Range<u64>,
+        mut gpu: Option<&mut Gpu>,
+    ) -> Result<u64, Failure> {
+        let side = if gpu.is_some() { side } else { Side::Host };
+        let mut range = range.start.min(self.length)..range.end.min(self.length);
+        let address = match gpu.as_deref_mut().filter(|_| side == Side::Device) {
+            Some(gpu) => self.device_address(gpu)?,
+            None => self.host_address(intent != Intent::Overwrite && range == (0..self.length))?,
         };
-        match (&self.patches, self.device.zip(gpu)) {
-            _ if !must_fill => {}
-            (Some(patches), _) => patches.iter().for_each(|patch| patch.apply(memory.bytes_mut())),
-            (None, Some((address, gpu))) => gpu.download(address, memory.bytes_mut())?,
-            (None, None) => return Err(lost()),
+        if range.is_empty() {
+            return Ok(address);
         }
-        self.host_is_current = true;
+        let copies = self.copies[side as usize];
+        if self.spans.count() > MAX_SPANS {
+            range = 0..self.length;
+            self.fill(side, range.clone(), gpu)?;
+        } else if intent != Intent::Overwrite {
+            let is_piecemeal = copies >= PATIENCE && copies * LATENCY_BYTES >= self.length;
+            self.fill(side, if is_piecemeal { 0..self.length } else { range.clone() }, gpu)?;
+        }
         if intent != Intent::Read {
-            (self.device_is_current, self.patches) = (false, None);
-        }
-        Ok(memory.address())
-    }
-
-    pub fn on_device(&mut self, intent: Intent, gpu: Option<&mut Gpu>) -> Result<u64, Failure> {
-        let Some(gpu) = gpu else { return self.on_host(intent, None) };
-        let address = match self.device {
-            Some(address) => address,
-            None => *self.device.insert(gpu.allocate(self.length)?),
-        };
-        match (&self.patches, &self.host) {
-            _ if self.device_is_current || intent == Intent::Overwrite => {}
-            (Some(patches), _) => {
-                gpu.zero(address, self.length)?;
-                patches.iter().try_for_each(|patch| patch.send(gpu, address))?;
-            }
-            (None, Some(memory)) => gpu.upload(address, memory.bytes())?,
-            (None, None) => return Err(lost()),
-        }
-        self.device_is_current = true;
-        if intent != Intent::Read {
-            (self.host_is_current, self.patches) = (false, None);
+            self.spans.change(range, |_| State::written_by(side));
+            self.copies[side.other() as usize] = 0;
         }
         Ok(address)
     }
 
-    pub fn read(&self, offset: u64, length: u64, gpu: Option<&mut Gpu>) -> Result<u64, Failure> {
-        let range = self.scalar_range(offset, length)?;
-        match (&self.host, &self.patches, self.device.zip(gpu)) {
-            (Some(memory), ..) if self.host_is_current => Ok(word(&memory.bytes()[range])),
-            (_, Some(patches), _) => {
-                let byte = |at| patches.iter().rev().find_map(|patch| patch.byte_at(at)).unwrap_or(0);
-                Ok(range.rev().fold(0, |bits, at| bits << 8 | u64::from(byte(at))))
-            }
-            (.., Some((address, gpu))) => {
-                let mut bytes = [0; 8];
-                gpu.download(address + offset, &mut bytes[..range.len()])?;
-                Ok(word(&bytes))
-            }
-            _ => Err(lost()),
+    /// Whether the host lacks something that the device wrote.
+    pub fn is_away(&self) -> bool {
+        self.spans.any(|state| !state.is_on(Side::Host) && !state.is_blank)
+    }
+
+    /// The buffer's memory on the GPU, whatever it holds.
+    pub fn device_address(&mut self, gpu: &mut Gpu) -> Result<u64, Failure> {
+        match self.device {
+            Some(address) => Ok(address),
+            None => Ok(*self.device.insert(gpu.allocate(self.length)?)),
         }
     }
 
-    pub fn write(&mut self, offset: u64, length: u64, bits: u64, gpu: Option<&mut Gpu>) -> Result<(), Failure> {
-        let patch = Patch { range: self.scalar_range(offset, length)?, bits };
-        let is_patchable = gpu.is_some() && self.length > UNPATCHED_BYTES;
-        match &self.patches {
-            Some(patches) if patches.is_empty() && bits == 0 => return Ok(()),
-            Some(patches) if !is_patchable || patches.len() == MAX_PATCHES => {
-                if !self.device_is_current {
-                    self.on_host(Intent::Read, None)?;
-                }
-                self.patches = None;
+    /// Puts the contents on the device for good, for calls that are timed.
+    pub fn keep_on_device(&mut self, gpu: Option<&mut Gpu>) -> Result<(), Failure> {
+        self.stays_on_device = true;
+        self.ready(Side::Device, Intent::Read, WHOLE, gpu).map(drop)
+    }
+
+    /// Gives up the memory on the GPU, unless it holds the only copy of something.
+    pub fn leave_device(&mut self, gpu: Option<&mut Gpu>) {
+        if let Some((address, gpu)) = self.device.zip(gpu).filter(|_| !self.stays_on_device && !self.is_away()) {
+            gpu.free(address, self.length);
+            self.device = None;
+            self.spans.change(0..self.length, |state| state.with(Side::Device, false));
+        }
+    }
+
+    /// Copies the whole buffer up, needed or not.
+    pub fn send_all(&mut self, gpu: &mut Gpu) -> Result<(), Failure> {
+        self.ready(Side::Host, Intent::Read, WHOLE, Some(gpu))?;
+        let address = self.device_address(gpu)?;
+        gpu.upload(address, self.host.as_ref().ok_or_else(lost)?.bytes())
+    }
+
+    /// Copies the whole buffer down, needed or not.
+    pub fn fetch_all(&mut self, is_written: bool, gpu: &mut Gpu) -> Result<(), Failure> {
+        let address = self.device_address(gpu)?;
+        match self.host.as_mut().ok_or_else(lost)? {
+            // The caller's memory may be read-only.
+            HostMemory::Borrowed(_) if !is_written => {
+                let mut spare = host::allocate(self.length, false)?;
+                gpu.download(address, &mut spare)?;
+                host::release(spare);
             }
-            _ => {}
+            memory => gpu.download(address, memory.bytes_mut())?,
         }
-        if let Some(memory) = self.host.as_mut().filter(|_| self.host_is_current) {
-            patch.apply(memory.bytes_mut());
-        }
-        if let Some((address, gpu)) = self.device.zip(gpu).filter(|_| self.device_is_current) {
-            patch.send(gpu, address)?;
-        }
-        if let Some(patches) = &mut self.patches {
-            patches.push(patch);
-        }
+        self.spans = Spans::new(self.length, State::written_by(Side::Host));
         Ok(())
     }
 
@@ -135,7 +137,9 @@ impl Buffer {
     pub fn leave_borrowed_memory(&mut self, home: Option<Borrowed>) -> Result<(), Failure> {
         let Some(memory @ HostMemory::Borrowed(borrowed)) = &self.host else { return Ok(()) };
         if Some(*borrowed) != home {
-            self.host = self.host_is_current.then(|| memory.copy()).transpose()?;
+            let mut own = host::allocate(self.length, false)?;
+            self.copy_host_spans(memory.bytes(), &mut own);
+            self.host = Some(HostMemory::Owned(own));
         }
         Ok(())
     }
@@ -145,23 +149,18 @@ impl Buffer {
         if home.length() != self.length {
             return Err(lost());
         }
-        if self.patches.is_some() {
-            self.on_host(Intent::Update, None)?;
-        }
         let mut memory = HostMemory::Borrowed(home);
         if let Some(HostMemory::Owned(bytes)) = self.host.take() {
-            if self.host_is_current {
-                memory.bytes_mut().copy_from_slice(&bytes);
-            }
+            self.copy_host_spans(&bytes, memory.bytes_mut());
             host::release(bytes);
         }
         self.host = Some(memory);
-        self.on_host(Intent::Read, gpu).map(drop)
+        self.ready(Side::Host, Intent::Read, WHOLE, gpu).map(drop)
     }
 
     /// Hands over the first `length` bytes, after which the buffer may only be freed.
     pub fn take_bytes(&mut self, length: Option<u64>, gpu: Option<&mut Gpu>) -> Result<Bytes, Failure> {
-        self.on_host(Intent::Read, gpu)?;
+        self.ready(Side::Host, Intent::Read, WHOLE, gpu)?;
         match (self.host.take(), length) {
             (Some(HostMemory::Owned(mut bytes)), Some(length)) if length <= self.length => {
                 bytes.set_length(length as usize);
@@ -180,25 +179,47 @@ impl Buffer {
         }
     }
 
-    fn scalar_range(&self, offset: u64, length: u64) -> Result<Range<usize>, Failure> {
-        let end = offset.checked_add(length).filter(|&end| end <= self.length && length <= 8);
-        end.map(|end| offset as usize..end as usize)
-            .ok_or_else(|| Failure::Device(format!("illegal access at byte {offset} of {}", self.length)))
+    fn host_address(&mut self, wants_all: bool) -> Result<u64, Failure> {
+        if let Some(memory) = &self.host {
+            return Ok(memory.address());
+        }
+        // Fresh memory is zero already, which only the allocator knows.
+        let zeroed = wants_all && !self.is_away();
+        let address = self.host.insert(HostMemory::Owned(host::allocate(self.length, zeroed)?)).address();
+        if zeroed {
+            self.spans.change(0..self.length, |state| state.with(Side::Host, true));
+        }
+        Ok(address)
+    }
+
+    /// Gives a side, which has its memory, what it lacks of a range.
+    fn fill(&mut self, side: Side, range: Range<u64>, mut gpu: Option<&mut Gpu>) -> Result<(), Failure> {
+        for (part, state) in self.spans.within(range.clone()).filter(|(_, state)| !state.is_on(side)) {
+            let on_gpu = self.device.map(|address| address + part.start).zip(gpu.as_deref_mut());
+            self.copies[side as usize] += u64::from(!state.is_blank);
+            match (side, &mut self.host, on_gpu) {
+                (Side::Host, Some(memory), _) if state.is_blank => host::clear(&mut memory.bytes_mut()[indices(part)]),
+                (Side::Device, _, Some((at, gpu))) if state.is_blank => gpu.zero(at, part.end - part.start)?,
+                (Side::Host, Some(memory), Some((at, gpu))) => {
+                    gpu.download(at, &mut memory.bytes_mut()[indices(part)])?
+                }
+                (Side::Device, Some(memory), Some((at, gpu))) => gpu.upload(at, &memory.bytes()[indices(part)])?,
+                _ => return Err(lost()),
+            }
+        }
+        self.spans.change(range, |state| state.with(side, true));
+        Ok(())
+    }
+
+    fn copy_host_spans(&self, source: &[u8], target: &mut [u8]) {
+        for (part, _) in self.spans.within(WHOLE).filter(|(_, state)| state.is_on(Side::Host)) {
+            target[indices(part.clone())].copy_from_slice(&source[indices(part)]);
+        }
     }
 }
 
-impl Patch {
-    fn apply(&self, bytes: &mut [u8]) {
-        bytes[self.range.clone()].copy_from_slice(&self.bits.to_le_bytes()[..self.range.len()]);
-    }
-
-    fn send(&self, gpu: &mut Gpu, address: u64) -> Result<(), Failure> {
-        gpu.upload(address + self.range.start as u64, &self.bits.to_le_bytes()[..self.range.len()])
-    }
-
-    fn byte_at(&self, offset: usize) -> Option<u8> {
-        self.range.contains(&offset).then(|| self.bits.to_le_bytes()[offset - self.range.start])
-    }
+fn indices(range: Range<u64>) -> Range<usize> {
+    range.start as usize..range.end as usize
 }
 
 fn lost() -> Failure {

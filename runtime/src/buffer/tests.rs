@@ -13,68 +13,81 @@ fn moved(gpu: &Gpu) -> (u64, u64) {
     (gpu.profile().bytes_to_device, gpu.profile().bytes_to_host)
 }
 
+fn supplied(length: u64) -> Buffer {
+    Buffer::holding(HostMemory::Owned(Bytes::zeroed(length).unwrap()))
+}
+
 #[test]
 fn any_sequence_of_uses_sees_what_a_plain_array_would() {
     let (mut gpu, _) = gpu();
-    for seed in 0..2000 {
+    for seed in 0..1500 {
         let mut generator = SplitMix64::seed_from_u64(seed);
         let mut below = |limit: usize| generator.next_u64() as usize % limit;
-        let length = [0, 8, 300, 40_000][below(4)];
-        let (mut buffer, mut model, has_gpu) = (Buffer::zeros(length as u64), vec![0; length], below(4) > 0);
-        for _ in 0..8 {
-            let mut gpu = has_gpu.then_some(&mut gpu);
-            if length > 0 && below(2) == 0 {
-                for _ in 0..[1, 3, 2 * MAX_PATCHES][below(3)] {
-                    let (width, bits) = (1 << below(4), (below(2) * below(usize::MAX)) as u64);
-                    let [written, read] = [(); 2].map(|()| below(length.min(32) - width + 1));
-                    buffer.write(written as u64, width as u64, bits, gpu.as_deref_mut()).unwrap();
-                    model[written..][..width].copy_from_slice(&bits.to_le_bytes()[..width]);
-                    let found = buffer.read(read as u64, width as u64, gpu.as_deref_mut());
-                    assert_eq!(found, Ok(word(&model[read..][..width])), "seed {seed}");
-                }
+        let (length, has_gpu) = ([0, 8, 300, 40_000][below(4)], below(4) > 0);
+        let mut buffer = [Buffer::zeros, supplied][below(2)](length as u64);
+        // Many short ranges break the buffer into more spans than it keeps.
+        let (steps, longest) = if seed % 30 == 0 { (4 * MAX_SPANS, 8) } else { (12, length + 2) };
+        let mut model = vec![0; length];
+        for _ in 0..steps {
+            let (side, start) = ([Side::Host, Side::Device][below(2)], below(2) * below(length + 2));
+            let (end, mut gpu) = (start + below(longest), has_gpu.then_some(&mut gpu));
+            if below(16) == 0 {
+                buffer.leave_device(gpu);
                 continue;
             }
             let intent = [Intent::Read, Intent::Read, Intent::Update, Intent::Overwrite][below(4)];
-            let address =
-                [Buffer::on_host, Buffer::on_device][below(2)](&mut buffer, intent, gpu.as_deref_mut()).unwrap();
+            let address = buffer.ready(side, intent, start as u64..end as u64, gpu.as_deref_mut()).unwrap();
             // The engine holds neighbouring small uploads back until the next command, and this looks without one.
             gpu.into_iter().for_each(|gpu| gpu.synchronize().unwrap());
-            let memory = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, length) };
-            assert!(intent == Intent::Overwrite || *memory == model, "seed {seed}");
+            let range = start.min(length)..end.min(length);
+            let memory = &mut unsafe { std::slice::from_raw_parts_mut(address as *mut u8, length) }[range.clone()];
+            assert!(intent == Intent::Overwrite || *memory == model[range.clone()], "seed {seed}");
             if intent != Intent::Read {
-                model.fill(below(256) as u8);
-                memory.copy_from_slice(&model);
+                memory.fill(below(256) as u8);
+                model[range].copy_from_slice(memory);
             }
+            assert!(buffer.spans.count() <= MAX_SPANS + 2, "seed {seed}");
+        }
+        let bytes = buffer.take_bytes(Some(length as u64), has_gpu.then_some(&mut gpu)).unwrap();
+        assert!(*bytes == *model, "seed {seed}");
+        buffer.free(Some(&mut gpu));
+    }
+}
+
+#[test]
+fn a_byte_moves_exactly_when_a_side_reads_what_the_other_wrote() {
+    const LENGTH: usize = 64;
+    let (mut gpu, _) = gpu();
+    let mut expected = [0; 2];
+    for seed in 0..500 {
+        let mut generator = SplitMix64::seed_from_u64(seed);
+        let mut below = |limit: usize| generator.next_u64() as usize % limit;
+        // For each byte, the side that would have to copy it.
+        let (mut buffer, mut lacking) = (Buffer::zeros(LENGTH as u64), [None; LENGTH]);
+        for _ in 0..16 {
+            let (side, start) = ([Side::Host, Side::Device][below(2)], below(LENGTH));
+            let (intent, end) = ([Intent::Read, Intent::Update, Intent::Overwrite][below(3)], start + below(LENGTH));
+            buffer.ready(side, intent, start as u64..end as u64, Some(&mut gpu)).unwrap();
+            for byte in &mut lacking[start..end.min(LENGTH)] {
+                let was_lacking = byte.take_if(|it| *it == side).is_some();
+                expected[side as usize] += u64::from(was_lacking && intent != Intent::Overwrite);
+                *byte = if intent == Intent::Read { *byte } else { Some(side.other()) };
+            }
+            assert_eq!(moved(&gpu), (expected[1], expected[0]), "seed {seed}");
+            assert_eq!(buffer.is_away(), lacking.contains(&Some(Side::Host)), "seed {seed}");
         }
         buffer.free(Some(&mut gpu));
     }
 }
 
 #[test]
-fn zeros_and_a_few_stores_never_travel_as_an_array() {
-    let (mut gpu, log) = gpu();
-    let mut buffer = Buffer::zeros(1 << 20);
-    buffer.write(8, 4, 7, Some(&mut gpu)).unwrap();
-    assert_eq!((buffer.read(8, 8, Some(&mut gpu)), buffer.read(16, 8, Some(&mut gpu))), (Ok(7), Ok(0)));
-    assert!(log.lock().unwrap().is_empty() && buffer.host.is_none());
-    buffer.on_device(Intent::Read, Some(&mut gpu)).unwrap();
-    buffer.on_host(Intent::Read, Some(&mut gpu)).unwrap();
-    assert_eq!(moved(&gpu), (4, 0));
-}
-
-#[test]
-fn an_array_moves_only_when_the_other_side_needs_it() {
+fn endless_small_copies_give_way_to_one_large_one() {
     let (mut gpu, _) = gpu();
-    let mut buffer = Buffer::holding(HostMemory::Owned(Bytes::zeroed(1000).unwrap()));
-    let first = buffer.on_device(Intent::Overwrite, Some(&mut gpu)).unwrap();
-    buffer.write(0, 2, 9, Some(&mut gpu)).unwrap();
-    assert_eq!((buffer.read(0, 1, Some(&mut gpu)), moved(&gpu)), (Ok(9), (2, 1)));
-    for _ in 0..2 {
-        buffer.on_host(Intent::Read, Some(&mut gpu)).unwrap();
-        assert_eq!((buffer.on_device(Intent::Read, Some(&mut gpu)), moved(&gpu)), (Ok(first), (2, 1001)));
+    let mut buffer = supplied(1 << 20);
+    for start in (0..1 << 20).step_by(64) {
+        buffer.ready(Side::Device, Intent::Read, start..start + 64, Some(&mut gpu)).unwrap();
     }
-    buffer.on_host(Intent::Update, Some(&mut gpu)).unwrap();
-    assert_eq!((buffer.on_device(Intent::Update, Some(&mut gpu)), moved(&gpu)), (Ok(first), (1002, 1001)));
+    assert_eq!((gpu.profile().transfers_to_device, moved(&gpu)), (PATIENCE + 1, (1 << 20, 0)));
 }
 
 #[test]

@@ -1,16 +1,19 @@
 //! The functions of [`Call`]. Each is `unsafe` for one reason: it trusts compiled code to keep that contract.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use hetc_abi::call::{self, Call, Intent, Worker};
+use hetc_abi::call::{self, Call, DEVICE_CPU, DEVICE_GPU, Intent, Worker};
 use hetc_abi::{Arch, Bytes, Failure, Message, Metadata};
 
 use super::memory::{Handle, Memory};
 use super::{Invocation, without_panic};
-use crate::buffer::Buffer;
-use crate::host;
+use crate::buffer::{Buffer, Side};
+use crate::gpu::Gpu;
+use crate::{Transfers, host};
+use crate::layout::word;
 use crate::output::print_lines;
 use crate::profile::Forks;
 use crate::threads::{self, lock};
@@ -34,12 +37,15 @@ pub struct Shared<'a> {
 struct ScratchList(Mutex<Vec<Bytes>>);
 
 impl<'a> Shared<'a> {
-    pub fn new(metadata: &'a Metadata, device: u64, arch: Arch, processors: u64, is_timed: bool) -> Self {
-        let failed = AtomicU64::new(0);
+    pub fn new(metadata: &'a Metadata, gpu: Option<&Gpu>, is_timed: bool) -> Self {
+        let on_cpu = || (DEVICE_CPU, Arch::Sm70, threads::count() as u64);
+        let (device, arch, processors) = gpu.map_or_else(on_cpu, |gpu| (DEVICE_GPU, gpu.arch(), gpu.processors()));
+        let copies_all = gpu.is_some_and(|gpu| gpu.transfers() == Transfers::All).into();
         #[rustfmt::skip]
         let call = Call {
-            failed, device, arch: arch as u64, processors,
-            allocate, free, swap, on_host, on_device, read, write, fail, print, dispatch, fork, scratch, release,
+            failed: AtomicU64::new(0), device, arch: arch as u64, processors, copies_all,
+            allocate, free, leave_device, swap, on_host, on_device, is_away, peek, send_all, fetch_all,
+            fail, print, dispatch, fork, scratch, release,
         };
         Self {
             call,
@@ -106,6 +112,22 @@ fn intent(word: u64) -> Intent {
     [Intent::Read, Intent::Update, Intent::Overwrite][word as usize]
 }
 
+fn range(start: i64, end: i64) -> Range<u64> {
+    start.max(0) as u64..end.max(0) as u64
+}
+
+unsafe fn with_buffer<T: Default>(
+    call: *mut Call,
+    buffer: *mut call::Buffer,
+    action: impl FnOnce(&mut Buffer, Option<&mut Gpu>) -> Result<T, Failure>,
+) -> T {
+    unsafe { with_memory(call, |memory| memory.with(handle(buffer), action)) }
+}
+
+fn required(gpu: Option<&mut Gpu>) -> Result<&mut Gpu, Failure> {
+    gpu.ok_or_else(|| Failure::Device("internal error: a GPU's work without a GPU".into()))
+}
+
 unsafe extern "C" fn allocate(call: *mut Call, bytes: u64) -> *mut call::Buffer {
     unsafe { with_memory(call, |memory| Ok(memory.insert(Buffer::zeros(bytes)).0)) as *mut _ }
 }
@@ -128,20 +150,44 @@ unsafe extern "C" fn swap(call: *mut Call, first: *mut call::Buffer, second: *mu
     }
 }
 
-unsafe extern "C" fn on_host(call: *mut Call, buffer: *mut call::Buffer, word: u64) -> u64 {
-    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.on_host(intent(word), gpu))) }
+unsafe extern "C" fn leave_device(call: *mut Call, buffer: *mut call::Buffer) {
+    unsafe {
+        with_buffer(call, buffer, |it, gpu| {
+            it.leave_device(gpu);
+            Ok(())
+        })
+    }
 }
 
-unsafe extern "C" fn on_device(call: *mut Call, buffer: *mut call::Buffer, word: u64) -> u64 {
-    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.on_device(intent(word), gpu))) }
+unsafe extern "C" fn on_host(call: *mut Call, buffer: *mut call::Buffer, word: u64, start: i64, end: i64) -> u64 {
+    unsafe { with_buffer(call, buffer, |it, gpu| it.ready(Side::Host, intent(word), range(start, end), gpu)) }
 }
 
-unsafe extern "C" fn read(call: *mut Call, buffer: *mut call::Buffer, offset: u64, bytes: u64) -> u64 {
-    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.read(offset, bytes, gpu))) }
+unsafe extern "C" fn on_device(call: *mut Call, buffer: *mut call::Buffer, word: u64, start: i64, end: i64) -> u64 {
+    unsafe {
+        with_buffer(call, buffer, |it, gpu| match gpu {
+            Some(gpu) if shared(call).call.copies_all != 0 => it.device_address(gpu),
+            gpu => it.ready(Side::Device, intent(word), range(start, end), gpu),
+        })
+    }
 }
 
-unsafe extern "C" fn write(call: *mut Call, buffer: *mut call::Buffer, offset: u64, bytes: u64, bits: u64) {
-    unsafe { with_memory(call, |memory| memory.with(handle(buffer), |it, gpu| it.write(offset, bytes, bits, gpu))) }
+unsafe extern "C" fn is_away(call: *mut Call, buffer: *mut call::Buffer) -> u64 {
+    unsafe { with_buffer(call, buffer, |it, _| Ok(it.is_away().into())) }
+}
+
+unsafe extern "C" fn peek(call: *mut Call, address: u64, length: u64) -> u64 {
+    let mut bytes = [0; 8];
+    unsafe { with_memory(call, |memory| required(memory.gpu())?.download(address, &mut bytes[..length as usize])) };
+    word(&bytes)
+}
+
+unsafe extern "C" fn send_all(call: *mut Call, buffer: *mut call::Buffer) {
+    unsafe { with_buffer(call, buffer, |it, gpu| it.send_all(required(gpu)?)) }
+}
+
+unsafe extern "C" fn fetch_all(call: *mut Call, buffer: *mut call::Buffer, is_written: u64) {
+    unsafe { with_buffer(call, buffer, |it, gpu| it.fetch_all(is_written != 0, required(gpu)?)) }
 }
 
 unsafe extern "C" fn fail(call: *mut Call, message: u64, values: *const u64) {
@@ -170,8 +216,7 @@ unsafe extern "C" fn print(call: *mut Call, message: u64, values: *const u64) {
 unsafe extern "C" fn dispatch(call: *mut Call, kernel: u64, groups: u64, threads: u64, start: *const u64, count: u64) {
     unsafe {
         with_memory(call, |memory| {
-            let gpu = memory.gpu().ok_or_else(|| Failure::Device("internal error: a kernel without a GPU".into()))?;
-            gpu.launch(kernel as usize, groups, threads, words(start, count as usize))
+            required(memory.gpu())?.launch(kernel as usize, groups, threads, words(start, count as usize))
         })
     }
 }
@@ -193,10 +238,10 @@ unsafe extern "C" fn fork(call: *mut Call, worker: Worker, number: u64, argument
     shared.forks.end(number as usize, start);
 }
 
-unsafe extern "C" fn scratch(call: *mut Call, bytes: u64) -> u64 {
+unsafe extern "C" fn scratch(call: *mut Call, bytes: u64, zeroed: u64) -> u64 {
     let shared = unsafe { shared(call) };
     shared.attempt(|| {
-        let block = host::allocate(bytes, true)?;
+        let block = host::allocate(bytes, zeroed != 0)?;
         let address = block.address() as u64;
         lock(shared.scratch_list(address)).push(block);
         Ok(address)

@@ -11,12 +11,12 @@ use std::panic::{self, AssertUnwindSafe};
 
 use std::time::Instant;
 
-use hetc_abi::call::{Call, DEVICE_CPU, DEVICE_GPU, Entry, Intent};
-use hetc_abi::{Arch, Array, Element, Failure, Signature};
+use hetc_abi::call::{Call, Entry};
+use hetc_abi::{Array, Element, Failure, Signature};
 
 use crate::buffer::{Borrowed, Buffer, HostMemory};
 use crate::layout::word;
-use crate::{Device, Profile, threads};
+use crate::{Device, Profile};
 pub use arguments::{Argument, borrow_arguments};
 use functions::Shared;
 use memory::{Handle, Memory};
@@ -68,11 +68,8 @@ impl<'a> Invocation<'a> {
                 mutable_arguments.push(Returned { handle, element: &parameter.element, shape, home });
             }
         }
-        let on_cpu = (DEVICE_CPU, threads::count() as u64);
-        let (kind, processors) = memory.gpu().map_or(on_cpu, |gpu| (DEVICE_GPU, gpu.processors()));
-        let arch = memory.gpu().map_or(Arch::Sm70, |gpu| gpu.arch());
         Ok(Self {
-            shared: Shared::new(device.program.metadata(), kind, arch, processors, is_timed),
+            shared: Shared::new(device.program.metadata(), memory.gpu().as_deref(), is_timed),
             memory: memory.into(),
             device,
             signature,
@@ -103,7 +100,7 @@ impl<'a> Invocation<'a> {
     pub fn run_timed(&mut self) -> Result<f64, Failure> {
         let memory = self.memory.get_mut();
         for &handle in &self.argument_buffers {
-            memory.with(handle, |buffer, gpu| buffer.on_device(Intent::Read, gpu))?;
+            memory.with(handle, |buffer, gpu| buffer.keep_on_device(gpu))?;
         }
         memory.gpu().map_or(Ok(()), |gpu| gpu.start_stopwatch(self.signature.results.len()))?;
         let start = Instant::now();

@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hetc_abi::call::Buffer as RawBuffer;
+use hetc_abi::call::{Buffer as RawBuffer, Intent};
 use hetc_abi::{Bytes, Scalar};
 
 use super::*;
@@ -46,11 +46,11 @@ fn stepper() -> Program {
     unsafe extern "C" fn entry(call: *mut Call, arguments: *const u64, results: *mut u64) {
         let [a, n, steps] = words(arguments);
         for _ in 0..steps {
-            let launch = [call!(call.on_device(a, Intent::Update)), n];
+            let launch = [call!(call.on_device(a, Intent::Update, 0, i64::MAX)), n];
             call!(call.dispatch(VERIFY, 1, 1, launch.as_ptr(), 1));
             call!(call.dispatch(INCREMENT, 1, 1, launch.as_ptr(), 2));
         }
-        let first = call!(call.read(a, 0, 8));
+        let [first] = words(call!(call.on_host(a, Intent::Read, 0, 8)) as *const u64);
         unsafe { *results = first };
     }
     program(signature(vec![parameter("mut a", WORD, &["n"]), parameter("steps", WORD, &[])], &[0]), entry)
@@ -66,7 +66,7 @@ unsafe extern "C" fn rotate(call: *mut Call, arguments: *const u64, results: *mu
     let old: *mut RawBuffer = call!(call.allocate(8 * n));
     call!(call.swap(a, old));
     call!(call.swap(a, b));
-    let address = call!(call.on_device(a, Intent::Update));
+    let address = call!(call.on_device(a, Intent::Update, 0, i64::MAX));
     (0..n as usize).for_each(|index| unsafe { *(address as *mut u64).add(index) += 1 });
     unsafe { results.cast::<[u64; 2]>().write([old as u64, n]) };
 }
@@ -82,8 +82,8 @@ fn a_loop_of_kernels_moves_its_array_once_each_way() {
         let (results, profile) = device.call_with("f", steps(1, 50), false).unwrap();
         assert_eq!(results, [Array::scalar(Scalar::U64, 51).unwrap(), array(&[51, 50, 55])]);
         assert_eq!((profile.kernel_launches, profile.transfers_to_device, profile.bytes_to_device), (100, 1, 24));
-        // The status, the scalar, and the array.
-        assert_eq!((profile.transfers_to_host, profile.bytes_to_host), (3, 8 + 8 + 24));
+        // The status, the scalar, and the rest of the array.
+        assert_eq!((profile.transfers_to_host, profile.bytes_to_host), (3, 8 + 8 + 16));
     }
     assert_eq!(log.lock().unwrap().iter().filter(|&&call| call == "allocate").count(), 1);
 }
@@ -129,7 +129,7 @@ fn swapped_arguments_end_in_their_callers_memory() {
 fn workers_get_clean_scratch_and_report_failures() {
     unsafe extern "C" fn worker(call: *mut Call, arguments: *const u64, chunk: u64) {
         let [total] = words(arguments);
-        let scratch = call!(call.scratch(100 << (chunk % 14))) as *mut u64;
+        let scratch = call!(call.scratch(100 << (chunk % 14), true)) as *mut u64;
         unsafe { (*(total as *const AtomicU64)).fetch_add(scratch.add(9).replace(7) + chunk, Relaxed) };
         if chunk == 500 {
             call!(call.fail(CHECK, &raw const chunk));
@@ -152,7 +152,7 @@ fn workers_get_clean_scratch_and_report_failures() {
 fn too_much_memory_is_a_device_error() {
     unsafe extern "C" fn entry(call: *mut Call, _: *const u64, _: *mut u64) {
         let buffer = call!(call.allocate(1u64 << 62));
-        call!(call.on_device(buffer, Intent::Update));
+        call!(call.on_device(buffer, Intent::Update, 0, i64::MAX));
     }
     let program = program(signature(vec![], &[]), entry);
     let failure = |device: Device| device.call("f", vec![]).unwrap_err().to_string();

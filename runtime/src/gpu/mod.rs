@@ -88,7 +88,6 @@ impl Gpu {
         prepared.map(|()| gpu)
     }
 
-    #[allow(dead_code)]
     pub fn transfers(&self) -> Transfers {
         self.transfers
     }

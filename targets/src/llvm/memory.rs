@@ -1,6 +1,7 @@
 //! Loads, stores, atomics and the memory that needs no runtime.
 
 use hetc_dialects::par::{Access, constant_bytes};
+use hetc_dialects::plan::UNCLEARED;
 use hetc_dialects::{Kind, Op, Type, Value};
 
 use super::{Function, Platform, compute, emit, type_name};
@@ -53,7 +54,9 @@ impl Function<'_> {
     pub fn allocate_on_stack(&mut self, alloc: Op) {
         let bytes = constant_bytes(alloc).expect("a constant size");
         let memory = self.stack(bytes);
-        emit!(self, "call void @llvm.memset(ptr align 16 {memory}, i8 0, i64 {bytes}, i1 false)");
+        if !alloc.has(UNCLEARED) {
+            emit!(self, "call void @llvm.memset(ptr align 16 {memory}, i8 0, i64 {bytes}, i1 false)");
+        }
         self.point(alloc.result(0), Pointer::plain(memory));
     }
 
@@ -98,7 +101,7 @@ impl Function<'_> {
         self.set(op.result(0), result);
     }
 
-    fn address(&mut self, access: &Access) -> String {
+    pub fn address(&mut self, access: &Access) -> String {
         let mut axes = access.address.indices.iter().zip(&access.address.shape);
         let mut position = axes.next().map_or("0".into(), |(index, _)| self.get(*index).to_owned());
         for (index, size) in axes {

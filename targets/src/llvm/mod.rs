@@ -22,6 +22,10 @@ pub trait Platform {
 
     /// An operation that is not arithmetic, control flow or an access.
     fn special(&self, f: &mut Function, op: Op) -> Result;
+    /// Whether a load is of memory that this processor can address. If not, it is special.
+    fn can_reach(&self, _load: Op) -> bool {
+        true
+    }
     /// Reports a failed check and leaves, ending the current block.
     fn fail(&self, f: &mut Function, check: Op);
     /// Leaves if another thread has failed.
@@ -230,6 +234,7 @@ impl<'a> Function<'a> {
                     let holds = self.get(op.operand(0)).to_owned();
                     self.unless(&holds, |f| platform.fail(f, op));
                 }
+                Kind::Load if !platform.can_reach(op) => platform.special(self, op)?,
                 Kind::Load | Kind::Store | Kind::Atomic | Kind::Cas | Kind::Table => self.memory(platform, op),
                 kind if kind.is_pure() => self.arithmetic(op)?,
                 _ => platform.special(self, op)?,

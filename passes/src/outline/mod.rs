@@ -1,18 +1,30 @@
 //! `outline-tasks`: makes a task of each outermost `par.for` and each explicit kernel. What is left is the host's program.
+//!
+//! A task starts as a *draft*: a group of statements that still stands in the host's code. Its results go to
+//! [`cells`], and stay on the device for as long as they can ([`stretch`]).
+
+mod away;
+mod cells;
+mod stretch;
 
 use hetc_dialects::par::{Access, Address, constant_bytes};
-use hetc_dialects::plan::Intent;
-use hetc_dialects::{Attr, Block, Builder, Diagnostic, Kind, Loop, Module, Op, Value};
+use hetc_dialects::plan::UNCLEARED;
+use hetc_dialects::{Attr, Block, Builder, Diagnostic, Kind, Loop, Module, Op};
 
 use crate::analysis::bounds::can_bound;
-use crate::analysis::effects::{holds, same_value};
+use crate::analysis::effects::holds;
+use crate::analysis::footprint::Coverage;
 use crate::extract::{called_functions, extract};
 use crate::{Options, Outcome, marks, nest};
+
+const DRAFT: &str = "draft";
+/// On a task that stands in for statements of the host, when what they read is on the device.
+pub const STRETCH: &str = "stretch";
 
 /// A loop of at most this many iterations is not worth sharing out.
 const TINY: i64 = 16;
 
-pub fn run(module: Module, _: &Options) -> Outcome {
+pub fn run(module: Module, options: &Options) -> Outcome {
     let (entries, others): (Vec<_>, Vec<_>) =
         module.items(Kind::Func).into_iter().partition(|function| function.has("signature"));
     let in_kernels = entries
@@ -29,7 +41,18 @@ pub fn run(module: Module, _: &Options) -> Outcome {
     // Functions that were kept only for their verdicts go. Stubs and workers come later than the first task.
     let needed = called_functions(module, &entries);
     others.into_iter().filter(|function| count == 0 && !needed.contains(function)).for_each(Op::erase);
-    entries.into_iter().for_each(|entry| visit(entry.block(0), entry, &mut count));
+    for entry in entries {
+        entry.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc).for_each(mark_if_uncleared);
+        visit(entry.block(0));
+        let drafts = || entry.descendants().into_iter().filter(|op| is_draft(*op));
+        if options.gpu && drafts().next().is_some() {
+            stretch::keep_scalars_on_device(entry);
+        }
+        for draft in drafts() {
+            outline(draft, entry, &format!("task.{count}"));
+            count += 1;
+        }
+    }
     Ok(())
 }
 
@@ -47,54 +70,56 @@ pub fn is_tiny(nest: Loop) -> bool {
     iterations.is_some_and(|count| count <= TINY) && !nest.op().descendants().iter().any(|op| op.kind().is_loop())
 }
 
-fn visit(block: Block, entry: Op, count: &mut usize) {
+/// A branch that is always taken, which makes one statement of several.
+pub fn group(b: Builder, body: impl FnOnce(Builder)) -> Op {
+    let op = b.create(Kind::If, &[b.bool(true)], &[], &[], &[&[], &[]]);
+    body(b.inside(op.block(0)));
+    op.blocks().into_iter().for_each(|block| _ = b.inside(block).effect(Kind::Yield, &[]));
+    op
+}
+
+fn is_draft(op: Op) -> bool {
+    op.kind() == Kind::If && op.has(DRAFT)
+}
+
+fn mark_if_uncleared(alloc: Op) {
+    let accesses: Option<Vec<_>> = alloc.result(0).users().into_iter().map(Access::of).collect();
+    let is_served = |accesses: Vec<_>| Coverage::of(&alloc.parent_block().ops(), &accesses).serves_all(&accesses);
+    alloc.with_flag(UNCLEARED, !alloc.has("shared") && accesses.is_some_and(is_served));
+}
+
+fn visit(block: Block) {
     for op in block.ops() {
         // A loop that stays on the host is past becoming parallel.
         op.remove_attr(marks::INDEPENDENT);
         let Some(found) = Loop::of(op).filter(|_| op.kind() != Kind::For) else {
-            op.blocks().into_iter().for_each(|inner| visit(inner, entry, count));
+            op.blocks().into_iter().for_each(|inner| visit(inner));
             continue;
         };
         // A step of a sequential algorithm, such as updating three coordinates, belongs to that algorithm.
         let is_small_step = found.is_parallel() && is_tiny(found) && op.ancestors().any(|outer| outer.kind().is_loop());
         if is_small_step || obstacle(op).is_some() {
-            nest::make_sequential(found).last().into_iter().for_each(|innermost| visit(innermost.body(), entry, count));
+            nest::make_sequential(found).last().into_iter().for_each(|innermost| visit(innermost.body()));
         } else {
-            outline(found, entry, &format!("task.{count}"));
-            *count += 1;
+            draft(op);
         }
     }
 }
 
-fn outline(nest: Loop, entry: Op, name: &str) {
-    let op = nest.op();
-    op.descendants().into_iter().filter(|op| op.kind() == Kind::Swap).for_each(swap_by_elements);
-    let (before, after) = (Builder::before(op), Builder::after(op));
-    let mut ops = vec![op];
-    if op.result_count() > 0 {
-        let count = op.result_count() as i64;
-        let totals = before.alloc("totals", &[before.i64(count)], 8);
-        for (slot, result) in (0..).zip(op.results()) {
-            let address = Address::new(
-                totals,
-                &[before.i64(slot), before.i64(0)],
-                &[before.i64(count), before.i64(8 / result.ty().bytes() as i64)],
-            );
-            result.replace_uses(after.load(&address, result.ty()));
-            ops.push(Builder::after(ops[ops.len() - 1]).store(result, &address));
-        }
-    }
-    let launch = before.start(Kind::Launch, name, &[]);
+fn draft(nest: Op) {
+    nest.descendants().into_iter().filter(|op| op.kind() == Kind::Swap).for_each(swap_by_elements);
+    let draft = group(Builder::before(nest), |b| b.insert(nest)).with_flag(DRAFT, true);
+    cells::export(&nest.results(), draft.block(0), draft);
+}
+
+fn outline(draft: Op, entry: Op, name: &str) {
     let make = |types: &[_]| {
-        Builder::before(entry).at(op.location()).create(
-            Kind::Task,
-            &[],
-            &[],
-            &[("sym_name", Attr::string(name))],
-            &[types],
-        )
+        let b = Builder::before(entry).at(draft.location());
+        let task = b.create(Kind::Task, &[], &[], &[("sym_name", Attr::string(name))], &[types]);
+        task.with_flag(STRETCH, draft.has(STRETCH))
     };
-    launch.set_operands(&extract(&ops, &[], Kind::End, make));
+    Builder::before(draft).start(Kind::Launch, name, &extract(&draft.block(0).statements(), &[], Kind::End, make));
+    draft.erase();
 }
 
 /// Only the host can exchange storage.
@@ -110,30 +135,4 @@ fn swap_by_elements(swap: Op) {
         Vec::new()
     });
     swap.erase();
-}
-
-/// What a task does with one of its buffers.
-pub fn intent(buffer: Value) -> Intent {
-    let accesses: Vec<_> = buffer.users().into_iter().filter_map(Access::of).collect();
-    if !accesses.iter().any(Access::writes) {
-        Intent::Read
-    } else if !accesses.iter().any(Access::reads) && accesses.iter().any(fills_buffer) {
-        Intent::Overwrite
-    } else {
-        Intent::Update
-    }
-}
-
-/// Whether the loops around a store are exactly the buffer's axes. A store in no loop is of the task's totals.
-fn fills_buffer(store: &Access) -> bool {
-    let Address { indices, shape, .. } = &store.address;
-    let outers = store.op.ancestors().take_while(|outer| outer.kind() != Kind::Task);
-    let Some(loops) = outers.map(Loop::of).collect::<Option<Vec<_>>>() else { return false };
-    let counters: Vec<_> = loops.into_iter().flat_map(Loop::counters).collect();
-    let spans =
-        |(index, size): (&Value, &Value)| Loop::counting(*index).is_some_and(|(_, trips)| same_value(trips, *size));
-    counters.is_empty()
-        || counters.len() == indices.len()
-            && counters.iter().all(|counter| indices.contains(counter))
-            && indices.iter().zip(shape).all(spans)
 }
