@@ -12,11 +12,11 @@ use super::memory::{Handle, Memory};
 use super::{Invocation, without_panic};
 use crate::buffer::{Buffer, Side};
 use crate::gpu::Gpu;
-use crate::{Transfers, host};
 use crate::layout::word;
 use crate::output::print_lines;
 use crate::profile::Forks;
 use crate::threads::{self, lock};
+use crate::{Transfers, host};
 
 /// Scratch blocks are listed by their address's hash, so that threads seldom meet at a lock.
 const SCRATCH_LISTS: usize = 64;
