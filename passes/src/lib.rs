@@ -28,10 +28,12 @@ mod rows;
 mod shuffle;
 mod simplify;
 mod spread_rows;
+mod task_graph;
 
-pub use fuse::{FusionReport, fusion_reports};
+pub use fuse::FusionReport;
 use hetc_dialects::{Diagnostic, Module};
 pub use parallelize::{LoopReport, Verdict};
+pub use task_graph::{Edge, Node, Step, TaskGraph};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
@@ -50,6 +52,13 @@ pub struct Pass {
     pub name: &'static str,
     pub summary: &'static str,
     function: fn(Module, &Options) -> Outcome,
+}
+
+/// What the passes made of a program, and why.
+pub struct Explanation {
+    pub loops: Vec<LoopReport>,
+    pub fusions: Vec<FusionReport>,
+    pub graphs: Vec<TaskGraph>,
 }
 
 type Outcome = Result<(), Vec<Diagnostic>>;
@@ -97,6 +106,18 @@ pub fn preparation(pass: &Pass) -> &'static [Pass] {
 pub fn analyse(module: Module, options: &Options) -> Result<Vec<LoopReport>, Vec<Diagnostic>> {
     up_to("parallelize").iter().try_for_each(|pass| pass.run(module, options))?;
     parallelize::parallelize(module, options)
+}
+
+/// Runs the passes that are the same for every target.
+pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Diagnostic>> {
+    let run_between =
+        |done, next| up_to(next)[up_to(done).len() + 1..].iter().try_for_each(|it| it.run(module, options));
+    let loops = analyse(module, options)?;
+    run_between("parallelize", "fuse")?;
+    let fusions = fuse::fusion_reports(module, options);
+    run_between("fuse", "place-transfers")?;
+    place_transfers::run(module, options)?;
+    Ok(Explanation { loops, fusions, graphs: task_graph::task_graphs(module) })
 }
 
 const fn pass(name: &'static str, function: fn(Module, &Options) -> Outcome, summary: &'static str) -> Pass {

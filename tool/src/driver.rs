@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hetc_abi::{Arch, Archs, Array, Failure, Signature, Target};
 use hetc_dialects::{Diagnostic, Module};
 use hetc_frontend::Sources;
-use hetc_passes::{LoopReport, Options, PIPELINE};
+use hetc_passes::{Explanation, LoopReport, Options, PIPELINE};
 use hetc_runtime::DeviceName;
 use hetc_targets::Compiled;
 
@@ -102,6 +102,12 @@ impl Unit {
     pub fn analyse(&self, flags: Flags) -> Result<Vec<LoopReport>> {
         let options = Settings::for_targets(&[], flags).pass_options();
         hetc_passes::analyse(self.module.duplicate(), &options).map_err(|diagnostics| self.error(diagnostics))
+    }
+
+    /// As `analyse`, with the fusions and the plan for a GPU.
+    pub fn explain(&self, flags: Flags) -> Result<Explanation> {
+        let options = Settings::for_targets(&[], flags).pass_options();
+        hetc_passes::explain(self.module.duplicate(), &options).map_err(|diagnostics| self.error(diagnostics))
     }
 
     pub fn interpret(&self, entry: &Signature, arguments: Vec<Array>) -> Result<Vec<Array>, Failure> {

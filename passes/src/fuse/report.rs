@@ -7,24 +7,27 @@ use hetc_dialects::{Attr, Op, Position};
 use super::outermost_nests;
 use crate::marks;
 
+const MERGED: &str = "they share an array, and no iteration needs what another one of the joined loop writes";
+const RECOMPUTED: &str = "the first is cheap, so the second works out each element where it reads it";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FusionReport {
     pub first: Position,
     pub second: Position,
-    /// Why they stay apart, if they do.
-    pub refusal: Option<String>,
+    pub is_fused: bool,
+    pub reason: String,
 }
 
 #[derive(Default)]
 pub struct Reports {
-    fused: Vec<[Position; 2]>,
+    fused: Vec<([Position; 2], &'static str)>,
     refused: BTreeMap<[Position; 2], String>,
 }
 
 impl Reports {
     /// Notes that `joined` does the work of both nests.
     pub fn fuse(&mut self, first: Op, second: Op, joined: Op) {
-        self.fused.push([first, second].map(position));
+        self.fused.push(([first, second].map(position), if joined == second { RECOMPUTED } else { MERGED }));
         let mut sources = [first, second].map(sources).concat();
         sources.sort();
         sources.dedup();
@@ -51,9 +54,15 @@ impl Reports {
 
     /// A pair that the program holds several times counts as fused if any copy is.
     pub fn finish(self) -> Vec<FusionReport> {
-        let mut pairs: BTreeMap<_, _> = self.refused.into_iter().map(|(pair, reason)| (pair, Some(reason))).collect();
-        pairs.extend(self.fused.into_iter().map(|pair| (pair, None)));
-        pairs.into_iter().map(|([first, second], refusal)| FusionReport { first, second, refusal }).collect()
+        let mut pairs: BTreeMap<_, _> = self.refused.into_iter().map(|(pair, why)| (pair, (false, why))).collect();
+        pairs.extend(self.fused.into_iter().map(|(pair, why)| (pair, (true, why.into()))));
+        let report = |([first, second], (is_fused, reason)): ([Position; 2], _)| FusionReport {
+            first,
+            second,
+            is_fused,
+            reason,
+        };
+        pairs.into_iter().map(report).collect()
     }
 }
 

@@ -7,6 +7,7 @@ mod away;
 mod cells;
 mod stretch;
 
+pub use cells::is_totals;
 use hetc_dialects::par::{Access, Address, constant_bytes};
 use hetc_dialects::plan::UNCLEARED;
 use hetc_dialects::{Attr, Block, Builder, Diagnostic, Kind, Loop, Module, Op};

@@ -157,7 +157,7 @@ fn transfer(b: Builder, kind: Kind, buffer: Value, intent: Intent, extent: Exten
     op.with_flag(ALL_OR_NOTHING, matches!(extent, Extent::WholeUpTo(_)))
 }
 
-fn extent_of(transfer: Op) -> Extent {
+pub fn extent_of(transfer: Op) -> Extent {
     match range_of(transfer) {
         None => Extent::Whole,
         Some([_, end]) if transfer.has(ALL_OR_NOTHING) => Extent::WholeUpTo(end),

@@ -23,7 +23,7 @@ pub enum Command {
         /// A .het file
         file: PathBuf,
     },
-    /// Say what became of each loop, and why
+    /// Say what became of each loop, which kernels run and what is copied, and why
     Explain(explain::Explain),
     /// Time an entry point
     Bench(run::Bench),

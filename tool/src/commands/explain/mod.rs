@@ -1,13 +1,15 @@
 //! `hetc explain`.
 
+mod dot;
+mod json;
+mod text;
+
 use std::collections::HashMap;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use hetc_dialects::Position;
-use hetc_runtime::Format;
+use hetc_passes::LoopReport;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::driver::{Flags, Unit};
 use crate::error::Result;
@@ -24,6 +26,16 @@ pub struct Explain {
     format: Format,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Against the source, for a person
+    Text,
+    /// One object
+    Json,
+    /// Each entry point's task graph, for Graphviz
+    Dot,
+}
+
 #[derive(Serialize)]
 pub struct Loop {
     #[serde(skip)]
@@ -37,17 +49,22 @@ pub struct Loop {
 impl Explain {
     pub fn execute(&self, flags: Flags) -> Result<()> {
         let unit = Unit::read(&self.file)?;
-        let loops = loops(&unit, flags)?;
+        let (explanation, excerpts) = (unit.explain(flags)?, Excerpts::of(&unit.sources));
+        let loops = source_loops(&unit, &explanation.loops);
         Ok(hetc_runtime::print(|out| match self.format {
-            Format::Text => write_text(out, &loops, &Excerpts::of(&unit.sources)),
-            Format::Json => writeln!(out, "{}", json!({ "loops": loops })),
+            Format::Text => text::write(out, &loops, &explanation, &excerpts),
+            Format::Json => writeln!(out, "{}", json::object(&loops, &explanation)),
+            Format::Dot => dot::write(out, &explanation.graphs, &excerpts),
         })?)
     }
 }
 
-/// One for each `for` of the root file, in order.
 pub fn loops(unit: &Unit, flags: Flags) -> Result<Vec<Loop>> {
-    let reports = unit.analyse(flags)?;
+    Ok(source_loops(unit, &unit.analyse(flags)?))
+}
+
+/// One for each `for` of the root file, in order.
+fn source_loops(unit: &Unit, reports: &[LoopReport]) -> Vec<Loop> {
     let by_position: HashMap<_, _> = reports.iter().map(|report| (&report.position, report)).collect();
     let explain = |position: Position| {
         let (verdict, reason) = match by_position.get(&position) {
@@ -56,19 +73,9 @@ pub fn loops(unit: &Unit, flags: Flags) -> Result<Vec<Loop>> {
         };
         Loop { file: position.file, line: position.line, column: position.column, verdict, reason }
     };
-    Ok(unit.sources.loops().into_iter().map(explain).collect())
+    unit.sources.loops().into_iter().map(explain).collect()
 }
 
-fn write_text(out: &mut dyn Write, loops: &[Loop], excerpts: &Excerpts) -> io::Result<()> {
-    if loops.is_empty() {
-        writeln!(out, "the file has no `for` loop")?;
-    }
-    for Loop { file, line, column, verdict, reason } in loops {
-        writeln!(out, "{file}:{line}:{column}: {verdict}")?;
-        if let Some(text) = excerpts.line(file, *line) {
-            writeln!(out, "{line:5} | {text}")?;
-        }
-        writeln!(out, "      = {reason}\n")?;
-    }
-    Ok(())
+fn direction(is_upload: bool) -> &'static str {
+    if is_upload { "upload" } else { "download" }
 }
