@@ -16,8 +16,8 @@ pub const CHUNK_BYTES: i64 = 16;
 pub const TILE_ROWS: i64 = 64;
 
 keywords! {
-    /// What a matrix unit multiplies.
-    Format { F16 = "f16", Bf16 = "bf16", Tf32 = "tf32", F64 = "f64", S8 = "s8", U8 = "u8" }
+    /// What a matrix unit multiplies; or `F32`, which none does.
+    Format { F16 = "f16", Bf16 = "bf16", Tf32 = "tf32", F32 = "f32", F64 = "f64", S8 = "s8", U8 = "u8" }
 }
 
 keywords! {
@@ -38,7 +38,7 @@ impl Format {
         Type::scalar(match self {
             Self::F16 => Scalar::F16,
             Self::Bf16 => Scalar::Bf16,
-            Self::Tf32 => Scalar::F32,
+            Self::Tf32 | Self::F32 => Scalar::F32,
             Self::F64 => Scalar::F64,
             Self::S8 | Self::U8 => Scalar::I8,
         })

@@ -1,18 +1,56 @@
-//! The stub's estimate of which tiling is fastest for a launch's sizes, and of whether to cut the sum into pieces.
+//! The tilings, and the stub's estimate of which is fastest for a launch's sizes, with its sum whole or in pieces.
 //!
 //! Times are cycles of the busiest multiprocessor. They depend only on sizes and the device, so results repeat.
 
+use hetc_abi::Arch;
+use hetc_dialects::nv::Format;
 use hetc_dialects::{Builder, Value};
 
+use super::{Variant, registers, warp_groups, warps};
+use crate::Options;
 use crate::contraction::Contraction;
 
 /// A piece is a whole number of every tiling's stages, and at least two of these.
 const PIECE_GRAIN: i64 = 128;
-/// What the kernel that adds the pieces costs: to start, and for each partial total on a multiprocessor.
-const ADDING_CYCLES: i64 = 6000;
+/// What a kernel that adds pieces or packs an operand costs to start, and what a multiprocessor then does in a cycle.
+const LAUNCH_CYCLES: i64 = 6000;
 const PARTIALS_PER_CYCLE: i64 = 2;
+const PACKED_BYTES_PER_CYCLE: i64 = 4;
 /// The cells that a multiprocessor finishes in a cycle.
 const CELLS_PER_CYCLE: i64 = 8;
+
+/// For values of four bytes, and of eight. The first of each fits any size.
+const NARROW_REGISTERS: [registers::Tiling; 3] = [
+    registers::Tiling {
+        speed: speed([registers::LEAST_CELLS; 2], 50, 8),
+        thread: [4, 4],
+        depth: 16,
+        moves_back: false,
+    },
+    registers::Tiling { speed: speed([64, 128], 82, 3), thread: [8, 8], depth: 8, moves_back: false },
+    registers::Tiling { speed: speed([128, 128], 92, 2), thread: [16, 8], depth: 8, moves_back: true },
+];
+const WIDE_REGISTERS: [registers::Tiling; 2] = [
+    registers::Tiling { speed: speed([registers::LEAST_CELLS; 2], 28, 6), thread: [4, 4], depth: 8, moves_back: false },
+    registers::Tiling { speed: speed([64, 64], 34, 2), thread: [4, 4], depth: 8, moves_back: true },
+];
+const SINGLE_WARPS: [warps::Tiling; 2] = [
+    warps::Tiling { speed: speed([64, 128], 95, 2), warp: [32, 64], stages: 3 },
+    warps::Tiling { speed: speed([128, 128], 102, 2), warp: [64, 64], stages: 3 },
+];
+const DOUBLE_WARPS: [warps::Tiling; 2] = [
+    warps::Tiling { speed: speed([64, 64], 81, 3), warp: [32, 32], stages: 3 },
+    warps::Tiling { speed: speed([128, 128], 110, 1), warp: [64, 32], stages: 3 },
+];
+/// These two give their rates for halves.
+const WARPS: [warps::Tiling; 2] = [
+    warps::Tiling { speed: speed([64, 64], 650, 3), warp: [32, 32], stages: 3 },
+    warps::Tiling { speed: speed([128, 128], 880, 1), warp: [64, 32], stages: 3 },
+];
+const WARP_GROUPS: [warp_groups::Tiling; 2] = [
+    warp_groups::Tiling { speed: speed([64, 128], 900, 1), stages: 8, cluster: 1 },
+    warp_groups::Tiling { speed: speed([128, 256], 1800, 1), stages: 4, cluster: 1 },
+];
 
 #[derive(Clone, Copy)]
 pub struct Speed {
@@ -32,13 +70,70 @@ pub struct Choice {
     pub piece_steps: Value,
 }
 
+pub struct Offer {
+    pub speed: Speed,
+    pub is_possible: Value,
+    /// The operands' copies that it needs.
+    pub packed_bytes: [Value; 2],
+}
+
+const fn speed(cells: [i64; 2], rate: i64, busy_groups: i64) -> Speed {
+    Speed { cells, rate, busy_groups }
+}
+
+/// Those for any GPU come first. Where every target has matrix units, they are only a last resort.
+pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options: &Options) -> Vec<Variant> {
+    let archs = [Arch::Sm80, Arch::Sm90a].into_iter().filter(|arch| options.archs.contains(*arch));
+    let newer: Vec<_> =
+        archs.flat_map(|arch| formats.map_or(Vec::new(), |it| newer_variants(it, arch, options))).collect();
+    let types = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)];
+    let mut ordinary =
+        if types.iter().all(|ty| ty.bits() == 32) { NARROW_REGISTERS.to_vec() } else { WIDE_REGISTERS.to_vec() };
+    if let Some(t) = super::trial("TRIAL_REGISTERS") {
+        let speed = speed([t[0], t[1]], 500, t[5]);
+        ordinary =
+            vec![ordinary[0], registers::Tiling { speed, thread: [t[2], t[3]], depth: t[4], moves_back: t[6] == 1 }];
+    }
+    if !newer.is_empty() && !options.archs.contains(Arch::Sm70) && formats != Some([Format::F32; 2]) {
+        ordinary.truncate(1);
+    }
+    ordinary.into_iter().map(Variant::Registers).chain(newer).collect()
+}
+
+fn newer_variants([left, right]: [Format; 2], arch: Arch, options: &Options) -> Vec<Variant> {
+    let scaled = |speed: Speed| Speed { rate: speed.rate * 2 / left.bytes(), ..speed };
+    let on_warps = |tilings: [warps::Tiling; 2]| tilings.map(|tiling| Variant::Warps(tiling, arch)).to_vec();
+    if let Some(t) = super::trial("TRIAL_WARPS") {
+        let speed = speed([t[0], t[1]], 5000, t[5]);
+        return vec![Variant::Warps(warps::Tiling { speed, warp: [t[2], t[3]], stages: t[4] }, arch)];
+    }
+    if let Some(t) = super::trial("TRIAL_GROUPS") {
+        let speed = speed([t[0], t[1]], 1800, 1);
+        return vec![Variant::WarpGroups(warp_groups::Tiling { speed, stages: t[2], cluster: t[3] })];
+    }
+    match left {
+        Format::F64 => on_warps(DOUBLE_WARPS),
+        // `wgmma` mixes signs only with a newer driver than we ask for.
+        _ if arch == Arch::Sm90a && left == right && left != Format::F32 => {
+            WARP_GROUPS.map(|it| Variant::WarpGroups(warp_groups::Tiling { speed: scaled(it.speed), ..it })).to_vec()
+        }
+        _ if arch == Arch::Sm90a && options.archs.contains(Arch::Sm80) => Vec::new(),
+        Format::F32 => on_warps(SINGLE_WARPS),
+        _ => on_warps(WARPS.map(|it| warps::Tiling { speed: scaled(it.speed), ..it })),
+    }
+}
+
 impl Choice {
-    /// Each offer comes with whether it is possible, as the first always is. Of equals, the later wins.
-    pub fn fastest(b: Builder, contraction: &Contraction, offers: &[(Speed, Value)]) -> Self {
+    /// The first offer is always possible. Of equals, the later wins.
+    pub fn fastest(b: Builder, contraction: &Contraction, offers: &[Offer]) -> Self {
         let ([rows, columns, steps], processors) = (contraction.extents(), b.processors());
         let cells = contraction.work(b, [rows, columns]).0;
         let (mut best, mut least) = ([b.i64(0), b.i64(1), steps], b.i64(i64::MAX));
-        for (variant, (speed, is_possible)) in (0..).zip(offers) {
+        for (variant, Offer { speed, is_possible, packed_bytes }) in (0..).zip(offers) {
+            let packing = packed_bytes.map(|bytes| {
+                let copying = b.quotient(bytes, b.times(processors, b.i64(PACKED_BYTES_PER_CYCLE)));
+                b.select(b.equal(bytes, b.i64(0)), bytes, b.plus(copying, b.i64(LAUNCH_CYCLES)))
+            });
             let along = [0, 1].map(|side| b.divide_up(contraction.extents()[side], b.i64(speed.cells[side])));
             let tiles = contraction.work(b, along).0;
             let mut wanted = b.max(b.quotient(b.times(processors, b.i64(speed.busy_groups)), tiles), b.i64(1));
@@ -50,9 +145,9 @@ impl Choice {
             {
                 let pieces = b.divide_up(steps, piece_steps);
                 let partials = b.quotient(b.times(cells, pieces), b.times(processors, b.i64(PARTIALS_PER_CYCLE)));
-                let adding = b.select(b.equal(pieces, b.i64(1)), b.i64(0), b.plus(partials, b.i64(ADDING_CYCLES)));
+                let adding = b.select(b.equal(pieces, b.i64(1)), b.i64(0), b.plus(partials, b.i64(LAUNCH_CYCLES)));
                 let groups = b.divide_up(b.times(tiles, pieces), processors);
-                let time = b.plus(speed.cycles(b, groups, piece_steps), adding);
+                let time = b.plus(speed.cycles(b, groups, piece_steps), b.plus(adding, b.plus(packing[0], packing[1])));
                 let mut is_better = b.and(*is_possible, b.invert(b.less(least, time)));
                 if let Some(it) = super::trial("TRIAL_VARIANT") {
                     is_better = b.and(*is_possible, b.bool(it[0] == variant));

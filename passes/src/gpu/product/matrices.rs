@@ -49,7 +49,7 @@ struct Source<'a> {
     packed_shape: [Value; 3],
 }
 
-/// The formats in which a matrix unit would multiply the operands, if one may.
+/// The formats in which the kernels that copy matrices would multiply the operands, if they may.
 pub fn formats(contraction: &Contraction, options: &Options) -> Option<[Format; 2]> {
     let ty = contraction.accumulator_type();
     if !contraction.is_sum_of_products() || ty.is_float() && options.strict_float {
@@ -60,7 +60,10 @@ pub fn formats(contraction: &Contraction, options: &Options) -> Option<[Format; 
         (true, 64) => Some([Format::F64; 2]),
         (true, _) => {
             let half = [Format::F16, Format::Bf16].into_iter().find(|format| holds(*format, 0) && holds(*format, 1));
-            half.or(options.tf32.then_some(Format::Tf32)).map(|format| [format; 2])
+            // Copies of computed operands would cost ordinary arithmetic about all that its faster kernel gains.
+            let is_loaded = |side: usize| contraction.operands[side].value.defined_by(Kind::Load).is_some();
+            let is_plain = is_loaded(0) && is_loaded(1) && contraction.rows.inner.depth() == 1;
+            half.or(options.tf32.then_some(Format::Tf32)).or(is_plain.then_some(Format::F32)).map(|format| [format; 2])
         }
         (false, 32) => {
             let byte = |side| [Format::S8, Format::U8].into_iter().find(|format| holds(*format, side));
@@ -87,6 +90,13 @@ fn is_exact(value: Value, format: Format) -> bool {
     }
 }
 
+impl Matrix {
+    /// A warp that reads only one row of a tile at a time has no bank conflicts to avoid.
+    pub fn is_swizzled(&self) -> bool {
+        self.is_along_depth || self.format != Format::F32
+    }
+}
+
 impl<'a> Sources<'a> {
     pub fn new(b: Builder, contraction: &'a Contraction, formats: [Format; 2]) -> Self {
         Self([0, 1].map(|side| Source::new(b, contraction, side, formats[side])))
@@ -95,6 +105,11 @@ impl<'a> Sources<'a> {
     /// Whether the packed copies take less than this.
     pub fn fit_in(&self, b: Builder, bytes: i64) -> Value {
         b.all(self.0.iter().map(|source| b.less(source.packed_count(b), b.i64(bytes / 2 / source.format.bytes()))))
+    }
+
+    /// The bytes of each copy.
+    pub fn packed_bytes(&self, b: Builder) -> [Value; 2] {
+        self.0.each_ref().map(|source| b.times(source.packed_count(b), b.i64(source.format.bytes())))
     }
 
     pub fn with_matrices(&self, b: Builder, kernels: &mut Kernels, body: impl FnOnce(&[Matrix; 2], &mut Kernels)) {
@@ -106,8 +121,9 @@ impl<'a> Sources<'a> {
 
 impl<'a> Source<'a> {
     fn new(b: Builder, contraction: &'a Contraction, side: usize, format: Format) -> Self {
-        // Only halves can be transposed on their way to the unit, and doubles are loaded singly.
-        let is_along_depth = contraction.operands[side].is_along_depth || !matches!(format.bytes(), 2 | 8);
+        // These cannot be transposed on their way to the unit.
+        let is_along_depth =
+            contraction.operands[side].is_along_depth || matches!(format, Format::Tf32 | Format::S8 | Format::U8);
         let mut sizes = [side, 2].map(|axis| contraction.extents()[axis]);
         sizes.rotate_left(is_along_depth.into());
         let ([width, height], batches) = (sizes, nest::iterations(b, &contraction.batch_trips()));
@@ -124,7 +140,7 @@ impl<'a> Source<'a> {
 
     fn find_place(&self, b: Builder) -> Option<(Place, Value)> {
         let value = self.contraction.operands[self.side].value;
-        let stored = if self.format == Format::F64 { value } else { before_widening(value, self.format)? };
+        let stored = as_stored(value, self.format)?;
         let load = Access::of(stored.definition()?).filter(|load| load.buffer().definition().is_none())?;
         let layout = self.contraction.layout(b, self.side, &load)?;
         let [mut along_row, mut between_rows, mut between_batches] = layout.strides;
@@ -184,9 +200,13 @@ impl<'a> Source<'a> {
     }
 }
 
-fn before_widening(value: Value, format: Format) -> Option<Value> {
+/// The value in its format, if that takes no work.
+fn as_stored(value: Value, format: Format) -> Option<Value> {
+    if matches!(format, Format::F32 | Format::F64) {
+        return Some(value);
+    }
     let widening = value.definition().filter(|op| matches!(op.kind(), Kind::ExtF | Kind::ExtSI | Kind::ExtUI))?;
-    Some(widening.operand(0)).filter(|source| source.ty() == format.ty() && format != Format::F64)
+    Some(widening.operand(0)).filter(|source| source.ty() == format.ty() && format != Format::Tf32)
 }
 
 fn narrow(b: Builder, value: Value, format: Format) -> Value {
@@ -198,5 +218,5 @@ fn narrow(b: Builder, value: Value, format: Format) -> Value {
         return b.select(b.compare_floats(FloatPredicate::Une, value, value), quiet, rounded);
     }
     let kind = if value.ty().is_float() { Kind::TruncF } else { Kind::TruncI };
-    before_widening(value, format).unwrap_or_else(|| b.convert(kind, value, format.ty()))
+    as_stored(value, format).unwrap_or_else(|| b.convert(kind, value, format.ty()))
 }

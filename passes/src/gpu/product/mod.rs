@@ -1,6 +1,6 @@
 //! Implements a contraction as tiles, each computed by one group. docs/products.md describes the kernels.
 //!
-//! There are three kinds of kernel, each with a table of tilings: [`registers`] for any arithmetic on any GPU,
+//! There are three kinds of kernel: [`registers`] for any arithmetic on any GPU,
 //! and [`warps`] and [`warp_groups`] for NVIDIA's matrix units, which read their operands as [`matrices`].
 //! At each launch the stub picks the tiling that it expects to be fastest ([`choice`]), and may cut a long sum into
 //! pieces, which a last kernel adds in order ([`job`]).
@@ -10,12 +10,12 @@ mod fragments;
 mod job;
 mod matrices;
 mod registers;
+mod singles;
 mod warp_groups;
 mod warps;
 
-use choice::{Choice, Speed};
+use choice::{Choice, Offer, Speed};
 use hetc_abi::Arch;
-use hetc_dialects::nv::Format;
 use hetc_dialects::{Builder, Kind, Loop, Predicate, Type};
 use job::Job;
 use matrices::{Matrix, Sources};
@@ -32,7 +32,7 @@ const MIN_CELLS: i64 = 256;
 const MAX_SCRATCH_BYTES: i64 = 2 << 30;
 
 #[derive(Clone, Copy)]
-enum Variant {
+pub enum Variant {
     Registers(registers::Tiling),
     Warps(warps::Tiling, Arch),
     WarpGroups(warp_groups::Tiling),
@@ -63,7 +63,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
 
 fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options: &Options) {
     let formats = matrices::formats(contraction, options);
-    let variants = variants(contraction, formats, options);
+    let variants = choice::variants(contraction, formats, options);
     let first_unit = variants.iter().take_while(|variant| variant.arch() == Arch::Sm70).count();
     let sources = formats.filter(|_| first_unit < variants.len()).map(|formats| Sources::new(b, contraction, formats));
     // The threads of a matrix kernel wait for each other, so none may stop: the last kernel runs what can fail.
@@ -76,11 +76,15 @@ fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options:
     });
 
     let arch = b.value(Kind::Arch, &[], Type::i64(), &[]);
-    let is_possible = |variant: &Variant| match variant {
-        Variant::Registers(tiling) => tiling.fits(b, contraction),
-        _ => b.and(has_room, b.compare(Predicate::Sge, arch, b.i64(variant.arch() as i64))),
+    let packed_bytes = sources.as_ref().map_or([b.i64(0); 2], |sources| sources.packed_bytes(b));
+    let offer = |variant: &Variant| {
+        let (is_possible, packed_bytes) = match variant {
+            Variant::Registers(tiling) => (tiling.fits(b, contraction), [b.i64(0); 2]),
+            _ => (b.and(has_room, b.compare(Predicate::Sge, arch, b.i64(variant.arch() as i64))), packed_bytes),
+        };
+        Offer { speed: variant.speed(), is_possible, packed_bytes }
     };
-    let offers: Vec<_> = variants.iter().map(|variant| (variant.speed(formats), is_possible(variant))).collect();
+    let offers: Vec<_> = variants.iter().map(offer).collect();
     let choice = Choice::fastest(b, contraction, &offers);
     let uses_unit = b.compare(Predicate::Sge, choice.variant, b.i64(first_unit as i64));
     let job = Job::new(b, contraction, &choice, b.and(uses_unit, b.bool(defers)));
@@ -107,24 +111,6 @@ fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options:
     job.add_pieces(b, kernels);
 }
 
-/// Those for any GPU come first. Where every target has matrix units, they are only a last resort.
-fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options: &Options) -> Vec<Variant> {
-    let mut units = Vec::new();
-    for arch in [Arch::Sm80, Arch::Sm90a].into_iter().filter(|arch| options.archs.contains(*arch)) {
-        match formats {
-            // `wgmma` has no doubles, and mixes signs only with a newer driver than we ask for.
-            Some([left, right]) if arch == Arch::Sm90a && left != Format::F64 && left == right => {
-                units.extend(warp_groups::tilings().into_iter().map(Variant::WarpGroups));
-            }
-            Some(_) => units.extend(warps::TILINGS.map(|tiling| Variant::Warps(tiling, arch))),
-            None => {}
-        }
-    }
-    let is_last_resort = !units.is_empty() && !options.archs.contains(Arch::Sm70);
-    let ordinary = registers::tilings(contraction).into_iter().take(if is_last_resort { 1 } else { usize::MAX });
-    ordinary.map(Variant::Registers).chain(units).collect()
-}
-
 impl Variant {
     fn arch(self) -> Arch {
         match self {
@@ -134,16 +120,11 @@ impl Variant {
         }
     }
 
-    /// The matrix units' tables give their rates for two-byte formats.
-    fn speed(self, formats: Option<[Format; 2]>) -> Speed {
-        let scaled = |speed: Speed| match formats.map_or(2, |[format, _]| format.bytes()) {
-            8 => Speed { rate: speed.rate / 8, ..speed },
-            bytes => Speed { rate: speed.rate * 2 / bytes, ..speed },
-        };
+    fn speed(self) -> Speed {
         match self {
             Self::Registers(tiling) => tiling.speed,
-            Self::Warps(tiling, _) => scaled(tiling.speed),
-            Self::WarpGroups(tiling) => scaled(tiling.speed),
+            Self::Warps(tiling, _) => tiling.speed,
+            Self::WarpGroups(tiling) => tiling.speed,
         }
     }
 }

@@ -25,32 +25,11 @@ pub const LEAST_CELLS: i64 = 32;
 pub struct Tiling {
     pub speed: Speed,
     /// A thread's cells along i and j.
-    thread: [i64; 2],
+    pub thread: [i64; 2],
     /// The steps of k in a stage. Two stages must fit in the 32 KiB that portable devices promise.
-    depth: i64,
-    resident_groups: i64,
+    pub depth: i64,
     /// Whether a tile at the edge moves back to lie wholly inside, which makes its addresses cheaper.
-    moves_back: bool,
-}
-
-const fn tiling(cells: [i64; 2], thread: [i64; 2], depth: i64, groups: i64, rate: i64, moves_back: bool) -> Tiling {
-    Tiling { speed: Speed { cells, rate, busy_groups: groups }, thread, depth, resident_groups: groups, moves_back }
-}
-
-/// For values of four bytes, and of eight. The first of each fits any size.
-const NARROW: [Tiling; 3] = [
-    tiling([LEAST_CELLS; 2], [4, 4], 16, 8, 50, false),
-    tiling([64, 128], [8, 8], 8, 3, 82, false),
-    tiling([128, 128], [16, 8], 8, 2, 92, true),
-];
-const WIDE: [Tiling; 2] = [tiling([LEAST_CELLS; 2], [4, 4], 8, 6, 28, false), tiling([64, 64], [4, 4], 8, 2, 34, true)];
-
-pub fn tilings(contraction: &Contraction) -> Vec<Tiling> {
-    let types = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)];
-    if let Some(t) = super::trial("TRIAL_REGISTERS") {
-        return vec![NARROW[0], tiling([t[0], t[1]], [t[2], t[3]], t[4], t[5], 500, t[6] == 1)];
-    }
-    if types.iter().all(|ty| ty.bits() == 32) { NARROW.to_vec() } else { WIDE.to_vec() }
+    pub moves_back: bool,
 }
 
 impl Tiling {
@@ -65,7 +44,7 @@ impl Tiling {
         let kernel = kernels.dispatch(b, grid.count, self.threads(), |b| {
             Tile::new(b, job.contraction, self, grid.work(b, b.grid_position(Kind::BlockId))).run(b);
         });
-        kernel.set_attr(RESIDENT_GROUPS, Attr::i64(self.resident_groups));
+        kernel.set_attr(RESIDENT_GROUPS, Attr::i64(self.speed.busy_groups));
     }
 
     fn threads_along(self, side: usize) -> i64 {

@@ -28,24 +28,8 @@ const REGISTERS: [i64; 2] = [40, 232];
 pub struct Tiling {
     pub speed: Speed,
     /// A power of two.
-    stages: i64,
-    cluster: i64,
-}
-
-const TILINGS: [Tiling; 2] = [
-    Tiling { speed: Speed { cells: [64, 128], rate: 900, busy_groups: 1 }, stages: 8, cluster: 1 },
-    Tiling { speed: Speed { cells: [128, 256], rate: 1800, busy_groups: 1 }, stages: 4, cluster: 1 },
-];
-
-pub fn tilings() -> Vec<Tiling> {
-    if let Some(t) = super::trial("TRIAL_GROUPS") {
-        return vec![Tiling {
-            speed: Speed { cells: [t[0], t[1]], rate: 1800, busy_groups: 1 },
-            stages: t[2],
-            cluster: t[3],
-        }];
-    }
-    TILINGS.to_vec()
+    pub stages: i64,
+    pub cluster: i64,
 }
 
 impl Tiling {
@@ -130,7 +114,7 @@ impl<'a> Group<'a> {
             if produces {
                 b.when(is_first, |b| self.each_tile(b, |b, work, first| self.produce(b, maps, work, first)));
             } else {
-                let staging = Staging { memory, size, warp: b.minus(warp, b.i64(WARPS)) };
+                let staging = Staging { memory, size, warp: b.minus(warp, b.i64(WARPS)), run: 2 };
                 let zero = job.contraction.neutral(b);
                 self.each_tile(b, |b, work, first| self.consume(b, &staging, zero, &work.settled(b), first));
             }

@@ -1,4 +1,5 @@
 //! Tiles for `mma.sync`, from sm_80: each warp multiplies fragments that it loads into registers.
+//! For `f32` the same kernel does ordinary arithmetic ([`singles`]).
 //!
 //! All threads copy the operands asynchronously into a ring of stages, each 128 bytes deep, with zeros beyond the
 //! edges. In a stage an operand is a swizzled tile with one row for each of its positions; or, if its memory runs
@@ -12,8 +13,10 @@ use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
 use super::choice::Speed;
 use super::fragments::{FRAGMENT, LANES, Staging};
-use super::job::{Job, Work};
+use super::job::{Job, Work, either};
 use super::matrices::Matrix;
+use super::singles;
+use crate::contraction::Contraction;
 use crate::gpu::Kernels;
 
 const CHUNKS: i64 = ROW_BYTES / CHUNK_BYTES;
@@ -22,25 +25,13 @@ const CHUNKS: i64 = ROW_BYTES / CHUNK_BYTES;
 pub struct Tiling {
     pub speed: Speed,
     /// A warp's cells along i and j.
-    warp: [i64; 2],
+    pub warp: [i64; 2],
     /// They must fit in the 99 KiB that the smallest of these cards gives a group.
-    stages: i64,
+    pub stages: i64,
 }
 
-pub const TILINGS: [Tiling; 2] = [
-    Tiling { speed: Speed { cells: [64, 64], rate: 650, busy_groups: 3 }, warp: [32, 32], stages: 3 },
-    Tiling { speed: Speed { cells: [128, 128], rate: 880, busy_groups: 1 }, warp: [64, 32], stages: 3 },
-];
-
 impl Tiling {
-    pub fn dispatch(mut self, b: Builder, job: &Job, matrices: &[Matrix; 2], arch: Arch, kernels: &mut Kernels) {
-        if let Some(t) = super::trial("TRIAL_WARPS") {
-            self = Tiling {
-                speed: Speed { cells: [t[0], t[1]], rate: 1, busy_groups: t[5] },
-                warp: [t[2], t[3]],
-                stages: t[4],
-            };
-        }
+    pub fn dispatch(self, b: Builder, job: &Job, matrices: &[Matrix; 2], arch: Arch, kernels: &mut Kernels) {
         let (grid, ty) = (job.grid(b, self.speed.cells), job.contraction.accumulator_type());
         let kernel = kernels.dispatch(b, grid.count, self.threads(), |b| {
             let size = self.stages * self.stage_bytes() / ty.bytes() as i64;
@@ -49,11 +40,12 @@ impl Tiling {
                 memory: b.shared("stages", &[b.i64(size)], ty),
                 size,
                 warp: b.quotient(thread, b.i64(LANES)),
+                run: if matrices[1].is_swizzled() { 2 } else { singles::PACK },
             };
             let place =
                 b.delinearize(staging.warp, &[0, 1].map(|side| b.i64(self.speed.cells[side] / self.warp[side])));
             let offset = [0, 1].map(|side| b.times(place[side], b.i64(self.warp[side])));
-            Tile { tiling: self, matrices, work, thread, offset, staging }.run(b, job.contraction.neutral(b));
+            Tile { tiling: self, matrices, work, thread, offset, staging }.run(b, job.contraction);
         });
         kernel.set_attr(ARCH, Attr::string(arch.name()));
         kernel.set_attr(RESIDENT_GROUPS, Attr::i64(self.speed.busy_groups));
@@ -80,7 +72,7 @@ struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    fn run(&self, b: Builder, zero: Value) {
+    fn run(&self, b: Builder, contraction: &Contraction) {
         let (ring, memory) = (self.tiling.stages, [self.staging.memory]);
         let count = b.divide_up(self.work.steps, b.i64(self.depth()));
         let start_copies = |b: Builder, stage: Value| {
@@ -88,10 +80,20 @@ impl Tile<'_> {
             b.sync(Sync::CommitCopies, 0, &[]);
         };
         b.repeat(b.i64(ring - 1), start_copies).op().set_attr(UNROLL, Attr::i64(1));
-        let zeros = vec![zero; (self.tiling.warp[0] * self.tiling.warp[1] / LANES) as usize];
+        let zeros = vec![contraction.neutral(b); (self.tiling.warp[0] * self.tiling.warp[1] / LANES) as usize];
         let each = b.for_(count, &zeros, |b, stage, sums| {
             b.sync(Sync::AwaitCopies, ring - 2, &memory);
             b.barrier();
+            if self.matrices[0].format == Format::F32 {
+                start_copies(b, b.plus(stage, b.i64(ring - 1)));
+                let operands = [0, 1].map(|side| singles::Operand {
+                    start: self.start(b, side, stage),
+                    is_along_depth: self.matrices[side].is_along_depth,
+                    first: self.offset[side],
+                    positions: self.tiling.warp[side],
+                });
+                return singles::multiply(b, contraction, &self.staging, &operands, sums);
+            }
             // The matrix unit has work while the next copies' addresses are computed.
             let sums = self.multiply(b, stage, 0, sums);
             start_copies(b, b.plus(stage, b.i64(ring - 1)));
@@ -125,29 +127,38 @@ impl Tile<'_> {
         let (Matrix { format, is_along_depth, sizes, place }, depth) = (self.matrices[side], b.i64(self.depth()));
         let (row, chunk) = (b.quotient(self.thread, b.i64(CHUNKS)), b.remainder(self.thread, b.i64(CHUNKS)));
         let (byte, bytes) = (b.times(chunk, b.i64(CHUNK_BYTES)), b.i64(format.bytes()));
-        let target = b.plus(self.start(b, side, stage), swizzle(b, row, byte));
+        let is_swizzled = self.matrices[side].is_swizzled();
+        let in_tile = if is_swizzled { swizzle(b, row, byte) } else { b.times(self.thread, b.i64(CHUNK_BYTES)) };
+        let target = b.plus(self.start(b, side, stage), in_tile);
         let mut corner = [self.work.corner[side], b.plus(self.work.first_step, b.times(stage, depth))];
         corner.rotate_left(is_along_depth.into());
         // How far a row of the tile is from its first, along the matrix's rows and down them.
-        let distance = |row: Value| match is_along_depth {
+        let distance = |b: Builder, row: Value| match is_along_depth {
             true => [b.i64(0), row],
             false => [b.times(b.quotient(row, depth), b.i64(ROW_BYTES)), b.remainder(row, depth)],
         };
-        let (along, down) =
-            (b.plus(b.times(corner[0], bytes), b.plus(byte, distance(row)[0])), b.plus(corner[1], distance(row)[1]));
+        let (along, down) = (
+            b.plus(b.times(corner[0], bytes), b.plus(byte, distance(b, row)[0])),
+            b.plus(corner[1], distance(b, row)[1]),
+        );
         let matrix = b.plus(place.offset, b.times(self.work.batch, place.strides[1]));
         let source = b.plus(b.plus(matrix, b.times(down, place.strides[0])), along);
         let (bytes_left, rows_left) = (b.minus(b.times(sizes[0], bytes), along), b.minus(sizes[1], down));
-        for rows in (0..self.tiling.speed.cells[side]).step_by((self.tiling.threads() / CHUNKS) as usize) {
-            let [along, down] = distance(b.i64(rows));
-            let in_row = b.min(b.max(b.minus(bytes_left, along), b.i64(0)), b.i64(CHUNK_BYTES));
-            let count = b.select(b.less(down, rows_left), in_row, b.i64(0));
-            let from = b.plus(source, b.plus(b.times(down, place.strides[0]), along));
-            b.effect(
-                Kind::Copy,
-                &[place.buffer, from, self.staging.memory, b.plus(target, b.i64(rows * ROW_BYTES)), count],
-            );
-        }
+        let mut spans = [b.i64(self.tiling.speed.cells[side]), depth];
+        spans.rotate_left(is_along_depth.into());
+        let is_inside = b.all((0..2).map(|axis| b.invert(b.less(sizes[axis], b.plus(corner[axis], spans[axis])))));
+        either(b, is_inside, |b, is_inside| {
+            for rows in (0..self.tiling.speed.cells[side]).step_by((self.tiling.threads() / CHUNKS) as usize) {
+                let ([along, down], mut count) = (distance(b, b.i64(rows)), b.i64(CHUNK_BYTES));
+                if !is_inside {
+                    let in_row = b.min(b.max(b.minus(bytes_left, along), b.i64(0)), count);
+                    count = b.select(b.less(down, rows_left), in_row, b.i64(0));
+                }
+                let from = b.plus(source, b.plus(b.times(down, place.strides[0]), along));
+                let to = b.plus(target, b.i64(rows * ROW_BYTES));
+                b.effect(Kind::Copy, &[place.buffer, from, self.staging.memory, to, count]);
+            }
+        });
     }
 
     fn multiply(&self, b: Builder, stage: Value, part: i64, sums: &[Value]) -> Vec<Value> {
