@@ -108,14 +108,12 @@ pub fn analyse(module: Module, options: &Options) -> Result<Vec<LoopReport>, Vec
     parallelize::parallelize(module, options)
 }
 
-/// Runs the passes that are the same for every target.
+/// Runs the passes that are the same for every target. It leaves out `spread-rows`, whose second copy of a nest for
+/// unusual sizes would read as more work.
 pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Diagnostic>> {
-    let run_between =
-        |done, next| up_to(next)[up_to(done).len() + 1..].iter().try_for_each(|it| it.run(module, options));
     let loops = analyse(module, options)?;
-    run_between("parallelize", "fuse")?;
+    up_to("fuse")[up_to("parallelize").len() + 1..].iter().try_for_each(|pass| pass.run(module, options))?;
     let fusions = fuse::fusion_reports(module, options);
-    run_between("fuse", "place-transfers")?;
     place_transfers::run(module, options)?;
     Ok(Explanation { loops, fusions, graphs: task_graph::task_graphs(module) })
 }

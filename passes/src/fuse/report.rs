@@ -7,7 +7,7 @@ use hetc_dialects::{Attr, Op, Position};
 use super::outermost_nests;
 use crate::marks;
 
-const MERGED: &str = "they share an array, and no iteration needs what another one of the joined loop writes";
+const MERGED: &str = "they share an array, and the joined loop's iterations are still independent";
 const RECOMPUTED: &str = "the first is cheap, so the second works out each element where it reads it";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
