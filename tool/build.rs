@@ -8,6 +8,8 @@ use std::process::Command;
 
 /// What `link.rs` and the generated C call.
 const ENTRY_POINTS: [&str; 5] = ["hetc_main", "hetc_use_device", "hetc_call", "hetc_free", "hetc_error"];
+/// What host code calls on a processor without F16C. Rust's library has them, and a `cc` before GCC 12 does not.
+const HALF_CONVERSIONS: [&str; 2] = ["__extendhfsf2", "__truncsfhf2"];
 
 fn main() {
     for input in ["../abi", "../runtime", "../Cargo.lock", "prelink.ld"] {
@@ -39,7 +41,7 @@ fn prelink(library: &Path, object: &Path) {
             "-Tprelink.ld",
             "-Wl,--gc-sections,--strip-debug,--discard-all,--force-group-allocation",
         ])
-        .args(ENTRY_POINTS.map(|name| format!("-Wl,--require-defined={name}")))
+        .args(ENTRY_POINTS.iter().chain(&HALF_CONVERSIONS).map(|name| format!("-Wl,--require-defined={name}")))
         .arg(library)
         .arg("-o")
         .arg(object));

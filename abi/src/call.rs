@@ -17,7 +17,7 @@ pub struct Program {
     pub metadata: *const u8,
     /// One module with every kernel that is in no [`crate::Extension`], ending in a zero byte.
     pub ptx: *const u8,
-    /// One for each of [`crate::Metadata::entries`].
+    /// For each copy of the host code in turn, one for each of [`crate::Metadata::entries`].
     pub entries: *const Entry,
     /// One module for each kernel, so that a driver compiles only those that run. Empty without the target.
     pub spirv: Slice<Slice<u8>>,

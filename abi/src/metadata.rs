@@ -13,8 +13,8 @@ pub struct Metadata {
     pub workers: Vec<Place>,
     pub targets: Vec<Target>,
     pub extensions: Vec<Extension>,
-    /// The instruction sets that the host code may use, under LLVM's names.
-    pub cpu_features: Vec<String>,
+    /// For each copy of the host code, best first, the instruction sets that it may use, under LLVM's names.
+    pub cpu_features: Vec<Vec<String>>,
 }
 
 /// Where a loop stands in the source.

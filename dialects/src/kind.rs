@@ -64,6 +64,8 @@ crate::keywords! {
         Dispatch = "plan.dispatch",
         Fork = "plan.fork",
         Processors = "plan.processors",
+        VectorBytes = "plan.vector_bytes",
+        Prefetch = "plan.prefetch",
         Upload = "plan.upload",
         Download = "plan.download",
         IsAway = "plan.is_away",

@@ -218,8 +218,9 @@ pub fn fits_on_stack(alloc: Op) -> bool {
 
 /// Whether the runtime must know of a buffer, because more happens to it than loads and stores.
 pub fn is_managed(buffer: Value) -> bool {
+    let is_plain = |user: Op| user.kind() == Kind::Prefetch || Access::of(user).is_some();
     match buffer.definition() {
-        Some(op) => op.kind() == Kind::Alloc && buffer.users().into_iter().any(|user| Access::of(user).is_none()),
+        Some(op) => op.kind() == Kind::Alloc && !buffer.users().into_iter().all(is_plain),
         None => buffer.block().owner().has("signature"),
     }
 }

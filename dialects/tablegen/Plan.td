@@ -50,6 +50,18 @@ def Plan_ForkOp : Plan_Start<"fork"> {
   let assemblyFormat = "$chunks `chunks` `of` " # inputsFormat;
 }
 
+def Plan_VectorBytesOp : Plan_Op<"vector_bytes", [Pure]> {
+  let summary = "in a stub: the width of the CPU's vectors, a constant in each copy of the host code";
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Plan_PrefetchOp : Plan_Op<"prefetch"> {
+  let summary = "in a worker: a hint that the byte at this offset, which need not exist, is needed soon";
+  let arguments = (ins Par_Buffer:$buffer, I64:$offset);
+  let assemblyFormat = "$buffer `at` $offset attr-dict";
+}
+
 def Plan_ProcessorsOp : Plan_Op<"processors", [Pure]> {
   let summary = "in a stub: the CPU's threads, or the GPU's multiprocessors";
   let results = (outs I64:$result);

@@ -29,19 +29,24 @@ mod shuffle;
 mod simplify;
 mod spread_rows;
 mod task_graph;
+mod tuning;
 
 pub use fuse::FusionReport;
 use hetc_dialects::{Diagnostic, Module};
 pub use parallelize::{LoopReport, Verdict};
 pub use task_graph::{Edge, Node, Step, TaskGraph};
+pub use tuning::{KNOBS, Knob, Tuning};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub strict_float: bool,
     pub no_fusion: bool,
     /// Which targets must implement the tasks.
     pub gpu: bool,
     pub cpu: bool,
+    /// The vector width of each copy of the host code.
+    pub vector_bytes: Vec<i64>,
+    pub tuning: Tuning,
     /// The GPUs' architectures, for each of which products get their best kernels.
     pub archs: hetc_abi::Archs,
     /// Whether matrix units may round `f32` operands to TF32.

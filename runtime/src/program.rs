@@ -87,10 +87,10 @@ impl Program {
         let (raw, json) = unsafe { (&*raw, CStr::from_ptr((*raw).metadata.cast())) };
         let metadata: Metadata = serde_json::from_slice(json.to_bytes())
             .map_err(|error| Failure::Device(format!("the program's metadata is damaged: {error}")))?;
-        check_processor(&metadata.cpu_features)?;
+        let first_entry = best_copy(&metadata.cpu_features)? * metadata.entries.len();
         let has_kernels = !metadata.kernels.is_empty() && !raw.ptx.is_null();
         let ptx = has_kernels.then(|| unsafe { CStr::from_ptr(raw.ptx.cast()) }.to_owned());
-        let code = (0..metadata.entries.len()).map(|index| unsafe { *raw.entries.add(index) }).collect();
+        let code = (0..metadata.entries.len()).map(|index| unsafe { *raw.entries.add(first_entry + index) }).collect();
         let copy = |modules| unsafe { contents(modules).iter().map(|module| contents(module).to_vec()).collect() };
         let (spirv, opencl) = (copy(&raw.spirv), copy(&raw.opencl));
         Ok(Self(Arc::new(Loaded { metadata, ptx, spirv, opencl, code, _library: library })))
@@ -103,11 +103,14 @@ unsafe fn contents<T>(slice: &Slice<T>) -> &[T] {
     if slice.length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(slice.start, slice.length as usize) } }
 }
 
-fn check_processor(features: &[String]) -> Result<(), Failure> {
-    let names = features.iter().map(|name| name.trim_start_matches('+'));
-    let missing: Vec<_> = names.filter(|name| processor_lacks(name)).collect();
-    if missing.is_empty() {
-        return Ok(());
+/// The first copy of the host code that this processor can run.
+fn best_copy(copies: &[Vec<String>]) -> Result<usize, Failure> {
+    let mut missing = Vec::new();
+    for (copy, features) in copies.iter().enumerate() {
+        missing = features.iter().map(|name| name.trim_start_matches('+')).filter(|it| processor_lacks(it)).collect();
+        if missing.is_empty() {
+            return Ok(copy);
+        }
     }
     let missing = missing.join(", ");
     Err(Failure::Device(format!("the program needs a processor with {missing}: compile it again on this machine")))

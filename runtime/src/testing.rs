@@ -42,7 +42,7 @@ pub fn metadata(signature: Signature) -> Metadata {
         kernels: [(false, false), (true, false), (false, true)].map(kernel).to_vec(),
         workers: vec![Place::default()],
         targets: vec![Target::Cpu, Target::Ptx],
-        cpu_features: Vec::new(),
+        cpu_features: vec![Vec::new()],
         extensions: Vec::new(),
     }
 }

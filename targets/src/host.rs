@@ -11,31 +11,58 @@ use hetc_dialects::{Kind, Module, Op, Value};
 use indexmap::IndexMap;
 
 use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
-use crate::{DeviceCode, Messages};
+use crate::{DeviceCode, Messages, Processor};
 
-pub fn translate(module: Module, messages: &Messages, metadata: &Metadata, code: &DeviceCode) -> Result<String> {
+/// One module for each processor.
+pub fn translate(
+    module: Module,
+    messages: &Messages,
+    metadata: &Metadata,
+    code: &DeviceCode,
+    processors: &[Processor],
+) -> Result<Vec<String>> {
     let kernels = module.kernels().into_iter().map(|kernel| (kernel.symbol(), group_size(kernel))).collect();
     let tasks = module.items(Kind::Task).into_iter().map(|task| (task.symbol(), task)).collect();
     let host = Host { messages, targets: &metadata.targets, kernels, workers: workers(module), tasks };
-    let (mut unit, mut entries) = (Unit::default(), Vec::new());
+    let (mut unit, mut entries) = (Unit::default(), 0);
     for function in module.items(Kind::Func) {
         if function.has("signature") {
-            entries.push(format!("ptr @entry{}", entries.len()));
-            host.entry(&mut unit, function, entries.len() - 1)?;
+            host.entry(&mut unit, function, entries)?;
+            entries += 1;
         } else if function.has("library") {
             unit.library_function(&host, function)?;
         } else {
             host.routine(&mut unit, function)?;
         }
     }
+    let mut copies = vec![unit; processors.len()];
+    for (copy, (unit, processor)) in copies.iter_mut().zip(processors).enumerate() {
+        unit.add(&format!("{VECTOR_BYTES} = internal constant i64 {}", processor.vector_bytes()));
+        (0..entries).for_each(|at| unit.add(&format!("{} = hidden alias ptr, ptr @entry{at}", entry_name(copy, at))));
+    }
+    describe(&mut copies[0], metadata, code)?;
+    Ok(copies.into_iter().map(Unit::finish).collect())
+}
+
+/// The name under which the first copy of the host code knows an entry point of any copy.
+fn entry_name(copy: usize, entry: usize) -> String {
+    format!("@hetc_copy{copy}_entry{entry}")
+}
+
+/// Defines the [`hetc_abi::call::Program`], in the first copy.
+fn describe(unit: &mut Unit, metadata: &Metadata, code: &DeviceCode) -> Result {
+    let count = metadata.entries.len();
+    let names = (0..metadata.cpu_features.len()).flat_map(|copy| (0..count).map(move |at| entry_name(copy, at)));
+    names.clone().skip(count).for_each(|name| unit.add(&format!("declare hidden void {name}(ptr, ptr, ptr)")));
+    let entries: Vec<_> = names.map(|name| format!("ptr {name}")).collect();
     let json = serde_json::to_string(metadata).map_err(|error| error.to_string())?;
     let ptx = code.ptx.as_deref().unwrap_or_default();
     let [metadata, ptx] = [&json, ptx].map(|text| unit.bytes(format!("{text}\0").as_bytes(), ""));
     let entries = unit.global(&format!("constant [{} x ptr] [{}]", entries.len(), entries.join(", ")));
-    let (spirv, opencl) = (slices(&mut unit, &code.spirv), slices(&mut unit, &code.opencl));
+    let (spirv, opencl) = (slices(unit, &code.spirv), slices(unit, &code.opencl));
     let fields = format!("i64 {}, ptr {metadata}, ptr {ptx}, ptr {entries}, {spirv}, {opencl}", hetc_abi::VERSION);
     unit.add(&format!("@{PROGRAM_SYMBOL} = constant {{i64, ptr, ptr, ptr, {SLICE}, {SLICE}}} {{{fields}}}"));
-    Ok(unit.finish())
+    Ok(())
 }
 
 /// Each function that the CPU's threads run, by its name.
@@ -46,6 +73,9 @@ pub fn workers(module: Module) -> IndexMap<String, Place> {
     };
     module.items(Kind::Func).into_iter().filter(|function| function.has("worker")).map(describe).collect()
 }
+
+/// The constant that holds the value of `plan.vector_bytes`.
+const VECTOR_BYTES: &str = "@vector_bytes";
 
 /// The layout of a [`hetc_abi::call::Slice`].
 const SLICE: &str = "{ptr, i64}";
@@ -187,6 +217,18 @@ impl Platform for Host<'_> {
         match op.kind() {
             Kind::Alloc if is_on_stack(op) => {
                 f.allocate_on_stack(op);
+                return Ok(());
+            }
+            Kind::VectorBytes => {
+                let bytes = compute!(f, "load i64, ptr {VECTOR_BYTES}");
+                f.set(op.result(0), bytes);
+                return Ok(());
+            }
+            Kind::Prefetch => {
+                let base = f.base(operands[0], Pointer::HOST).1;
+                let place = compute!(f, "getelementptr i8, ptr {base}, {}", f.typed(operands[1]));
+                // Data, to be read, into every level of the cache.
+                emit!(f, "call void @llvm.prefetch(ptr {place}, i32 0, i32 3, i32 1)");
                 return Ok(());
             }
             Kind::Processors => {

@@ -9,15 +9,22 @@ mod ptx;
 pub mod reference;
 mod spirv;
 
+use std::{io, panic, thread};
+
 use hetc_abi::{Arch, Extension, Metadata, Target};
 use hetc_dialects::Module;
 use hetc_dialects::nv::arch_of;
 pub use llvm::machine::host_cpu;
+pub use llvm::processor::Processor;
 use messages::Messages;
 
+/// LLVM recurses along chains of instructions. Pages that are never touched cost nothing.
+const LLVM_STACK_BYTES: usize = 256 << 20;
+
 pub struct Compiled {
-    /// A position-independent object file for this machine. It defines `hetc_program`, and holds the device code.
-    pub object: Vec<u8>,
+    /// A position-independent object file for each processor. The first defines `hetc_program`, and holds the
+    /// device code.
+    pub objects: Vec<Vec<u8>>,
     pub device_code: DeviceCode,
     pub metadata: Metadata,
 }
@@ -34,7 +41,8 @@ pub struct DeviceCode {
     pub opencl_listing: Option<String>,
 }
 
-pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
+/// The program runs the code for the first of `processors` that its machine can run.
+pub fn emit(module: Module, targets: &[Target], processors: &[Processor]) -> Result<Compiled, String> {
     let messages = Messages::of(module);
     let portable = kernels::portable(module);
     let mut metadata = Metadata {
@@ -44,7 +52,7 @@ pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
         workers: host::workers(module).into_values().collect(),
         targets: targets.to_vec(),
         extensions: Vec::new(),
-        cpu_features: llvm::machine::host_features(),
+        cpu_features: processors.iter().map(Processor::needs).collect(),
     };
     let mut code = DeviceCode::default();
     for target in targets {
@@ -72,6 +80,18 @@ pub fn emit(module: Module, targets: &[Target]) -> Result<Compiled, String> {
             Target::Cpu => {}
         }
     }
-    let host = host::translate(module, &messages, &metadata, &code)?;
-    Ok(Compiled { object: llvm::machine::compile_object(&host)?, device_code: code, metadata })
+    let copies = host::translate(module, &messages, &metadata, &code, processors)?;
+    Ok(Compiled { objects: compile_together(&copies, processors)?, device_code: code, metadata })
+}
+
+fn compile_together(copies: &[String], processors: &[Processor]) -> Result<Vec<Vec<u8>>, String> {
+    thread::scope(|scope| {
+        let start = |(ir, processor): (&String, _)| {
+            let (thread, ir) = (thread::Builder::new().stack_size(LLVM_STACK_BYTES), ir.clone());
+            thread.spawn_scoped(scope, move || llvm::machine::compile_object(&ir, processor))
+        };
+        let threads: io::Result<Vec<_>> = copies.iter().zip(processors).map(start).collect();
+        let threads = threads.map_err(|error| format!("cannot start a thread: {error}"))?;
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))).collect()
+    })
 }

@@ -8,9 +8,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hetc_abi::{Arch, Archs, Array, Failure, Signature, Target};
 use hetc_dialects::{Diagnostic, Module};
 use hetc_frontend::Sources;
-use hetc_passes::{Explanation, LoopReport, Options, PIPELINE};
+use hetc_passes::{Explanation, LoopReport, Options, PIPELINE, Tuning};
 use hetc_runtime::DeviceName;
-use hetc_targets::Compiled;
+use hetc_targets::{Compiled, Processor};
 
 use crate::error::{Error, Result};
 use crate::excerpt::Excerpts;
@@ -34,6 +34,8 @@ pub struct Flags {
 pub struct Settings {
     flags: Flags,
     targets: Vec<Target>,
+    /// Those of the host code.
+    processors: Vec<Processor>,
     /// Those of the `ptx` target.
     archs: Archs,
 }
@@ -55,10 +57,15 @@ impl Flags {
 }
 
 impl Settings {
-    /// No targets means all of them.
+    /// For any machine. No targets means all of them.
     pub fn for_targets(targets: &[Target], flags: Flags) -> Self {
         let is_wanted = |target: &Target| targets.is_empty() || targets.contains(target);
-        Self { flags, targets: Target::ALL.into_iter().filter(is_wanted).collect(), archs: Archs::matching(|_| true) }
+        Self {
+            flags,
+            targets: Target::ALL.into_iter().filter(is_wanted).collect(),
+            processors: Processor::portable(),
+            archs: Archs::matching(|_| true),
+        }
     }
 
     /// No architectures means all of them.
@@ -66,9 +73,12 @@ impl Settings {
         Self { archs: Archs::matching(|arch| archs.is_empty() || archs.contains(&arch)), ..self }
     }
 
-    /// Only the target of a device that is not `auto`.
+    /// Only the target of a device that is not `auto`, and only this processor.
     pub fn for_device(device: DeviceName, flags: Flags) -> Self {
-        Self::for_targets(&[device.target()], flags).for_archs(&[device.arch()])
+        Self {
+            processors: vec![Processor::host()],
+            ..Self::for_targets(&[device.target()], flags).for_archs(&[device.arch()])
+        }
     }
 
     pub fn pass_options(&self) -> Options {
@@ -79,7 +89,9 @@ impl Settings {
         };
         let archs = Archs::matching(|arch| self.targets.iter().any(|target| needs(target, arch)));
         let Flags { strict_float, no_fusion, tf32 } = self.flags;
-        Options { strict_float, no_fusion, gpu, cpu, archs, tf32 }
+        let vector_bytes = self.processors.iter().map(Processor::vector_bytes).collect();
+        let tuning = Tuning::default();
+        Options { strict_float, no_fusion, gpu, cpu, vector_bytes, tuning, archs, tf32 }
     }
 }
 
@@ -120,7 +132,7 @@ impl Unit {
         for pass in PIPELINE {
             pass.run(module, &options).map_err(|diagnostics| self.error(diagnostics))?;
         }
-        hetc_targets::emit(module, &settings.targets).map_err(Error::Build)
+        hetc_targets::emit(module, &settings.targets, &settings.processors).map_err(Error::Build)
     }
 
     /// The files on disk that the program was read from, each with its text.

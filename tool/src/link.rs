@@ -43,26 +43,28 @@ impl Loaded {
 }
 
 /// A shared library of the program alone, for [`Loaded`].
-pub fn loadable(object: &[u8]) -> Result<Vec<u8>> {
-    let folder = folder_with(&[("program.o", object)])?;
-    finish(start(cc(&folder).args(["-shared", "-nostartfiles", "-o", "program.so", "program.o", "-lm"]))?)?;
+pub fn loadable(objects: &[Vec<u8>]) -> Result<Vec<u8>> {
+    let (folder, objects) = folder_with(objects, &[])?;
+    finish(start(cc(&folder).args(["-shared", "-nostartfiles", "-o", "program.so"]).args(objects).arg("-lm"))?)?;
     fs::read(folder.path().join("program.so")).map_err(failed("read the linked program"))
 }
 
 /// Links the executable and the shared library, both at once. Their paths are absolute.
-pub fn launchers(object: &[u8], api: &CApi, executable: &Path, library: &Path) -> Result<()> {
+pub fn launchers(objects: &[Vec<u8>], api: &CApi, executable: &Path, library: &Path) -> Result<()> {
     // Nothing else is exported, so that several libraries keep their programs and runtimes apart in one process.
     let exports = format!("{{ global: {}_*; local: *; }};", api.prefix());
-    let folder = folder_with(&[
-        ("program.o", object),
-        ("runtime.o", RUNTIME),
-        ("main.c", MAIN.as_bytes()),
-        ("library.c", api.source().as_bytes()),
-        ("exports", exports.as_bytes()),
-    ])?;
+    let (folder, objects) = folder_with(
+        objects,
+        &[
+            ("runtime.o", RUNTIME),
+            ("main.c", MAIN.as_bytes()),
+            ("library.c", api.source().as_bytes()),
+            ("exports", exports.as_bytes()),
+        ],
+    )?;
     let link = |source: &str, output: &Path| {
         let mut command = cc(&folder);
-        command.args([source, "program.o", "runtime.o", "-s", "-pthread", "-ldl", "-lm", "-o"]).arg(output);
+        command.arg(source).args(&objects).args(["runtime.o", "-s", "-pthread", "-ldl", "-lm", "-o"]).arg(output);
         command
     };
     let executable = start(&mut link("main.c", executable))?;
@@ -77,13 +79,18 @@ pub fn launchers(object: &[u8], api: &CApi, executable: &Path, library: &Path) -
     finish(executable).and(library.and_then(finish))
 }
 
-fn folder_with(files: &[(&str, &[u8])]) -> Result<TempDir> {
+/// A folder with the program's objects and some other files, and the objects' names.
+fn folder_with(objects: &[Vec<u8>], files: &[(&str, &[u8])]) -> Result<(TempDir, Vec<String>)> {
+    let names: Vec<_> = (0..objects.len()).map(|copy| format!("program{copy}.o")).collect();
     let create = || {
         let folder = tempfile::Builder::new().prefix("hetc-").tempdir()?;
-        files.iter().try_for_each(|(name, contents)| fs::write(folder.path().join(name), contents))?;
+        let objects = names.iter().zip(objects).map(|(name, object)| (name.as_str(), object.as_slice()));
+        for (name, contents) in objects.chain(files.iter().copied()) {
+            fs::write(folder.path().join(name), contents)?;
+        }
         Ok(folder)
     };
-    create().map_err(failed("write temporary files"))
+    Ok((create().map_err(failed("write temporary files"))?, names))
 }
 
 fn cc(folder: &TempDir) -> Command {

@@ -5,12 +5,9 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Value};
 
 use super::{Workers, columns};
 use crate::rows::{Rows, combine_partials, device_scratch};
-use crate::{nest, outline};
+use crate::tuning::{CPU_CHUNKS_PER_THREAD, CPU_COLUMNS, CPU_GRAIN};
+use crate::{Tuning, nest, outline};
 
-/// Less work than this, in operations, is not worth another chunk.
-const GRAIN: i64 = 1 << 16;
-/// Several chunks for each thread even out uneven work.
-const CHUNKS_PER_THREAD: i64 = 8;
 /// A long nest has at least one chunk for so much work: a failure then stops it soon, and float sums stay accurate.
 const MAX_CHUNK_WORK: i64 = 1 << 22;
 const MAX_CHUNKS: i64 = 1 << 16;
@@ -20,8 +17,8 @@ const UNKNOWN_TRIPS: i64 = 32;
 const MAX_PIECE_COLUMNS: i64 = 1 << 14;
 
 pub fn map_task(nest: Loop, workers: &mut Workers) {
-    let b = Builder::before(nest.op());
-    let wanted = chunks_for(b, nest);
+    let (b, tuning) = (Builder::before(nest.op()), workers.tuning);
+    let wanted = chunks_for(b, nest, tuning);
     let Some(rows) = Rows::of(nest).filter(|rows| rows.can_split() && !outline::is_tiny(rows.inner)) else {
         return fork(nest, wanted, workers);
     };
@@ -32,7 +29,7 @@ pub fn map_task(nest: Loop, workers: &mut Workers) {
     if rows.inner.depth() > 1 {
         return fork(nest, wanted, workers);
     }
-    let most = b.min(wanted, b.times(b.processors(), b.i64(CHUNKS_PER_THREAD)));
+    let most = b.min(wanted, b.times(b.processors(), b.i64(tuning.get(&CPU_CHUNKS_PER_THREAD))));
     let pieces = match goes_down_columns {
         true => b.select(b.less(b.i64(MAX_PIECE_COLUMNS), count), b.i64(1), b.min(most, b.quotient(length, b.i64(64)))),
         false => b.quotient(wanted, count),
@@ -45,7 +42,9 @@ pub fn map_task(nest: Loop, workers: &mut Workers) {
     };
     let (main, finish) = rows.split(piece_length, true);
     fork(main, chunks, workers);
-    finish.into_iter().for_each(|finish| fork(finish, chunks_for(Builder::before(finish.op()), finish), workers));
+    finish
+        .into_iter()
+        .for_each(|finish| fork(finish, chunks_for(Builder::before(finish.op()), finish, tuning), workers));
 }
 
 /// Replaces the nest by a fork of about `wanted` chunks.
@@ -56,7 +55,7 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
     let chunks = b.divide_up(total, size);
     let partials: Vec<_> =
         nest.inits().iter().map(|init| device_scratch(b, "partials", chunks, init.ty().bytes())).collect();
-    let rows = Rows::of(nest).filter(columns::suits);
+    let (rows, together) = (Rows::of(nest).filter(columns::suits), workers.tuning.get(&CPU_COLUMNS));
     workers.fork(b, chunks, |b, chunk| {
         let start = b.times(chunk, size);
         let end = b.min(b.plus(start, size), total);
@@ -67,7 +66,7 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
             &b.neutrals(&reductions, &nest.inits()),
             |b, outer, from, count, carried| {
                 if let Some(rows) = &rows {
-                    columns::build(b, rows, outer, from, count);
+                    columns::build(b, rows, outer, from, count, together);
                     return Vec::new();
                 }
                 b.fold(count, carried, |b, step, carried| {
@@ -116,9 +115,12 @@ fn each_stretch(
     })
 }
 
-pub fn chunks_for(b: Builder, nest: Loop) -> Value {
+pub fn chunks_for(b: Builder, nest: Loop, tuning: &Tuning) -> Value {
     let work = nest::iterations(b, &[nest::iterations(b, &nest.trips()), cost(b, nest.body(), nest)]);
-    let for_threads = b.min(b.quotient(work, b.i64(GRAIN)), b.times(b.processors(), b.i64(CHUNKS_PER_THREAD)));
+    let for_threads = b.min(
+        b.quotient(work, b.i64(tuning.get(&CPU_GRAIN))),
+        b.times(b.processors(), b.i64(tuning.get(&CPU_CHUNKS_PER_THREAD))),
+    );
     b.max(b.max(for_threads, b.min(b.quotient(work, b.i64(MAX_CHUNK_WORK)), b.i64(MAX_CHUNKS))), b.i64(1))
 }
 

@@ -9,8 +9,6 @@ use crate::analysis::stride::{Stride, Variation};
 use crate::rows::Rows;
 use crate::{nest, outline};
 
-/// The rows that go together: their carried values stay in the first-level cache.
-const TILE: i64 = 4096;
 /// A row takes this many steps for each load and store of its carried values, if a step is short.
 const STEPS_AT_ONCE: i64 = 4;
 const SHORT_STEP: usize = 24;
@@ -32,10 +30,10 @@ pub fn suits(rows: &Rows) -> bool {
         && (is_window || goes_down)
 }
 
-/// Builds the `count` rows from `from` along the nest's last counter.
-pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value) {
+/// Builds the `count` rows from `from` along the nest's last counter, so many `together`.
+pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value, together: i64) {
     let inner = rows.inner;
-    let capacity = b.min(count, b.i64(TILE));
+    let capacity = b.min(count, b.i64(together));
     let waiting: Vec<_> =
         inner.inits().iter().map(|init| (b.alloc("carried", &[capacity], init.ty().bytes()), init.ty())).collect();
     let home = |buffer: Value, column| Address::new(buffer, &[column], &[capacity]);
@@ -44,9 +42,9 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
     let write = |b: Builder, column, values: Vec<Value>| {
         values.into_iter().zip(&waiting).for_each(|(value, slot)| _ = b.store(value, &home(slot.0, column)))
     };
-    b.repeat(b.divide_up(count, b.i64(TILE)), |b, tile| {
-        let done = b.times(tile, b.i64(TILE));
-        let (first, width) = (b.plus(from, done), b.min(b.minus(count, done), b.i64(TILE)));
+    b.repeat(b.divide_up(count, b.i64(together)), |b, tile| {
+        let done = b.times(tile, b.i64(together));
+        let (first, width) = (b.plus(from, done), b.min(b.minus(count, done), b.i64(together)));
         let begin = |b: Builder, column| rows.begin(b, &[outer, &[b.plus(first, column)]].concat());
         b.repeat(width, |b, column| write(b, column, begin(b, column).get_all(&inner.inits())));
 

@@ -19,7 +19,7 @@ const MAX_RECOMPUTED: usize = 12;
 
 pub fn build(kernel: Loop, workers: &mut Workers) {
     let (b, trips) = (Builder::before(kernel.op()), kernel.trips());
-    let wanted = chunks::chunks_for(b, kernel);
+    let wanted = chunks::chunks_for(b, kernel, workers.tuning);
     let mut group = Group { kernel, uniform: HashSet::new() };
 
     nest::make_all_sequential(kernel.op());

@@ -18,19 +18,19 @@ use crate::analysis::bounds::may_be_reached;
 use crate::analysis::effects::is_unconditional;
 use crate::extract::{extract, new_stubs};
 use crate::simplify::{remove_dead_code, simplify};
-use crate::{Options, Outcome, nest, outline};
+use crate::{Options, Outcome, Tuning, nest, outline};
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     outline::run(module, options)?;
     for stub in if options.cpu { new_stubs(module, CPU_STUB) } else { Vec::new() } {
-        let mut workers = Workers { stub, count: 0 };
+        let mut workers = Workers { stub, count: 0, tuning: &options.tuning };
         for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
             if found.op().kind() == Kind::Kernel {
                 explicit::build(found, &mut workers);
                 continue;
             }
             found.op().with_descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
-            let rest = product::tile(found, &mut workers);
+            let rest = product::tile(found, &mut workers, options);
             chunks::map_task(nest::arrange(rest), &mut workers);
         }
         simplify(stub);
@@ -38,12 +38,13 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     Ok(())
 }
 
-struct Workers {
+struct Workers<'a> {
     stub: Op,
     count: usize,
+    tuning: &'a Tuning,
 }
 
-impl Workers {
+impl Workers<'_> {
     /// Builds a worker where it is forked, so that it can use the stub's values, then moves it out.
     fn fork(&mut self, b: Builder, chunks: Value, body: impl FnOnce(Builder, Value)) {
         let draft = b.repeat(chunks, body);

@@ -176,7 +176,7 @@ fn programs_that_cannot_run_here_are_refused_by_name() {
     assert!(refusal(raw, "cpu").contains("compile it again"));
     if cfg!(target_arch = "x86_64") {
         // No processor has both.
-        metadata.cpu_features = vec!["+tbm".into(), "avx512f".into()];
+        metadata.cpu_features = vec![vec!["+tbm".into(), "avx512f".into()]];
         assert!(refusal(raw_program(&metadata, do_nothing), "cpu").contains("needs a processor with"));
     }
 }

@@ -8,6 +8,8 @@ use hetc_abi::Arch;
 use llvm_sys::target_machine::{LLVMCodeGenFileType::*, LLVMCodeGenOptLevel::*, *};
 use llvm_sys::{analysis::*, core::*, error::*, ir_reader::*, target::*, transforms::pass_builder::*};
 
+use super::processor::Processor;
+
 /// If this variable is set, host code is compiled quickly rather than well. It is for fuzzing, and unstable.
 const QUICK: &str = "HETC_QUICK_CODE";
 
@@ -20,18 +22,19 @@ struct Machine {
     output: LLVMCodeGenFileType,
 }
 
-/// This machine's processor and instruction sets, for which host code is compiled, and how well.
+/// This machine's processor and instruction sets, and how well host code is compiled.
 pub fn host_cpu() -> String {
-    let host = host();
+    let host = host(&host_processor());
     format!("{} {} {:?}", host.cpu, host.features, host.passes)
 }
 
-pub fn host_features() -> Vec<String> {
-    host().features.split(',').filter_map(|feature| feature.strip_prefix('+')).map(String::from).collect()
+pub(super) fn host_processor() -> Processor {
+    // SAFETY: each call returns a new message.
+    unsafe { Processor { name: take(LLVMGetHostCPUName()), features: take(LLVMGetHostCPUFeatures()) } }
 }
 
-pub fn compile_object(ir: &str) -> Result<Vec<u8>, String> {
-    host().compile(ir)
+pub fn compile_object(ir: &str, processor: &Processor) -> Result<Vec<u8>, String> {
+    host(processor).compile(ir)
 }
 
 pub fn compile_ptx(ir: &str, arch: Arch) -> Result<String, String> {
@@ -44,11 +47,10 @@ pub fn compile_ptx(ir: &str, arch: Arch) -> Result<String, String> {
     Ok(hetc_abi::ptx::spell_out_negations(&ptx).unwrap_or(ptx))
 }
 
-fn host() -> Machine {
-    // SAFETY: each call returns a new message.
-    let [triple, cpu, features] = unsafe {
-        [LLVMGetDefaultTargetTriple(), LLVMGetHostCPUName(), LLVMGetHostCPUFeatures()].map(|text| take(text))
-    };
+fn host(processor: &Processor) -> Machine {
+    let Processor { name: cpu, features } = processor.clone();
+    // SAFETY: the call returns a new message.
+    let triple = unsafe { take(LLVMGetDefaultTargetTriple()) };
     let is_quick = std::env::var_os(QUICK).is_some();
     let passes = if is_quick { c"default<O0>" } else { c"default<O3>" };
     Machine { triple, cpu, features, passes, is_quick, output: LLVMObjectFile }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod control;
 pub mod machine;
 mod memory;
+pub mod processor;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -35,7 +36,7 @@ pub trait Platform {
 }
 
 /// A module's text so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Unit {
     text: String,
     globals: usize,

@@ -66,7 +66,7 @@ impl Compile {
         for (index, module) in spirv.iter().enumerate() {
             staging.write(&format!("{name}.{index}.spv"), module)?;
         }
-        link::launchers(&compiled.object, &api, &staging.path(&name), &staging.path(&format!("lib{name}.so")))?;
+        link::launchers(&compiled.objects, &api, &staging.path(&name), &staging.path(&format!("lib{name}.so")))?;
         Ok(staging.finish(unit.inputs().map(|(path, _)| path))?)
     }
 }

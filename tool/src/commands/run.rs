@@ -63,7 +63,7 @@ impl Run {
             return Loaded::new(&library).map(Ready::Code);
         }
         let unit = Unit::read(&self.file)?;
-        let library = link::loadable(&unit.emit(&settings)?.object)?;
+        let library = link::loadable(&unit.emit(&settings)?.objects)?;
         if let Some(slot) = slot {
             // A cache that cannot be written only costs time.
             _ = slot.write(unit.inputs(), &library);

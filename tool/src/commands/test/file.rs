@@ -122,7 +122,7 @@ impl Subject<'_> {
             return Ok(calls.iter().map(|call| test(call, None)).collect());
         }
         let compiled = self.unit.emit(&Settings::for_device(name, flags))?;
-        let loaded = Loaded::new(&link::loadable(&compiled.object)?)?;
+        let loaded = Loaded::new(&link::loadable(&compiled.objects)?)?;
         let (mut outcomes, mut devices) = (Vec::new(), Vec::new());
         for &transfers in Transfers::value_variants() {
             let mut calls = calls.iter().filter(|call| self.transfers_of(call) == transfers).peekable();

@@ -1,0 +1,59 @@
+//! The choices that change only a program's speed. `hetc tune` searches them, and docs/tuning.md lists them.
+//!
+//! Tuning files hold these names, so a knob may go but never changes its meaning. Each of a knob's values is right
+//! for every program, alone or with any others, and no other value can be set.
+
+use std::collections::BTreeMap;
+
+pub struct Knob {
+    pub name: &'static str,
+    /// The default comes first.
+    pub values: &'static [i64],
+}
+
+/// The knobs that are not at their defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tuning(BTreeMap<&'static str, i64>);
+
+macro_rules! knobs {
+    ($($(#[$doc:meta])* $constant:ident = $name:literal $values:expr;)*) => {
+        $($(#[$doc])* pub const $constant: Knob = Knob { name: $name, values: &$values };)*
+        /// In the order in which to search them.
+        pub const KNOBS: &[Knob] = &[$($constant),*];
+    };
+}
+
+knobs! {
+    /// The vectors across a product's register tile.
+    CPU_TILE_VECTORS = "cpu_tile_vectors" [2, 3, 4];
+    /// The most steps of a product's sum that are packed at once.
+    CPU_STAGE_STEPS = "cpu_stage_steps" [512, 128, 256, 1024];
+    /// How much of a product's right operand waits in the second-level cache.
+    CPU_SLAB_KIB = "cpu_slab_kib" [512, 128, 256, 1024];
+    /// Less work than this, in operations, is not worth another chunk.
+    CPU_GRAIN = "cpu_grain" [1 << 16, 1 << 13, 1 << 19];
+    /// Several chunks for each thread even out uneven work.
+    CPU_CHUNKS_PER_THREAD = "cpu_chunks_per_thread" [8, 1, 32];
+    /// The columns that a walk down a table takes together. Their totals stay in the first-level cache.
+    CPU_COLUMNS = "cpu_columns" [4096, 256, 1024];
+}
+
+impl Tuning {
+    pub fn get(&self, knob: &Knob) -> i64 {
+        self.0.get(knob.name).copied().unwrap_or(knob.values[0])
+    }
+
+    /// `None` if the knob has no such value.
+    pub fn with(&self, knob: &Knob, value: i64) -> Option<Self> {
+        let mut changed = self.0.clone();
+        match knob.values.iter().position(|known| *known == value)? {
+            0 => changed.remove(knob.name),
+            _ => changed.insert(knob.name, value),
+        };
+        Some(Self(changed))
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = (&'static str, i64)> {
+        self.0.iter().map(|(name, value)| (*name, *value))
+    }
+}
