@@ -12,6 +12,8 @@ pub const CPU_STUB: &str = ".cpu";
 pub const NATIVE_KERNELS: &str = "kernels";
 pub const PORTABLE_KERNELS: &str = "portable_kernels";
 
+/// On a copy of the entry point that follows it: the position and the value of each argument word that it assumes.
+pub const GUARD: &str = "guard";
 /// On a loop in a kernel or a worker: how many times the emitter should unroll it.
 pub const UNROLL: &str = "unroll";
 /// On a loop in a kernel that may be very long: it stops soon after another thread fails.

@@ -27,13 +27,17 @@ mod remove_copies;
 mod rows;
 mod shuffle;
 mod simplify;
+mod specialise;
 mod spread_rows;
 mod task_graph;
 mod tuning;
 
+use std::collections::BTreeMap;
+
 pub use fuse::FusionReport;
 use hetc_dialects::{Diagnostic, Module};
 pub use parallelize::{LoopReport, Verdict};
+pub use specialise::named_sizes;
 pub use task_graph::{Edge, Node, Step, TaskGraph};
 pub use tuning::{KNOBS, Knob, Tuning};
 
@@ -41,6 +45,8 @@ pub use tuning::{KNOBS, Knob, Tuning};
 pub struct Options {
     pub strict_float: bool,
     pub no_fusion: bool,
+    /// The sizes, by name, for which entry points get a copy of their own.
+    pub sizes: BTreeMap<String, i64>,
     /// Which targets must implement the tasks.
     pub gpu: bool,
     pub cpu: bool,
@@ -73,6 +79,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("inline", inline::run, "replace each call by its callee's body"),
     pass("remove-copies", remove_copies::run, "drop the copies of arrays and structs that nothing can observe"),
     pass("lower-code", lower_code::run, "turn the code model into structured loops over buffers"),
+    pass("specialise", specialise::run, "copy each entry point for the sizes given with --size"),
     pass("promote-scalars", promote_scalars::run, "turn variables into SSA values"),
     pass("simplify", simplify::run, "fold, share and hoist computations, and drop dead code"),
     pass("remove-checks", remove_checks::run, "drop the checks that can be proved"),

@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use hetc_abi::call::{Call, DEVICE_CPU, PROGRAM_SYMBOL};
 use hetc_abi::{Metadata, Place, Target};
 use hetc_dialects::par::{Access, fits_on_stack, is_managed};
-use hetc_dialects::plan::{CPU_STUB, GPU_STUB, RESIDENT, UNCLEARED, group_size, intent_of, is_written, range_of};
+use hetc_dialects::plan::{CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, group_size, intent_of, is_written, range_of};
 use hetc_dialects::{Kind, Module, Op, Value};
 use indexmap::IndexMap;
 
@@ -28,7 +28,7 @@ pub fn translate(
     for function in module.items(Kind::Func) {
         if function.has("signature") {
             host.entry(&mut unit, function, entries)?;
-            entries += 1;
+            entries += usize::from(!function.has(GUARD));
         } else if function.has("library") {
             unit.library_function(&host, function)?;
         } else {
@@ -106,6 +106,21 @@ macro_rules! runtime {
 impl Host<'_> {
     fn entry(&self, unit: &mut Unit, source: Op, number: usize) -> Result {
         let (mut f, body) = (Function::new(unit), source.block(0));
+        let (suffix, parameters) = ("_sized", "(ptr %call, ptr %arguments, ptr %results)");
+        // Tasks and stubs may have come between the two.
+        let earlier = std::iter::successors(source.previous(), |op| op.previous()).find(|op| op.has("signature"));
+        if let Some(guard) = earlier.and_then(|copy| copy.attr(GUARD)) {
+            let differs = guard.as_i64s().chunks(2).fold("false".to_owned(), |differs, pair| {
+                let place = f.word_at("ptr", "%arguments", pair[0]);
+                let word = compute!(f, "load i64, {place}");
+                let is_other = compute!(f, "icmp ne i64 {word}, {}", pair[1]);
+                compute!(f, "or i1 {differs}, {is_other}")
+            });
+            f.unless(&differs, |f| {
+                emit!(f, "call void @entry{number}{suffix}{parameters} noinline");
+                emit!(f, "ret void");
+            });
+        }
         for (position, argument) in body.arguments().into_iter().enumerate() {
             let word = f.word_at("ptr", "%arguments", position);
             if argument.ty().is_buffer() {
@@ -119,7 +134,7 @@ impl Host<'_> {
         f.statements(self, body)?;
         store_words(&mut f, "%results", &body.yielded(), Pointer::HANDLE);
         emit!(f, "ret void");
-        f.define(&format!("internal void @entry{number}(ptr %call, ptr %arguments, ptr %results)"));
+        f.define(&format!("internal void @entry{number}{}{parameters}", if source.has(GUARD) { suffix } else { "" }));
         Ok(())
     }
 

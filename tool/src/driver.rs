@@ -14,9 +14,10 @@ use hetc_targets::{Compiled, Processor};
 
 use crate::error::{Error, Result};
 use crate::excerpt::Excerpts;
+use crate::sizes::{self, KnownSize};
 
 /// The flags of every command that compiles.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, clap::Args)]
 pub struct Flags {
     /// Keep every float operation as written: no fused multiply-add, no regrouped sums
     #[arg(long, global = true)]
@@ -27,6 +28,9 @@ pub struct Flags {
     /// Let matrix units multiply f32 operands rounded to TF32, which keeps 11 significant bits
     #[arg(long, global = true)]
     tf32: bool,
+    /// Add a variant for calls in which this size or integer parameter has this value; other calls still run
+    #[arg(long = "size", global = true, value_name = "NAME=VALUE", value_parser = sizes::parse)]
+    sizes: Vec<KnownSize>,
 }
 
 /// Everything but the source that decides what code comes out.
@@ -47,21 +51,27 @@ pub struct Unit {
 }
 
 impl Flags {
-    pub fn with(self, more: Self) -> Self {
+    pub fn with(&self, more: &Self) -> Self {
         Self {
             strict_float: self.strict_float || more.strict_float,
             no_fusion: self.no_fusion || more.no_fusion,
             tf32: self.tf32 || more.tf32,
+            sizes: [&self.sizes[..], &more.sizes].concat(),
         }
+    }
+
+    /// Refuses flags that do not fit the program.
+    pub fn check(&self, module: Module) -> Result<()> {
+        sizes::check(&self.sizes, &module.entries())
     }
 }
 
 impl Settings {
     /// For any machine. No targets means all of them.
-    pub fn for_targets(targets: &[Target], flags: Flags) -> Self {
+    pub fn for_targets(targets: &[Target], flags: &Flags) -> Self {
         let is_wanted = |target: &Target| targets.is_empty() || targets.contains(target);
         Self {
-            flags,
+            flags: flags.clone(),
             targets: Target::ALL.into_iter().filter(is_wanted).collect(),
             processors: Processor::portable(),
             archs: Archs::matching(|_| true),
@@ -74,7 +84,7 @@ impl Settings {
     }
 
     /// Only the target of a device that is not `auto`, and only this processor.
-    pub fn for_device(device: DeviceName, flags: Flags) -> Self {
+    pub fn for_device(device: DeviceName, flags: &Flags) -> Self {
         Self {
             processors: vec![Processor::host()],
             ..Self::for_targets(&[device.target()], flags).for_archs(&[device.arch()])
@@ -88,10 +98,11 @@ impl Settings {
             _ => target.is_gpu() && arch == Arch::Sm70,
         };
         let archs = Archs::matching(|arch| self.targets.iter().any(|target| needs(target, arch)));
-        let Flags { strict_float, no_fusion, tf32 } = self.flags;
+        let Flags { strict_float, no_fusion, tf32, ref sizes } = self.flags;
+        let sizes = sizes.iter().cloned().collect();
         let vector_bytes = self.processors.iter().map(Processor::vector_bytes).collect();
         let tuning = Tuning::default();
-        Options { strict_float, no_fusion, gpu, cpu, vector_bytes, tuning, archs, tf32 }
+        Options { strict_float, no_fusion, sizes, gpu, cpu, vector_bytes, tuning, archs, tf32 }
     }
 }
 
@@ -111,14 +122,17 @@ impl Unit {
     }
 
     /// Finds each loop's verdict, and every broken promise. The module stays as it is.
-    pub fn analyse(&self, flags: Flags) -> Result<Vec<LoopReport>> {
+    pub fn analyse(&self, flags: &Flags) -> Result<Vec<LoopReport>> {
+        flags.check(self.module)?;
         let options = Settings::for_targets(&[], flags).pass_options();
         hetc_passes::analyse(self.module.duplicate(), &options).map_err(|diagnostics| self.error(diagnostics))
     }
 
     /// As `analyse`, with the fusions and the plan for a GPU.
-    pub fn explain(&self, flags: Flags) -> Result<Explanation> {
-        let options = Settings::for_targets(&[], flags).pass_options();
+    pub fn explain(&self, flags: &Flags) -> Result<Explanation> {
+        flags.check(self.module)?;
+        // It describes the code for all sizes.
+        let options = Options { sizes: Default::default(), ..Settings::for_targets(&[], flags).pass_options() };
         hetc_passes::explain(self.module.duplicate(), &options).map_err(|diagnostics| self.error(diagnostics))
     }
 
@@ -128,6 +142,7 @@ impl Unit {
 
     /// Runs every pass and emits the code. The module stays as it is.
     pub fn emit(&self, settings: &Settings) -> Result<Compiled> {
+        settings.flags.check(self.module)?;
         let (module, options) = (self.module.duplicate(), settings.pass_options());
         for pass in PIPELINE {
             pass.run(module, &options).map_err(|diagnostics| self.error(diagnostics))?;

@@ -8,6 +8,7 @@ mod error;
 mod excerpt;
 mod link;
 mod mlir_limits;
+mod sizes;
 mod staging;
 mod threads;
 
@@ -31,7 +32,7 @@ const EXIT_STATUSES: &str =
 fn main() -> ExitCode {
     let Cli { command, flags } = Cli::parse();
     threads::silence_panics();
-    match threads::on_large_stack(|| command.execute(flags)) {
+    match threads::on_large_stack(|| command.execute(&flags)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             error::tell(&error.render(excerpt::wants_colour(&std::io::stderr())));

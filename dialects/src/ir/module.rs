@@ -74,7 +74,7 @@ impl Module {
     }
 
     pub fn entries(self) -> Vec<Signature> {
-        self.body().iter().filter_map(Op::signature).collect()
+        self.body().iter().filter(|op| !op.has(crate::plan::GUARD)).filter_map(Op::signature).collect()
     }
 
     fn attic() -> Builder {

@@ -42,7 +42,7 @@ enum Binding {
 }
 
 impl Compile {
-    pub fn execute(&self, flags: Flags) -> Result<()> {
+    pub fn execute(&self, flags: &Flags) -> Result<()> {
         if self.bind.iter().any(|&binding| binding != Binding::C) {
             return Err(Error::usage("bindings other than `c` are not available yet"));
         }

@@ -36,7 +36,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn execute(&self, flags: Flags) -> Result<()> {
+    pub fn execute(&self, flags: &Flags) -> Result<()> {
         match self {
             Self::Run(command) => command.run(flags),
             Self::Compile(command) => command.execute(flags),

@@ -43,10 +43,11 @@ pub struct Opt {
 }
 
 impl Opt {
-    pub fn execute(&self, flags: Flags) -> Result<()> {
+    pub fn execute(&self, flags: &Flags) -> Result<()> {
         let Some(file) = self.file.as_deref().filter(|_| !self.list_passes) else { return list_passes() };
         let options = Settings::for_targets(&self.target, flags).pass_options();
         let Input { module, excerpts, is_het } = Input::read(file)?;
+        flags.check(module)?;
 
         let named = if self.all_passes { PIPELINE.iter().collect() } else { self.passes.clone() };
         let preparation = named.first().filter(|_| is_het).map_or(&[][..], |first| hetc_passes::preparation(first));

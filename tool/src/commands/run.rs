@@ -27,7 +27,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn bench(&self, flags: Flags) -> Result<()> {
+    pub fn bench(&self, flags: &Flags) -> Result<()> {
         let args = &self.run.args;
         Ok(match self.run.prepare(flags)? {
             Ready::Source(unit) => {
@@ -39,7 +39,7 @@ impl Bench {
 }
 
 impl Run {
-    pub fn run(&self, flags: Flags) -> Result<()> {
+    pub fn run(&self, flags: &Flags) -> Result<()> {
         Ok(match self.prepare(flags)? {
             Ready::Source(unit) => {
                 self.args.run_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
@@ -48,7 +48,7 @@ impl Run {
         }?)
     }
 
-    fn prepare(&self, flags: Flags) -> Result<Ready> {
+    fn prepare(&self, flags: &Flags) -> Result<Ready> {
         let device = self.args.device.resolve();
         if device == DeviceName::Ref {
             let unit = Unit::read(&self.file)?;

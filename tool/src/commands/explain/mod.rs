@@ -47,7 +47,7 @@ pub struct Loop {
 }
 
 impl Explain {
-    pub fn execute(&self, flags: Flags) -> Result<()> {
+    pub fn execute(&self, flags: &Flags) -> Result<()> {
         let unit = Unit::read(&self.file)?;
         let (explanation, excerpts) = (unit.explain(flags)?, Excerpts::of(&unit.sources));
         let loops = source_loops(&unit, &explanation.loops);
@@ -59,7 +59,7 @@ impl Explain {
     }
 }
 
-pub fn loops(unit: &Unit, flags: Flags) -> Result<Vec<Loop>> {
+pub fn loops(unit: &Unit, flags: &Flags) -> Result<Vec<Loop>> {
     Ok(source_loops(unit, &unit.analyse(flags)?))
 }
 

@@ -114,7 +114,7 @@ impl Cases {
                 if words.entry.is_some() || !words.arguments.is_empty() {
                     return Err(format!("`{rest}` is more than flags of the compiler"));
                 }
-                self.flags = self.flags.with(words.flags);
+                self.flags = self.flags.with(&words.flags);
                 return Ok(());
             }
             _ => return Ok(()),

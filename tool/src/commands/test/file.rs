@@ -36,9 +36,9 @@ impl Outcome {
 }
 
 /// A file with no case for these devices counts as one: that it is free of errors.
-pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: Flags) -> Result<Vec<Outcome>> {
+pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: &Flags) -> Result<Vec<Outcome>> {
     let cases = Cases::parse(&String::from_utf8_lossy(&std::fs::read(path).map_err(cannot_read(path))?));
-    let flags = flags.with(cases.flags);
+    let flags = &flags.with(&cases.flags);
     let mut outcomes: Vec<_> =
         cases.malformed.iter().map(|(line, why)| Outcome::at(*line, Some(why.clone()))).collect();
 
@@ -67,10 +67,10 @@ pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: Fl
     for &device in devices {
         let mut builds: IndexMap<_, Vec<_>> = IndexMap::new();
         for call in cases.calls.iter().filter(|call| applies(call.devices, device, subject.transfers_of(call))) {
-            builds.entry(flags.with(call.words.flags)).or_default().push(call);
+            builds.entry(flags.with(&call.words.flags)).or_default().push(call);
         }
         for (flags, calls) in builds {
-            match subject.test_on(device, flags, &calls) {
+            match subject.test_on(device, &flags, &calls) {
                 Ok(more) => outcomes.extend(more),
                 Err(error) => outcomes.push(Outcome { label: format!(" on {device}"), ..Outcome::of_file(&error) }),
             }
@@ -113,7 +113,7 @@ struct Subject<'a> {
 type Reference = Rc<Result<Vec<u8>, Failure>>;
 
 impl Subject<'_> {
-    fn test_on(&self, name: DeviceName, flags: Flags, calls: &[&Call]) -> Result<Vec<Outcome>> {
+    fn test_on(&self, name: DeviceName, flags: &Flags, calls: &[&Call]) -> Result<Vec<Outcome>> {
         let test = |call: &Call, device: Option<&Device>| Outcome {
             label: format!(":{} on {name}", call.line),
             problem: self.problem(call, device),

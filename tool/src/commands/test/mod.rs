@@ -30,7 +30,7 @@ pub struct Test {
 }
 
 impl Test {
-    pub fn execute(&self, flags: Flags) -> Result<()> {
+    pub fn execute(&self, flags: &Flags) -> Result<()> {
         let files = self.paths.iter().map(|path| het_files(path)).collect::<Result<Vec<_>>>()?.concat();
         let devices: Vec<_> = self.device.iter().map(|device| device.resolve()).collect();
         let [next, passed, failed] = [const { AtomicUsize::new(0) }; 3];
