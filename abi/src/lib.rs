@@ -16,7 +16,7 @@ pub use arch::{Arch, Archs, Extended, Extension, TileMap, Word};
 pub use array::{Array, Bytes};
 pub use failure::Failure;
 pub use kernel::{Feature, Kernel, KernelParameter, Need};
-pub use metadata::{Message, MessageKind, Metadata, Place, Target};
+pub use metadata::{Message, MessageKind, Metadata, Place, Target, TunedDevice};
 pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
 pub use types::{Element, Field, Scalar, Struct};
 

@@ -15,6 +15,16 @@ pub struct Metadata {
     pub extensions: Vec<Extension>,
     /// For each copy of the host code, best first, the instruction sets that it may use, under LLVM's names.
     pub cpu_features: Vec<Vec<String>>,
+    /// What `auto` takes, on a machine that has it.
+    pub tuned_device: Option<TunedDevice>,
+}
+
+/// The device on which `hetc tune` found a program fastest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TunedDevice {
+    /// As `--device` takes it.
+    pub name: String,
+    pub hardware: String,
 }
 
 /// Where a loop stands in the source.

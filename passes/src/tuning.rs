@@ -36,6 +36,26 @@ knobs! {
     CPU_CHUNKS_PER_THREAD = "cpu_chunks_per_thread" [8, 1, 32];
     /// The columns that a walk down a table takes together. Their totals stay in the first-level cache.
     CPU_COLUMNS = "cpu_columns" [4096, 256, 1024];
+    /// The cells in the tile that products prefer. With 0, or where none has so many, the stub's estimate decides.
+    GPU_PRODUCT_CELLS = "gpu_product_cells" [0, 1024, 4096, 8192, 16384, 32768];
+    /// The threads in each group of a map or a reduction.
+    GPU_GROUP_THREADS = "gpu_group_threads" [256, 64, 128];
+    /// The accesses that a lane makes in one piece of a map.
+    GPU_MAP_STEPS = "gpu_map_steps" [2, 1, 4, 8];
+    /// A reduction is cut into about this many groups for each multiprocessor, a few times what is resident.
+    GPU_REDUCTION_GROUPS = "gpu_reduction_groups" [32, 8, 16, 128];
+    /// A row no longer than this gets one thread, if the rows fill the GPU.
+    GPU_SHORT_ROW = "gpu_short_row" [8, 0, 32];
+    /// The rows that one thread of a stencil takes.
+    GPU_STENCIL_ROWS = "gpu_stencil_rows" [4, 2, 8];
+    /// The longest side of a transposition's tile.
+    GPU_TRANSPOSE_SIDE = "gpu_transpose_side" [64, 32];
+}
+
+impl Knob {
+    pub fn is_for_gpu(&self) -> bool {
+        self.name.starts_with("gpu_")
+    }
 }
 
 impl Tuning {

@@ -10,9 +10,10 @@ use crate::call::{Argument, Invocation, borrow_arguments};
 use crate::layout::word;
 use crate::{Device, DeviceName, Format, host, output, threads};
 
-/// Each phase takes at least so many runs, and then goes on for so long, up to [`MAX_RUNS`].
-const WARMING: (usize, Duration) = (2, Duration::from_millis(100));
-const MEASURING: (usize, Duration) = (5, Duration::from_millis(500));
+/// Each phase takes at least so many runs, and then goes on for so long, up to [`MAX_RUNS`]. The last one counts.
+type Phases = &'static [(usize, Duration)];
+pub const THOROUGH: Phases = &[(2, Duration::from_millis(100)), (5, Duration::from_millis(500))];
+pub const BRIEF: Phases = &[(2, Duration::from_millis(150))];
 const MAX_RUNS: usize = 1000;
 /// Several times any core's L2 cache.
 const FLUSH_BYTES_PER_THREAD: usize = 8 << 20;
@@ -28,14 +29,28 @@ pub struct Timing {
     max_seconds: f64,
 }
 
-/// The seconds of each measured run, with the arguments already on the device and the L2 caches flushed.
-pub fn measure(device: &Device, entry: &str, arguments: Vec<Array>) -> Result<Vec<f64>, Failure> {
+/// The seconds of each measured run.
+pub fn measure(
+    device: &Device,
+    entry: &Signature,
+    arguments: Vec<Array>,
+    from_host: bool,
+    phases: Phases,
+) -> Result<Vec<f64>, Failure> {
+    match from_host {
+        true => measure_from_host(device, entry, arguments, phases),
+        false => measure_on_device(device, &entry.name, arguments, phases),
+    }
+}
+
+/// The arguments are already on the device, and the L2 caches are flushed.
+fn measure_on_device(device: &Device, entry: &str, arguments: Vec<Array>, phases: Phases) -> Result<Vec<f64>, Failure> {
     let mut invocation = Invocation::new(device, entry, arguments.into_iter().map(Argument::from).collect(), false)?;
     let flushing_threads = if device.gpu.is_some() { 0 } else { threads::count() };
     let mut ballast = Bytes::zeroed((flushing_threads * FLUSH_BYTES_PER_THREAD) as u64)?;
     // Untouched pages would all be one page of zeros.
     ballast.fill(1);
-    repeat(|| {
+    repeat(phases, || {
         threads::for_each_piece(&mut ballast, FLUSH_BYTES_PER_THREAD, |_, piece| {
             black_box(piece.iter().step_by(Bytes::ALIGNMENT).fold(0, |all, byte| all ^ byte));
         });
@@ -43,14 +58,19 @@ pub fn measure(device: &Device, entry: &str, arguments: Vec<Array>) -> Result<Ve
     })
 }
 
-/// As [`measure`], but each run is a whole call as C makes it, from the host's arrays to results on the host.
-pub fn measure_from_host(device: &Device, signature: &Signature, arguments: Vec<Array>) -> Result<Vec<f64>, Failure> {
+/// Each run is a whole call as C makes it, from the host's arrays to results on the host.
+fn measure_from_host(
+    device: &Device,
+    signature: &Signature,
+    arguments: Vec<Array>,
+    phases: Phases,
+) -> Result<Vec<f64>, Failure> {
     let mut words = Vec::new();
     for (parameter, array) in signature.parameters.iter().zip(&arguments) {
         words.push(if parameter.is_by_value() { word(&array.bytes) } else { array.bytes.address() as u64 });
         words.extend(&array.shape);
     }
-    repeat(|| {
+    repeat(phases, || {
         let start = Instant::now();
         // SAFETY: the words describe `arguments`, which outlive the call and which nothing else uses.
         let borrowed = unsafe { borrow_arguments(signature, words.as_ptr()) }?;
@@ -62,23 +82,16 @@ pub fn measure_from_host(device: &Device, signature: &Signature, arguments: Vec<
     })
 }
 
-fn repeat(mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {
-    // For trials only: processes that share this file take turns, and are brief.
-    let turn = std::env::var_os("TRIAL_TURNS").and_then(|path| std::fs::File::open(path).ok());
-    if let Some(turn) = &turn {
-        run()?;
-        _ = turn.lock();
-    }
-    let mut phase = |(runs, duration): (usize, Duration)| {
-        let duration = if turn.is_some() { duration / 6 } else { duration };
-        let (start, mut seconds) = (Instant::now(), Vec::new());
+fn repeat(phases: Phases, mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {
+    let mut seconds = Vec::new();
+    for &(runs, duration) in phases {
+        seconds.clear();
+        let start = Instant::now();
         while seconds.len() < runs || (seconds.len() < MAX_RUNS && start.elapsed() < duration) {
             seconds.push(run()?);
         }
-        Ok(seconds)
-    };
-    phase(WARMING)?;
-    phase(MEASURING)
+    }
+    Ok(seconds)
 }
 
 impl Timing {

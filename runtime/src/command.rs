@@ -62,14 +62,17 @@ impl Args {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;
         let device = Device::open_with(program, self.device, self.transfers)?;
         let arguments = bind(signature, &self.arguments)?;
-        if self.out.is_some() || self.is_timed() {
-            self.call_and_save(&device, signature, arguments.iter().map(Array::try_clone).collect::<Result<_, _>>()?)?;
-        }
-        let seconds = match from_host {
-            true => bench::measure_from_host(&device, signature, arguments),
-            false => bench::measure(&device, &signature.name, arguments),
-        }?;
+        self.save_one_call(&device, signature, &arguments)?;
+        let seconds = bench::measure(&device, signature, arguments, from_host, bench::THOROUGH)?;
         Timing::new(&signature.name, device.name(), seconds).print(self.format)
+    }
+
+    /// Makes a call for `--out`, `--profile` and `--trace`, if any is given.
+    pub fn save_one_call(&self, device: &Device, signature: &Signature, arguments: &[Array]) -> Result<(), Failure> {
+        if self.out.is_some() || self.is_timed() {
+            self.call_and_save(device, signature, arguments.iter().map(Array::try_clone).collect::<Result<_, _>>()?)?;
+        }
+        Ok(())
     }
 
     /// As [`Args::run`], on the `ref` device. `interpret` gives the results, then each `mut` parameter.

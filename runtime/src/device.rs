@@ -5,11 +5,11 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Mutex;
 
-use hetc_abi::{Arch, Array, Failure, Target};
+use hetc_abi::{Arch, Array, Failure, Signature, Target, TunedDevice};
 
 use crate::call::{Argument, Invocation};
 use crate::gpu::{APIS, Api, Gpu};
-use crate::{Profile, Program, threads};
+use crate::{Profile, Program, bench, listing, threads};
 
 /// What `--device` takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,6 +55,28 @@ impl DeviceName {
         crate::gpu::cuda::arch(index).unwrap_or(Arch::Sm70)
     }
 
+    /// What `auto` takes, then each other kind of real GPU through each driver, and `cpu`.
+    pub fn worth_trying() -> Vec<Self> {
+        let mut devices = Vec::new();
+        for api in apis_with_hardware(&Target::ALL) {
+            let adapters = (api.adapters)().unwrap_or_default();
+            let is_new = |at: &usize| adapters[..*at].iter().all(|it| it.description != adapters[*at].description);
+            let real = (0..adapters.len()).filter(|at| adapters[*at].is_real);
+            devices.extend(real.filter(is_new).map(|at| (api.device)(at as u32)));
+        }
+        devices.push(Self::Cpu);
+        devices
+    }
+
+    /// The card's or the processor's name, if the device is here.
+    pub fn hardware(self) -> Option<String> {
+        let (Self::Cuda(index) | Self::Vulkan(index) | Self::OpenCl(index)) = self else {
+            return (self == Self::Cpu).then(listing::processor_name);
+        };
+        let api = APIS.iter().find(|api| (api.device)(index) == self)?;
+        Some((api.adapters)().ok()?.into_iter().nth(index as usize)?.description)
+    }
+
     /// The code that the device runs. Those that are not GPUs count as the CPU.
     pub fn target(self) -> Target {
         match self {
@@ -75,7 +97,9 @@ impl Device {
         threads::check_count()?;
         let targets = &program.metadata().targets;
         let gpu = match name {
-            DeviceName::Auto => return Self::open_with(program, automatic(targets), transfers),
+            DeviceName::Auto => {
+                return Self::open_with(program, tuned(program).unwrap_or_else(|| automatic(targets)), transfers);
+            }
             DeviceName::Ref => {
                 return Err(Failure::Device("the `ref` device needs the source: use `hetc run --device ref`".into()));
             }
@@ -109,6 +133,12 @@ impl Device {
         let mut invocation = Invocation::new(self, entry, arguments.into_iter().map(Argument::from).collect(), timed)?;
         invocation.run()?;
         Ok((invocation.take_results()?, invocation.profile()?))
+    }
+
+    /// The time of the fastest of a few calls: whole calls from the host, or with the arguments on the device.
+    pub fn least_seconds(&self, entry: &Signature, arguments: Vec<Array>, from_host: bool) -> Result<f64, Failure> {
+        let seconds = bench::measure(self, entry, arguments, from_host, bench::BRIEF)?;
+        Ok(seconds.into_iter().fold(f64::INFINITY, f64::min))
     }
 
     pub(crate) fn new(program: &Program, name: DeviceName, gpu: Option<Gpu>) -> Self {
@@ -156,6 +186,12 @@ fn open_gpu(program: &Program, name: DeviceName, index: u32, transfers: Transfer
     Gpu::new((api.open)(index, program)?, program, transfers)
 }
 
+fn tuned(program: &Program) -> Option<DeviceName> {
+    let TunedDevice { name, hardware } = program.metadata().tuned_device.as_ref()?;
+    let name: DeviceName = name.parse().ok()?;
+    (program.has_target(name.target()) && name.hardware()? == *hardware).then_some(name)
+}
+
 /// A program without the `cpu` target takes a software GPU rather than none.
 fn automatic(targets: &[Target]) -> DeviceName {
     let candidates = || apis_for(targets).filter(|_| !targets.contains(&Target::Cpu));
@@ -164,9 +200,13 @@ fn automatic(targets: &[Target]) -> DeviceName {
 }
 
 fn first_real_gpu(targets: &[Target]) -> Option<DeviceName> {
-    // The other drivers load their software GPUs too, which takes longer than most programs run.
-    let mut apis = apis_for(targets).filter(|api| (api.device)(0).target() == Target::Ptx || has_gpu_hardware());
+    let mut apis = apis_with_hardware(targets);
     apis.find_map(|api| Some((api.device)((api.adapters)().ok()?.iter().position(|it| it.is_real)? as u32)))
+}
+
+/// Drivers other than CUDA load their software GPUs too, which takes longer than most programs run.
+fn apis_with_hardware(targets: &[Target]) -> impl Iterator<Item = &'static Api> {
+    apis_for(targets).filter(|api| (api.device)(0).target() == Target::Ptx || has_gpu_hardware())
 }
 
 fn apis_for(targets: &[Target]) -> impl Iterator<Item = &'static Api> {

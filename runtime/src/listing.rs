@@ -91,7 +91,7 @@ impl fmt::Display for Listing {
     }
 }
 
-fn processor_name() -> String {
+pub fn processor_name() -> String {
     let table = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let name = table.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
     name.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).into()

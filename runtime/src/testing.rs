@@ -43,6 +43,7 @@ pub fn metadata(signature: Signature) -> Metadata {
         workers: vec![Place::default()],
         targets: vec![Target::Cpu, Target::Ptx],
         cpu_features: vec![Vec::new()],
+        tuned_device: None,
         extensions: Vec::new(),
     }
 }

@@ -6,7 +6,9 @@ use std::mem::offset_of;
 use hetc_abi::call::{Call, DEVICE_CPU, PROGRAM_SYMBOL};
 use hetc_abi::{Metadata, Place, Target};
 use hetc_dialects::par::{Access, fits_on_stack, is_managed};
-use hetc_dialects::plan::{CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, group_size, intent_of, is_written, range_of};
+use hetc_dialects::plan::{
+    CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, group_size, intent_of, is_written, range_of,
+};
 use hetc_dialects::{Kind, Module, Op, Value};
 use indexmap::IndexMap;
 

@@ -11,7 +11,7 @@ mod spirv;
 
 use std::{io, panic, thread};
 
-use hetc_abi::{Arch, Extension, Metadata, Target};
+use hetc_abi::{Arch, Extension, Metadata, Target, TunedDevice};
 use hetc_dialects::Module;
 use hetc_dialects::nv::arch_of;
 pub use llvm::machine::host_cpu;
@@ -42,7 +42,12 @@ pub struct DeviceCode {
 }
 
 /// The program runs the code for the first of `processors` that its machine can run.
-pub fn emit(module: Module, targets: &[Target], processors: &[Processor]) -> Result<Compiled, String> {
+pub fn emit(
+    module: Module,
+    targets: &[Target],
+    processors: &[Processor],
+    tuned_device: Option<TunedDevice>,
+) -> Result<Compiled, String> {
     let messages = Messages::of(module);
     let portable = kernels::portable(module);
     let mut metadata = Metadata {
@@ -52,6 +57,7 @@ pub fn emit(module: Module, targets: &[Target], processors: &[Processor]) -> Res
         workers: host::workers(module).into_values().collect(),
         targets: targets.to_vec(),
         extensions: Vec::new(),
+        tuned_device,
         cpu_features: processors.iter().map(Processor::needs).collect(),
     };
     let mut code = DeviceCode::default();

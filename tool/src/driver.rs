@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use hetc_abi::{Arch, Archs, Array, Failure, Signature, Target};
+use hetc_abi::{Arch, Archs, Array, Failure, Signature, Target, TunedDevice};
 use hetc_dialects::{Diagnostic, Module};
 use hetc_frontend::Sources;
 use hetc_passes::{Explanation, LoopReport, Options, PIPELINE, Tuning};
@@ -15,6 +15,7 @@ use hetc_targets::{Compiled, Processor};
 use crate::error::{Error, Result};
 use crate::excerpt::Excerpts;
 use crate::sizes::{self, KnownSize};
+use crate::tuning_file::Tuned;
 
 /// The flags of every command that compiles.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, clap::Args)]
@@ -42,6 +43,8 @@ pub struct Settings {
     processors: Vec<Processor>,
     /// Those of the `ptx` target.
     archs: Archs,
+    knobs: Tuning,
+    tuned_device: Option<TunedDevice>,
 }
 
 /// A program in the `code` dialect, as the frontend built it.
@@ -75,6 +78,8 @@ impl Settings {
             targets: Target::ALL.into_iter().filter(is_wanted).collect(),
             processors: Processor::portable(),
             archs: Archs::matching(|_| true),
+            knobs: Tuning::default(),
+            tuned_device: None,
         }
     }
 
@@ -91,6 +96,20 @@ impl Settings {
         }
     }
 
+    pub fn with_knobs(self, knobs: Tuning) -> Self {
+        Self { knobs, ..self }
+    }
+
+    pub fn with_tuned(self, tuned: Option<Tuned>) -> Self {
+        let Some(Tuned { device, hardware, knobs }) = tuned else { return self };
+        Self { tuned_device: Some(TunedDevice { name: device.to_string(), hardware }), knobs, ..self }
+    }
+
+    /// Emits a module that was lowered with these settings.
+    pub fn emit(&self, lowered: Module) -> Result<Compiled> {
+        hetc_targets::emit(lowered, &self.targets, &self.processors, self.tuned_device.clone()).map_err(Error::Build)
+    }
+
     pub fn pass_options(&self) -> Options {
         let (gpu, cpu) = (self.targets.iter().any(|target| target.is_gpu()), self.targets.contains(&Target::Cpu));
         let needs = |target: &Target, arch| match target {
@@ -101,7 +120,7 @@ impl Settings {
         let Flags { strict_float, no_fusion, tf32, ref sizes } = self.flags;
         let sizes = sizes.iter().cloned().collect();
         let vector_bytes = self.processors.iter().map(Processor::vector_bytes).collect();
-        let tuning = Tuning::default();
+        let tuning = self.knobs.clone();
         Options { strict_float, no_fusion, sizes, gpu, cpu, vector_bytes, tuning, archs, tf32 }
     }
 }
@@ -142,12 +161,17 @@ impl Unit {
 
     /// Runs every pass and emits the code. The module stays as it is.
     pub fn emit(&self, settings: &Settings) -> Result<Compiled> {
+        settings.emit(self.lower(settings)?)
+    }
+
+    /// Runs every pass on a copy of the module.
+    pub fn lower(&self, settings: &Settings) -> Result<Module> {
         settings.flags.check(self.module)?;
         let (module, options) = (self.module.duplicate(), settings.pass_options());
         for pass in PIPELINE {
             pass.run(module, &options).map_err(|diagnostics| self.error(diagnostics))?;
         }
-        hetc_targets::emit(module, &settings.targets, &settings.processors).map_err(Error::Build)
+        Ok(module)
     }
 
     /// The files on disk that the program was read from, each with its text.

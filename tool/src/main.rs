@@ -11,6 +11,7 @@ mod mlir_limits;
 mod sizes;
 mod staging;
 mod threads;
+mod tuning_file;
 
 use std::process::ExitCode;
 

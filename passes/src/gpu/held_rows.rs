@@ -8,7 +8,7 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::IndexMap;
 
-use super::{kernel, wide_access};
+use super::wide_access;
 use crate::analysis::effects::{holds, same_values, slice};
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
@@ -54,7 +54,7 @@ impl Held {
 
 /// Calls `map` on copies of the nest that hold their rows, each under the condition on sizes that it needs.
 /// The nest stays for the other sizes.
-pub fn specialise(nest: Loop, mut map: impl FnMut(Loop, &Held)) {
+pub fn specialise(nest: Loop, threads: i64, mut map: impl FnMut(Loop, &Held)) {
     let suits = is_row_chain(nest) && !holds(nest.op(), &[Kind::Check]) && wide_access::weight(nest) <= MAX_WEIGHT;
     if !suits || nest.op().result_count() > 0 || !can_hold_private_arrays(nest) || holdable(nest).is_empty() {
         return;
@@ -65,7 +65,7 @@ pub fn specialise(nest: Loop, mut map: impl FnMut(Loop, &Held)) {
     for (steps, width) in packed.into_iter().chain([(SINGLE_ELEMENTS, 1)]) {
         let b = Builder::before(nest.op());
         let is_whole = |size: &Value| b.equal(b.and(*size, b.i64(width as i64 - 1)), b.i64(0));
-        let is_short = b.less(length, b.i64((steps * width) as i64 * kernel::THREADS + 1));
+        let is_short = b.less(length, b.i64((steps * width) as i64 * threads + 1));
         let is_worthwhile = b.less(b.i64(SHORT_ROW), length);
         let are_countable = b.less(nest::iterations(b, &nest.trips()), b.i64(i32::MAX.into()));
         let fits = b.and(

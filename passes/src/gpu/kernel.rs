@@ -19,6 +19,7 @@ use crate::rows::{Rows, combine_partials, device_scratch};
 use crate::simplify::simplify;
 use crate::{nest, outline, promote_scalars};
 
+/// The most threads in a group.
 pub const THREADS: i64 = 256;
 /// Beyond this many groups, each takes several turns.
 const MAX_GROUPS: i64 = 1 << 22;
@@ -57,18 +58,18 @@ pub fn build(nest: Loop, layout: Option<Layout>, kernels: &mut Kernels) {
 
 /// As [`build`], for a nest that may keep its rows in registers.
 pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, kernels: &mut Kernels) {
-    let (b, reductions) = (Builder::before(nest.op()), nest.reductions());
+    let (b, reductions, threads) = (Builder::before(nest.op()), nest.reductions(), kernels.threads());
     let rows = nest::iterations(b, &nest.trips());
     let layout = layout.filter(|_| !shared_loops(nest).is_empty());
     let lanes = layout.map_or_else(|| b.i64(1), |layout| layout.lanes);
-    let rows_per_group = b.quotient(b.i64(THREADS), lanes);
+    let rows_per_group = b.quotient(b.i64(threads), lanes);
     let needed = b.divide_up(rows, rows_per_group);
     let scratch = Scratch::measure(nest, layout.map_or_else(Vec::new, |_| shared_loops(nest)));
     let most = if reductions.is_empty() { b.i64(MAX_GROUPS) } else { b.times(b.processors(), b.i64(REDUCING_GROUPS)) };
     // A loop of turns would keep all that does not depend on the row in registers too.
     let groups = if held.is_some() { needed } else { b.min(needed, scratch.limit_groups(b, most, rows_per_group)) };
     let turns = if held.is_some() { b.i64(1) } else { b.divide_up(needed, b.max(groups, b.i64(1))) };
-    let buffers = scratch.allocate(b, b.min(rows, b.times(groups, rows_per_group)), b.times(groups, b.i64(THREADS)));
+    let buffers = scratch.allocate(b, b.min(rows, b.times(groups, rows_per_group)), b.times(groups, b.i64(threads)));
     let partials: Vec<_> =
         nest.inits().iter().map(|init| device_scratch(b, "partials", groups, init.ty().bytes())).collect();
     let log = |count: Value| {
@@ -76,7 +77,7 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
     };
     let (log_lanes, log_rows) = (log(lanes), log(rows_per_group));
 
-    let kernel = kernels.dispatch(b, groups, THREADS, |b| {
+    let kernel = kernels.dispatch(b, groups, threads, |b| {
         let (thread, group) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));
         let low = |count| b.and(thread, b.minus(count, b.i64(1)));
         let (lane, row_in_group, spacing) = match layout {
@@ -88,7 +89,7 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
         // Roles come first: in scratch memory, a private array would look like a shared one.
         let roles = nest.op().descendants().into_iter().map(|op| (op, Role::of(op, nest.op()))).collect();
         let first_row = b.plus(b.shift_left(group, log_rows), row_in_group);
-        scratch.redirect(&buffers, first_row, b.plus(b.times(group, b.i64(THREADS)), thread));
+        scratch.redirect(&buffers, first_row, b.plus(b.times(group, b.i64(threads)), thread));
         let exchange = Exchange::new(b, thread, nest);
         let mut team = Team {
             nest,
@@ -117,7 +118,7 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
         each_turn.op().with_flag(POLL, true).set_attr(UNROLL, Attr::i64(1));
         if !reductions.is_empty() {
             let own = keep_if(b, team.is_leader(b), each_turn.op().results(), &neutrals);
-            let everyone = Lanes { lane: thread, log_count: b.i64(THREADS.ilog2().into()), spacing: b.i64(1) };
+            let everyone = Lanes { lane: thread, log_count: b.i64(threads.ilog2().into()), spacing: b.i64(1) };
             let totals = exchange.combine(b, &reductions, &own, everyone);
             b.when(b.equal(thread, b.i64(0)), |b| {
                 totals

@@ -5,27 +5,24 @@ use hetc_dialects::par::Access;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 
 use super::held_rows::{self, Held};
-use super::kernel::{self, Layout, THREADS};
+use super::kernel::{self, Layout};
 use super::stencil::{self, Tiled};
 use super::{Kernels, scratch, transpose, wide_access};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::stride::{Stride, Variation};
 use crate::nest;
 use crate::rows::Rows;
+use crate::tuning::{GPU_MAP_STEPS, GPU_REDUCTION_GROUPS, GPU_SHORT_ROW, GPU_STENCIL_ROWS};
 
 /// The threads that one multiprocessor keeps in flight.
 const RESIDENT_THREADS: i64 = 2048;
-/// A reduction is cut into about this many groups for each multiprocessor, a few times what is resident.
-const GROUPS_PER_PROCESSOR: i64 = 32;
-/// The fewest accesses that a lane makes in one piece of a reduction, and the most in one of a map.
+/// The fewest accesses that a lane makes in one piece of a reduction.
 const REDUCTION_STEPS: i64 = 8;
-const MAP_STEPS: i64 = 2;
-const SHORT_ROW: i64 = 8;
 /// The length assumed of a row that only the data decides.
 const UNKNOWN_LENGTH: i64 = 16;
 
 pub fn map_task(nest: Loop, kernels: &mut Kernels) {
-    match stencil::tile(nest) {
+    match stencil::tile(nest, kernels.tuning.get(&GPU_STENCIL_ROWS)) {
         Some(Tiled { nest: tiled, keeps_original }) => {
             map_plainly(tiled, kernels);
             if keeps_original {
@@ -33,7 +30,7 @@ pub fn map_task(nest: Loop, kernels: &mut Kernels) {
             }
         }
         None => {
-            held_rows::specialise(nest, |copy, held| map_held_rows(copy, held, kernels));
+            held_rows::specialise(nest, kernels.threads(), |copy, held| map_held_rows(copy, held, kernels));
             transpose::tile(nest, kernels);
             map_plainly(nest, kernels);
         }
@@ -42,7 +39,7 @@ pub fn map_task(nest: Loop, kernels: &mut Kernels) {
 
 fn map_held_rows(nest: Loop, held: &Held, kernels: &mut Kernels) {
     let (b, length) = (Builder::before(nest.op()), kernel::shared_loops(nest)[0].trips()[0]);
-    let lanes = power_of_two(b, b.divide_up(length, b.i64((held.steps * held.width) as i64)));
+    let lanes = power_of_two(b, b.divide_up(length, b.i64((held.steps * held.width) as i64)), kernels.threads());
     let layout = Layout { lanes: b.max(lanes, b.i64(held.run())), lanes_adjacent: true };
     kernel::build_holding(nest, Some(layout), Some(held), kernels);
 }
@@ -80,7 +77,7 @@ fn map_plainly(nest: Loop, kernels: &mut Kernels) {
 /// Maps a nest without cutting its rows.
 pub fn map_rows(nest: Loop, lanes_adjacent: bool, kernels: &mut Kernels) {
     let inner = kernel::shared_loops(nest);
-    let layout = (!inner.is_empty()).then(|| choose_layout(nest, &inner, lanes_adjacent));
+    let layout = (!inner.is_empty()).then(|| choose_layout(nest, &inner, lanes_adjacent, kernels.threads()));
     kernel::build(nest, layout, kernels);
 }
 
@@ -100,7 +97,7 @@ fn prefers_adjacent_lanes(nest: Loop, inner: &[Loop]) -> bool {
 /// if it is very short, or is a nest, whose counters would need a division each. The nest stays for other sizes.
 fn one_thread_for_each_row(nest: Loop, inner: &[Loop], lanes_adjacent: bool, kernels: &mut Kernels) {
     let b = Builder::before(nest.op());
-    let is_short = |inner: &Loop| b.less(length(b, *inner, nest), b.i64(SHORT_ROW + 1));
+    let is_short = |inner: &Loop| b.less(length(b, *inner, nest), b.i64(kernels.tuning.get(&GPU_SHORT_ROW) + 1));
     let pays = if lanes_adjacent {
         b.all(inner.iter().map(is_short))
     } else {
@@ -138,18 +135,18 @@ fn join_aligned_columns(rows: &Rows, kernels: &mut Kernels) {
     });
 }
 
-fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool) -> Layout {
+fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, threads: i64) -> Layout {
     let b = Builder::before(nest.op());
     let rows = b.max(nest::iterations(b, &nest.trips()), b.i64(1));
     let steps = |inner: &Loop| {
         b.divide_up(length(b, *inner, nest), b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 }))
     };
-    let useful = power_of_two(b, inner.iter().map(steps).fold(b.i64(1), |most, steps| b.max(most, steps)));
-    let to_fill = power_of_two(b, b.quotient(b.times(b.processors(), b.i64(RESIDENT_THREADS)), rows));
+    let useful = power_of_two(b, inner.iter().map(steps).fold(b.i64(1), |most, steps| b.max(most, steps)), threads);
+    let to_fill = power_of_two(b, b.quotient(b.times(b.processors(), b.i64(RESIDENT_THREADS)), rows), threads);
     let reduces = inner.iter().any(|inner| inner.op().result_count() > 0);
     let wanted = match (lanes_adjacent, reduces) {
         // A warp's worth of neighbouring rows keeps the accesses whole.
-        (false, _) => b.min(to_fill, b.quotient(b.i64(THREADS), b.min(power_of_two(b, rows), b.i64(32)))),
+        (false, _) => b.min(to_fill, b.quotient(b.i64(threads), b.min(power_of_two(b, rows, threads), b.i64(32)))),
         // Combining lanes costs more than a few accesses do.
         (true, true) => b.max(to_fill, b.max(b.min(b.quotient(useful, b.i64(4)), b.i64(32)), b.i64(2))),
         (true, false) => useful,
@@ -160,18 +157,19 @@ fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool) -> Layout {
 
 fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
     let b = Builder::before(rows.nest.op());
-    let layout = choose_layout(rows.nest, &[rows.inner], lanes_adjacent);
+    let layout = choose_layout(rows.nest, &[rows.inner], lanes_adjacent, kernels.threads());
+    let map_steps = kernels.tuning.get(&GPU_MAP_STEPS);
     let width = if lanes_adjacent { wide_access::lanes(rows.inner) as i64 } else { 1 };
     let step = b.times(layout.lanes, b.i64(width));
     let steps = if rows.inner.op().result_count() == 0 && rows.epilogue.is_empty() && lanes_adjacent {
-        b.i64(MAP_STEPS)
+        b.i64(map_steps)
     } else {
         let threads = b.times(b.min(nest::iterations(b, &rows.nest.trips()), b.i64(1 << 40)), layout.lanes);
-        let wanted = b.times(b.processors(), b.i64(GROUPS_PER_PROCESSOR * THREADS));
+        let wanted = b.times(b.processors(), b.i64(kernels.tuning.get(&GPU_REDUCTION_GROUPS) * kernels.threads()));
         // Rows that nearly fill the GPU are not worth a second kernel.
         let is_full = b.less(b.times(b.processors(), b.i64(RESIDENT_THREADS)), threads);
         let pieces = b.select(is_full, b.i64(1), b.quotient(wanted, b.max(threads, b.i64(1))));
-        let fewest = if kernel::is_light(rows.inner) { REDUCTION_STEPS } else { MAP_STEPS };
+        let fewest = if kernel::is_light(rows.inner) { REDUCTION_STEPS } else { map_steps };
         b.max(b.divide_up(b.divide_up(nest::iterations(b, &rows.inner.trips()), step), pieces), b.i64(fewest))
     };
     let (main, finish) = rows.split(b.times(steps, step), !lanes_adjacent);
@@ -186,8 +184,8 @@ fn length(b: Builder, inner: Loop, nest: Loop) -> Value {
     nest::iterations(b, &inner.trips().into_iter().map(most).collect::<Vec<_>>())
 }
 
-/// The least power of two that is at least `count`, but at most a group.
-fn power_of_two(b: Builder, count: Value) -> Value {
-    let below = b.minus(b.max(b.min(count, b.i64(THREADS)), b.i64(1)), b.i64(1));
+/// The least power of two that is at least `count`, but at most a group of `threads`.
+fn power_of_two(b: Builder, count: Value, threads: i64) -> Value {
+    let below = b.minus(b.max(b.min(count, b.i64(threads)), b.i64(1)), b.i64(1));
     b.shift_left(b.i64(1), b.minus(b.i64(64), b.unary(Kind::Ctlz, below)))
 }

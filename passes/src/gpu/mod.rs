@@ -26,7 +26,8 @@ use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Value};
 
 use crate::extract::{called_functions, extract, new_stubs};
 use crate::simplify::{remove_dead_code, simplify};
-use crate::{Options, Outcome, nest, outline};
+use crate::tuning::GPU_GROUP_THREADS;
+use crate::{Options, Outcome, Tuning, nest, outline};
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     outline::run(module, options)?;
@@ -37,7 +38,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     module.op().with_flag("gpu.container_module", true);
     let home =
         module.builder().create(Kind::GpuModule, &[], &[], &[("sym_name", Attr::string(NATIVE_KERNELS))], &[&[]]);
-    let mut kernels = Kernels { home, count: 0 };
+    let mut kernels = Kernels { home, count: 0, tuning: options.tuning.clone() };
     for stub in stubs {
         for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
             if found.op().kind() == Kind::Kernel {
@@ -56,9 +57,15 @@ pub fn run(module: Module, options: &Options) -> Outcome {
 struct Kernels {
     home: Op,
     count: usize,
+    tuning: Tuning,
 }
 
 impl Kernels {
+    /// The threads in each group of a kernel that runs rows.
+    fn threads(&self) -> i64 {
+        self.tuning.get(&GPU_GROUP_THREADS)
+    }
+
     /// Builds a kernel where it is dispatched, so that it can use the stub's values, then moves it out.
     fn dispatch(&mut self, b: Builder, groups: Value, threads: i64, body: impl FnOnce(Builder)) -> Op {
         let draft = b.create(Kind::If, &[b.bool(true)], &[], &[], &[&[], &[]]);

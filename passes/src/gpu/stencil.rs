@@ -15,7 +15,7 @@ use crate::analysis::stride::{Stride, Variation};
 use crate::nest;
 use crate::simplify::simplify;
 
-/// The iterations in a block.
+/// The iterations in a block that lies along the array.
 const BLOCK: i64 = 4;
 const MAX_OPERATIONS: usize = 256;
 /// A window of constant size is written out if it has at most this many steps.
@@ -30,25 +30,27 @@ pub struct Tiled {
     pub keeps_original: bool,
 }
 
-pub fn tile(nest: Loop) -> Option<Tiled> {
+/// A block that lies across the rows has `rows` of them.
+pub fn tile(nest: Loop, rows: i64) -> Option<Tiled> {
     if !suits(nest) {
         return None;
     }
     unroll_windows(nest);
+    let block = if nest.depth() == 1 { BLOCK } else { rows };
     let b = Builder::before(nest.op());
     if !nest.op().descendants().iter().any(|op| op.kind().is_loop()) {
-        let tiled = in_blocks(b, nest);
+        let tiled = in_blocks(b, nest, block);
         nest.op().replace_with(&tiled.op().results());
         return Some(Tiled { nest: tiled, keeps_original: false });
     }
     if nest.op().result_count() > 0 {
         return None;
     }
-    let is_full = b.less(b.times(b.processors(), b.i64(BLOCKS_TO_FILL * BLOCK)), nest::iterations(b, &nest.trips()));
+    let is_full = b.less(b.times(b.processors(), b.i64(BLOCKS_TO_FILL * block)), nest::iterations(b, &nest.trips()));
     let mut tiled = nest;
     b.branch(is_full, |b, is_full| {
         if is_full {
-            tiled = in_blocks(b, nest)
+            tiled = in_blocks(b, nest, block)
         } else {
             b.insert(nest.op())
         }
@@ -98,13 +100,13 @@ fn unroll_windows(nest: Loop) {
     simplify(nest.op());
 }
 
-fn in_blocks(b: Builder, nest: Loop) -> Loop {
+fn in_blocks(b: Builder, nest: Loop, block: i64) -> Loop {
     let (axis, is_packed) = (nest.depth().saturating_sub(2), nest.depth() == 1);
     // The blocks start early by this much, so that their stores are aligned.
     let store = Access::within(nest.op()).into_iter().find(Access::writes).filter(|_| is_packed);
     let offset = store.and_then(|store| Some(Ranges::default().expansion(*store.address.indices.last()?).constant));
     let lead = b.i64(offset.unwrap_or(0).rem_euclid(BLOCK));
-    let (mut trips, size) = (nest.trips(), b.i64(BLOCK));
+    let (mut trips, size) = (nest.trips(), b.i64(block));
     let count = nest::iterations(b, &trips[axis..=axis]);
     trips[axis] = b.divide_up(b.plus(count, lead), size);
     let tiled = b.par_for(&trips, &nest.reductions(), &nest.inits(), |b, counters, carried| {
@@ -117,7 +119,7 @@ fn in_blocks(b: Builder, nest: Loop) -> Loop {
                     b.clone_block(nest.body(), &[&at(b.plus(from, step)), carried].concat(), &mut Mapping::default())
                 });
             }
-            let mut mappings = vec![Mapping::default(); BLOCK as usize];
+            let mut mappings = vec![Mapping::default(); block as usize];
             for (position, mapping) in (0..).zip(&mut mappings) {
                 let start = if position == 0 { carried.to_vec() } else { b.neutrals(&nest.reductions(), carried) };
                 mapping.set_all(&nest.body().arguments(), &[at(b.plus(first, b.i64(position))), start].concat());

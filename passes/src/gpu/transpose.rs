@@ -12,6 +12,7 @@ use super::kernel::THREADS;
 use crate::analysis::effects::{holds, slice, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
 use crate::nest;
+use crate::tuning::GPU_TRANSPOSE_SIDE;
 
 /// The sides that a tile may have, best first.
 const SIDES: [i64; 2] = [64, 32];
@@ -28,7 +29,7 @@ struct Transposition {
 
 /// If the nest transposes, tiles it for the sizes that fill a tile. The nest stays for the others.
 pub fn tile(nest: Loop, kernels: &mut Kernels) {
-    let Some(found) = Transposition::of(nest) else { return };
+    let Some(found) = Transposition::of(nest, kernels.tuning.get(&GPU_TRANSPOSE_SIDE)) else { return };
     let (b, mut shape) = (Builder::before(nest.op()), nest.trips());
     let fits = b.all(found.axes.map(|axis| b.compare(Predicate::Sge, shape[axis], b.i64(found.side))));
     for axis in found.axes {
@@ -46,7 +47,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels) {
 }
 
 impl Transposition {
-    fn of(nest: Loop) -> Option<Self> {
+    fn of(nest: Loop, longest_side: i64) -> Option<Self> {
         let (op, last) = (nest.op(), nest.depth() - 1);
         let ops = op.descendants();
         let is_plain =
@@ -70,8 +71,8 @@ impl Transposition {
             let across = Variation::of(nest.counters()[axis]);
             let crosswise: Vec<_> = loads.iter().filter(|load| across.stride(load) == Stride::Unit).cloned().collect();
             let bytes: u64 = crosswise.iter().map(|load| load.ty.bytes()).sum();
-            let side =
-                SIDES.into_iter().find(|side| bytes > 0 && bytes * (side * (side + 1)) as u64 <= MAX_SHARED_BYTES)?;
+            let fits = |side: &i64| bytes > 0 && bytes * (side * (side + 1)) as u64 <= MAX_SHARED_BYTES;
+            let side = SIDES.into_iter().filter(|side| *side <= longest_side).find(fits)?;
             Some(Self { nest, axes: [axis, last], crosswise, side })
         })
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hetc_abi::{Arch, Extension, Target};
+use hetc_runtime::DeviceName;
 use hetc_targets::DeviceCode;
 
 use crate::c_api::CApi;
@@ -11,6 +12,7 @@ use crate::driver::{Flags, Settings, Unit, target_parser};
 use crate::error::{Error, Result};
 use crate::link;
 use crate::staging::Staging;
+use crate::tuning_file::TuningFlag;
 
 #[derive(clap::Args)]
 pub struct Compile {
@@ -28,6 +30,8 @@ pub struct Compile {
     /// The languages to write bindings for
     #[arg(long, value_enum, value_delimiter = ',', default_value = "c")]
     bind: Vec<Binding>,
+    #[command(flatten)]
+    tuning: TuningFlag,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -47,7 +51,8 @@ impl Compile {
             return Err(Error::usage("bindings other than `c` are not available yet"));
         }
         let unit = Unit::read(&self.file)?;
-        let compiled = unit.emit(&Settings::for_targets(&self.target, flags).for_archs(&self.arch))?;
+        let settings = Settings::for_targets(&self.target, flags).for_archs(&self.arch);
+        let compiled = unit.emit(&settings.with_tuned(self.tuning.load(&unit, DeviceName::Auto)?))?;
         if compiled.metadata.entries.is_empty() {
             return Err(Error::usage(format!("{} has no entry point: mark a function `pub`", self.file.display())));
         }

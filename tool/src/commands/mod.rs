@@ -6,6 +6,7 @@ mod explain;
 mod opt;
 mod run;
 mod test;
+mod tune;
 
 use std::path::PathBuf;
 
@@ -27,6 +28,8 @@ pub enum Command {
     Explain(explain::Explain),
     /// Time an entry point
     Bench(run::Bench),
+    /// Find the fastest variants and device for a call, and save them
+    Tune(tune::Tune),
     /// Run the cases written in .het files' comments
     Test(test::Test),
     /// Run passes and print the MLIR
@@ -43,6 +46,7 @@ impl Command {
             Self::Check { file } => Unit::read(file)?.analyse(flags).map(drop),
             Self::Explain(command) => command.execute(flags),
             Self::Bench(command) => command.bench(flags),
+            Self::Tune(command) => command.execute(flags),
             Self::Test(command) => command.execute(flags),
             Self::Opt(command) => command.execute(flags),
             Self::Devices(command) => command.execute(),

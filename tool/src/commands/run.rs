@@ -8,6 +8,7 @@ use crate::cache::Slot;
 use crate::driver::{Flags, Settings, Unit};
 use crate::error::Result;
 use crate::link::{self, Loaded};
+use crate::tuning_file::TuningFlag;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -15,6 +16,8 @@ pub struct Run {
     file: PathBuf,
     #[command(flatten)]
     args: Args,
+    #[command(flatten)]
+    tuning: TuningFlag,
 }
 
 #[derive(clap::Args)]
@@ -49,20 +52,24 @@ impl Run {
     }
 
     fn prepare(&self, flags: &Flags) -> Result<Ready> {
-        let device = self.args.device.resolve();
+        // Only the source can tell whether a tuning file is for this program.
+        let early = self.tuning.is_given().then(|| Unit::read(&self.file)).transpose()?;
+        let tuned = early.as_ref().map_or(Ok(None), |unit| self.tuning.load(unit, self.args.device))?;
+        let read = || early.map_or_else(|| Unit::read(&self.file), Ok);
+        let device = tuned.as_ref().map_or_else(|| self.args.device.resolve(), |tuned| tuned.device);
         if device == DeviceName::Ref {
-            let unit = Unit::read(&self.file)?;
+            let unit = read()?;
             // A broken promise is a compile error on every device.
             unit.analyse(flags)?;
             return Ok(Ready::Source(unit));
         }
 
-        let settings = Settings::for_device(device, flags);
+        let settings = Settings::for_device(device, flags).with_tuned(tuned);
         let slot = Slot::of(&self.file, &settings);
         if let Some(library) = slot.as_ref().and_then(Slot::read) {
             return Loaded::new(&library).map(Ready::Code);
         }
-        let unit = Unit::read(&self.file)?;
+        let unit = read()?;
         let library = link::loadable(&unit.emit(&settings)?.objects)?;
         if let Some(slot) = slot {
             // A cache that cannot be written only costs time.

@@ -24,6 +24,7 @@ use super::Kernels;
 use crate::Options;
 use crate::analysis::effects::holds;
 use crate::contraction::{Contraction, restate};
+use crate::tuning::GPU_PRODUCT_CELLS;
 
 /// With fewer cells along i or j, or in all, tiles would be mostly empty.
 const MIN_EXTENT: i64 = 8;
@@ -84,7 +85,8 @@ fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options:
         };
         Offer { speed: variant.speed(), is_possible, packed_bytes }
     };
-    let offers: Vec<_> = variants.iter().map(offer).collect();
+    let mut offers: Vec<_> = variants.iter().map(offer).collect();
+    prefer(b, &mut offers, options.tuning.get(&GPU_PRODUCT_CELLS));
     let choice = Choice::fastest(b, contraction, &offers);
     let uses_unit = b.compare(Predicate::Sge, choice.variant, b.i64(first_unit as i64));
     let job = Job::new(b, contraction, &choice, b.and(uses_unit, b.bool(defers)));
@@ -109,6 +111,13 @@ fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options:
         });
     }
     job.add_pieces(b, kernels);
+}
+
+/// Where a tile of so many cells is possible, rules out the others.
+fn prefer(b: Builder, offers: &mut [Offer], cells: i64) {
+    let matches = |offer: &Offer| offer.speed.cells[0] * offer.speed.cells[1] == cells;
+    let none = b.all(offers.iter().filter(|it| matches(it)).map(|it| b.invert(it.is_possible)));
+    offers.iter_mut().filter(|it| !matches(it)).for_each(|it| it.is_possible = b.and(it.is_possible, none));
 }
 
 impl Variant {
