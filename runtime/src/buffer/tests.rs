@@ -84,7 +84,8 @@ fn a_byte_moves_exactly_when_a_side_reads_what_the_other_wrote() {
 fn endless_small_copies_give_way_to_one_large_one() {
     let (mut gpu, _) = gpu();
     let mut buffer = supplied(1 << 20);
-    for start in (0..1 << 20).step_by(64) {
+    // Backwards, or the engine would join them itself.
+    for start in (0..1 << 14).rev().map(|piece| piece * 64) {
         buffer.ready(Side::Device, Intent::Read, start..start + 64, Some(&mut gpu)).unwrap();
     }
     assert_eq!((gpu.profile().transfers_to_device, moved(&gpu)), (PATIENCE + 1, (1 << 20, 0)));
