@@ -64,12 +64,15 @@ pub fn emit(
     for target in targets {
         match target {
             Target::Ptx => {
-                let compile = |arch| llvm::machine::compile_ptx(&ptx::translate(module, &messages, arch)?, arch);
-                code.ptx = Some(compile(Arch::Sm70)?);
                 let is_needed = |arch: &Arch| module.kernels().into_iter().any(|kernel| arch_of(kernel) == Some(*arch));
-                for arch in Arch::ALL.into_iter().filter(is_needed) {
-                    metadata.extensions.push(Extension { arch, ptx: compile(arch)? });
-                }
+                let archs: Vec<_> =
+                    std::iter::once(Arch::Sm70).chain(Arch::ALL.into_iter().filter(is_needed)).collect();
+                let sources = archs.iter().map(|arch| ptx::translate(module, &messages, *arch));
+                let sources: Vec<_> = sources.collect::<Result<_, _>>()?;
+                let modules = compile_together(&sources, &archs, |ir, arch| llvm::machine::compile_ptx(ir, *arch))?;
+                let mut modules = archs.into_iter().zip(modules).map(|(arch, ptx)| Extension { arch, ptx });
+                code.ptx = modules.next().map(|main| main.ptx);
+                metadata.extensions = modules.collect();
             }
             Target::Spirv => {
                 for (number, kernel) in portable.iter().enumerate() {
@@ -87,16 +90,22 @@ pub fn emit(
         }
     }
     let copies = host::translate(module, &messages, &metadata, &code, processors)?;
-    Ok(Compiled { objects: compile_together(&copies, processors)?, device_code: code, metadata })
+    let objects = compile_together(&copies, processors, llvm::machine::compile_object)?;
+    Ok(Compiled { objects, device_code: code, metadata })
 }
 
-fn compile_together(copies: &[String], processors: &[Processor]) -> Result<Vec<Vec<u8>>, String> {
+/// Compiles each source for its own machine, on a thread of its own.
+fn compile_together<Machine: Sync, Output: Send>(
+    sources: &[String],
+    machines: &[Machine],
+    compile: fn(&str, &Machine) -> Result<Output, String>,
+) -> Result<Vec<Output>, String> {
     thread::scope(|scope| {
-        let start = |(ir, processor): (&String, _)| {
+        let start = |(ir, machine): (&String, _)| {
             let (thread, ir) = (thread::Builder::new().stack_size(LLVM_STACK_BYTES), ir.clone());
-            thread.spawn_scoped(scope, move || llvm::machine::compile_object(&ir, processor))
+            thread.spawn_scoped(scope, move || compile(&ir, machine))
         };
-        let threads: io::Result<Vec<_>> = copies.iter().zip(processors).map(start).collect();
+        let threads: io::Result<Vec<_>> = sources.iter().zip(machines).map(start).collect();
         let threads = threads.map_err(|error| format!("cannot start a thread: {error}"))?;
         threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))).collect()
     })
