@@ -6,8 +6,6 @@ use crate::{Attr, Builder, Kind, Op, Type, Value, keywords};
 
 /// On a kernel: the architecture that it needs. Such a kernel cannot fail, and has no portable form.
 pub const ARCH: &str = "arch";
-/// On such a kernel: how many neighbouring groups run together, and can reach each other's shared memory.
-pub const CLUSTER: &str = "cluster";
 
 /// The bytes in a row of a tile, and in a chunk of that row.
 pub const ROW_BYTES: i64 = 128;
@@ -21,12 +19,12 @@ keywords! {
 }
 
 keywords! {
-    Signal { Init = "init", Expect = "expect", Arrive = "arrive", ArriveAt = "arrive_at", Wait = "wait" }
+    Signal { Init = "init", Expect = "expect", Arrive = "arrive", Wait = "wait" }
 }
 
 keywords! {
     Sync {
-        Warp = "warp", Cluster = "cluster", PublishSignals = "publish_signals", CommitCopies = "commit_copies",
+        Warp = "warp", PublishSignals = "publish_signals", CommitCopies = "commit_copies",
         AwaitCopies = "await_copies", BeginProducts = "begin_products", CommitProducts = "commit_products",
         GiveRegisters = "give_registers", TakeRegisters = "take_registers",
     }

@@ -49,9 +49,9 @@ def Nv_TileMapOp : Nv_Op<"tile_map"> {
 }
 
 def Nv_CopyTileOp : Nv_Op<"copy_tile"> {
-  let summary = "starts to copy a tile, with zeros beyond the edges, to `groups` of a cluster; their signals count it";
+  let summary = "starts to copy a tile, with zeros beyond the edges, and a signal counts its bytes";
   let arguments = (ins I64:$map, I64:$column, I64:$row, I64:$batch, Par_Buffer:$target, I64:$to, Par_Buffer:$signals,
-                       I64:$signal, I64Attr:$groups);
+                       I64:$signal);
   let assemblyFormat = [{
     $map `[` $column `,` $row `,` $batch `]` `to` $target `[` $to `]` `then` $signals `[` $signal `]` attr-dict
   }];
@@ -60,17 +60,17 @@ def Nv_CopyTileOp : Nv_Op<"copy_tile"> {
 def Nv_SignalOp : Nv_Op<"signal"> {
   let summary = "acts on a word of shared memory that counts arrivals and copied bytes, a phase at a time";
   let description = [{
-    The value is the arrivals in each phase for `init`, the bytes to come for `expect`, which also arrives, a
-    group of the cluster for `arrive_at`, and the parity of a phase for `wait`.
+    The value is the arrivals in each phase for `init`, the bytes to come for `expect`, which also arrives, and
+    the parity of a phase for `wait`.
   }];
-  let arguments = (ins OneOf<["init", "expect", "arrive", "arrive_at", "wait"]>:$kind, Par_Buffer:$signals,
+  let arguments = (ins OneOf<["init", "expect", "arrive", "wait"]>:$kind, Par_Buffer:$signals,
                        I64:$signal, I64:$value);
   let assemblyFormat = "$kind $signals `[` $signal `]` `,` $value attr-dict";
 }
 
 def Nv_SyncOp : Nv_Op<"sync"> {
   let summary = "orders or shares out work; other threads may read and write the buffers at this point";
-  let arguments = (ins OneOf<["warp", "cluster", "publish_signals", "commit_copies", "await_copies", "begin_products",
+  let arguments = (ins OneOf<["warp", "publish_signals", "commit_copies", "await_copies", "begin_products",
                               "commit_products", "give_registers", "take_registers"]>:$kind,
                        I64Attr:$count, Variadic<Par_Buffer>:$buffers);
   let assemblyFormat = "$kind $count (`on` $buffers^)? attr-dict";

@@ -5,7 +5,7 @@ mod nv;
 
 use hetc_abi::Arch;
 use hetc_abi::call::{ring, status};
-use hetc_dialects::nv::{CLUSTER, arch_of};
+use hetc_dialects::nv::arch_of;
 use hetc_dialects::par::{Access, constant_bytes};
 use hetc_dialects::plan::{NATIVE_KERNELS, RESIDENT_GROUPS, group_size};
 use hetc_dialects::{Kind, Module, Op, Value};
@@ -57,7 +57,7 @@ impl Gpu<'_> {
         parameters.extend(extended::tile_map_parameters(&mut f, kernel));
         if follows_failures && self.arch == Arch::Sm70 {
             leave_if_failed(&mut f, "");
-        } else if follows_failures && !kernel.has(CLUSTER) {
+        } else if follows_failures {
             leave_together_if_failed(&mut f);
         }
         if holds(kernel, Kind::Check) {
@@ -69,8 +69,7 @@ impl Gpu<'_> {
             .attr(RESIDENT_GROUPS)
             .map(|groups| format!("\"nvvm.minctasm\"=\"{}\"", groups.as_i64()))
             .unwrap_or_default();
-        let cluster = kernel.attr(CLUSTER).map(|groups| format!("\"nvvm.cluster_dim\"=\"{}\"", groups.as_i64()));
-        let limits = format!("\"nvvm.maxntid\"=\"{}\" {resident} {}", group_size(kernel), cluster.unwrap_or_default());
+        let limits = format!("\"nvvm.maxntid\"=\"{}\" {resident}", group_size(kernel));
         f.define(&format!(
             "ptx_kernel void {}({}) convergent {limits}",
             symbol(&kernel.symbol()),

@@ -49,14 +49,12 @@ pub fn translate(f: &mut Function, op: Op, arch: Arch) -> Result {
 }
 
 fn copy_tile(f: &mut Function, op: Op) {
-    let (operands, groups) = (op.operands(), op.get("groups").as_i64());
+    let operands = op.operands();
     let mut inputs = vec![shared(f, operands[4], operands[5], 1), ("l", f.typed(operands[0]))];
     inputs.extend(operands[1..4].iter().map(|coordinate| narrow(f, *coordinate)));
     inputs.push(shared(f, operands[6], operands[7], 8));
-    let (spread, mask) = if groups > 1 { (".multicast::cluster", ", $6") } else { ("", "") };
-    inputs.extend((groups > 1).then(|| ("h", format!("i16 {}", (1 << groups) - 1))));
     let copy = "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes";
-    effect(f, &format!("{copy}{spread} [$0], [$1, {}], [$5]{mask};", list(2..5)), &inputs);
+    effect(f, &format!("{copy} [$0], [$1, {}], [$5];", list(2..5)), &inputs);
 }
 
 fn signal(kind: Signal) -> &'static str {
@@ -64,9 +62,6 @@ fn signal(kind: Signal) -> &'static str {
         Signal::Init => "mbarrier.init.shared.b64 [$0], $1;",
         Signal::Expect => "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
         Signal::Arrive => "mbarrier.arrive.shared.b64 _, [$0];",
-        Signal::ArriveAt => {
-            "{ .reg .b32 far; mapa.shared::cluster.u32 far, $0, $1; mbarrier.arrive.shared::cluster.b64 _, [far]; }"
-        }
         Signal::Wait => {
             "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [$0], $1; @!done bra again; }"
         }
@@ -76,7 +71,6 @@ fn signal(kind: Signal) -> &'static str {
 fn sync(kind: Sync, count: i64) -> String {
     match kind {
         Sync::Warp => "bar.warp.sync -1;".into(),
-        Sync::Cluster => "barrier.cluster.arrive; barrier.cluster.wait;".into(),
         Sync::PublishSignals => "fence.mbarrier_init.release.cluster; fence.proxy.async;".into(),
         Sync::CommitCopies => "cp.async.commit_group;".into(),
         Sync::AwaitCopies => format!("cp.async.wait_group {count};"),

@@ -27,12 +27,12 @@ const NARROW_REGISTERS: [registers::Tiling; 3] = [
         depth: 16,
         moves_back: false,
     },
-    registers::Tiling { speed: speed([64, 128], 82, 3), thread: [8, 8], depth: 8, moves_back: false },
-    registers::Tiling { speed: speed([128, 128], 92, 2), thread: [16, 8], depth: 8, moves_back: true },
+    registers::Tiling { speed: speed([64, 128], 85, 3), thread: [8, 8], depth: 8, moves_back: false },
+    registers::Tiling { speed: speed([128, 128], 89, 2), thread: [16, 8], depth: 8, moves_back: true },
 ];
 const WIDE_REGISTERS: [registers::Tiling; 2] = [
-    registers::Tiling { speed: speed([registers::LEAST_CELLS; 2], 28, 6), thread: [4, 4], depth: 8, moves_back: false },
-    registers::Tiling { speed: speed([64, 64], 34, 2), thread: [4, 4], depth: 8, moves_back: true },
+    registers::Tiling { speed: speed([registers::LEAST_CELLS; 2], 16, 6), thread: [4, 4], depth: 8, moves_back: false },
+    registers::Tiling { speed: speed([64, 64], 20, 2), thread: [4, 4], depth: 8, moves_back: true },
 ];
 const SINGLE_WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 128], 95, 2), warp: [32, 64], stages: 3 },
@@ -40,16 +40,16 @@ const SINGLE_WARPS: [warps::Tiling; 2] = [
 ];
 const DOUBLE_WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 64], 81, 3), warp: [32, 32], stages: 3 },
-    warps::Tiling { speed: speed([128, 128], 110, 1), warp: [64, 32], stages: 3 },
+    warps::Tiling { speed: speed([128, 64], 101, 2), warp: [32, 32], stages: 3 },
 ];
 /// These two give their rates for halves.
 const WARPS: [warps::Tiling; 2] = [
-    warps::Tiling { speed: speed([64, 64], 650, 3), warp: [32, 32], stages: 3 },
-    warps::Tiling { speed: speed([128, 128], 880, 1), warp: [64, 32], stages: 3 },
+    warps::Tiling { speed: speed([64, 64], 400, 3), warp: [32, 32], stages: 3 },
+    warps::Tiling { speed: speed([128, 128], 540, 1), warp: [64, 32], stages: 3 },
 ];
 const WARP_GROUPS: [warp_groups::Tiling; 2] = [
-    warp_groups::Tiling { speed: speed([64, 128], 900, 1), stages: 8, cluster: 1 },
-    warp_groups::Tiling { speed: speed([128, 256], 1800, 1), stages: 4, cluster: 1 },
+    warp_groups::Tiling { speed: speed([64, 128], 850, 1), stages: 8 },
+    warp_groups::Tiling { speed: speed([128, 256], 1500, 1), stages: 4 },
 ];
 
 #[derive(Clone, Copy)]
@@ -109,7 +109,7 @@ fn newer_variants([left, right]: [Format; 2], arch: Arch, options: &Options) -> 
     }
     if let Some(t) = super::trial("TRIAL_GROUPS") {
         let speed = speed([t[0], t[1]], 1800, 1);
-        return vec![Variant::WarpGroups(warp_groups::Tiling { speed, stages: t[2], cluster: t[3] })];
+        return vec![Variant::WarpGroups(warp_groups::Tiling { speed, stages: t[2] })];
     }
     match left {
         Format::F64 => on_warps(DOUBLE_WARPS),

@@ -177,7 +177,7 @@ impl Work<'_> {
     }
 }
 
-/// The first lane's copy of a 32-bit number. The assembler then knows that the warp agrees on it.
+/// The first lane's copy of a 32-bit number. LLVM cannot see through it, and the assembler knows that the warp agrees.
 pub fn agreed(b: Builder, number: Value) -> Value {
     let narrow = b.convert(Kind::TruncI, number, Type::int(32));
     b.convert(Kind::ExtUI, b.value(Kind::Shuffle, &[narrow, b.zero(narrow.ty())], narrow.ty(), &[]), Type::i64())

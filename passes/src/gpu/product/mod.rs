@@ -29,6 +29,9 @@ use crate::tuning::GPU_PRODUCT_CELLS;
 /// With fewer cells along i or j, or in all, tiles would be mostly empty.
 const MIN_EXTENT: i64 = 8;
 const MIN_CELLS: i64 = 256;
+/// Where sums are this long, even mostly empty tiles beat reading the large operand once for each of a few rows.
+const LONG_SUM: i64 = 256;
+const MIN_EXTENT_OF_LONG_SUMS: i64 = 3;
 /// The most device memory that a product may take for copies of its operands and totals.
 const MAX_SCRATCH_BYTES: i64 = 2 << 30;
 
@@ -43,10 +46,11 @@ pub enum Variant {
 pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
     let Some((copy, is_same)) = restate(nest, !options.strict_float) else { return nest };
     if let Some((contraction, is_valid)) = Contraction::joined(copy) {
-        let (b, [rows, columns, _]) = (Builder::before(nest.op()), contraction.extents());
+        let (b, [rows, columns, steps]) = (Builder::before(nest.op()), contraction.extents());
         let (cells, batches) = (b.times(rows, columns), contraction.work(b, [b.i64(1); 2]).0);
-        let is_large = [(rows, MIN_EXTENT), (columns, MIN_EXTENT), (cells, MIN_CELLS), (batches, 1)]
-            .map(|(count, least)| b.compare(Predicate::Sge, count, b.i64(least)));
+        let extent = b.select(b.less(steps, b.i64(LONG_SUM)), b.i64(MIN_EXTENT), b.i64(MIN_EXTENT_OF_LONG_SUMS));
+        let is_large = [(rows, extent), (columns, extent), (cells, b.i64(MIN_CELLS)), (batches, b.i64(1))]
+            .map(|(count, least)| b.compare(Predicate::Sge, count, least));
         let tiles = [rows, columns].map(|extent| b.divide_up(extent, b.i64(registers::LEAST_CELLS)));
         let fits_grid = b.less(contraction.work(b, tiles).0, b.i64(1 << 30));
         b.branch(b.all([is_same, is_valid, fits_grid].into_iter().chain(is_large)), |b, suits| {

@@ -3,11 +3,10 @@
 //! One group stays on each multiprocessor and takes tile after tile. One of its threads, the *producer*, has the
 //! copy engine fill a ring of stages, each 128 bytes deep, and runs ahead into the next tile while the *consumers*
 //! finish this one. A consumer is four warps, with 64 rows of the tile. Each stage has two signals: *full* counts
-//! the bytes that have come, and *empty* the warps that are done with them. The groups of a cluster take tiles one
-//! above the other, and each copies its share of the right operand to all.
+//! the bytes that have come, and *empty* the warps that are done with them.
 
 use hetc_abi::Arch;
-use hetc_dialects::nv::{ARCH, CLUSTER, ROW_BYTES, Signal, Sync, TILE_ROWS};
+use hetc_dialects::nv::{ARCH, ROW_BYTES, Signal, Sync, TILE_ROWS};
 use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
@@ -29,21 +28,15 @@ pub struct Tiling {
     pub speed: Speed,
     /// A power of two.
     pub stages: i64,
-    pub cluster: i64,
 }
 
 impl Tiling {
     pub fn dispatch(self, b: Builder, job: &Job, matrices: &[Matrix; 2], kernels: &mut Kernels) {
-        let grid = job.grid(b, [self.speed.cells[0] * self.cluster, self.speed.cells[1]]);
-        let clusters = b.min(grid.count, b.max(b.quotient(b.processors(), b.i64(self.cluster)), b.i64(1)));
-        let (groups, threads) = (b.times(clusters, b.i64(self.cluster)), (1 + self.consumers()) * WARPS * LANES);
-        let kernel =
-            kernels.dispatch(b, groups, threads, |b| Group::new(b, self, matrices, &grid, clusters).run(b, job));
+        let grid = job.grid(b, self.speed.cells);
+        let (groups, threads) = (b.min(grid.count, b.processors()), (1 + self.consumers()) * WARPS * LANES);
+        let kernel = kernels.dispatch(b, groups, threads, |b| Group::new(b, self, matrices, &grid, groups).run(b, job));
         kernel.set_attr(ARCH, Attr::string(Arch::Sm90a.name()));
         kernel.set_attr(RESIDENT_GROUPS, Attr::i64(1));
-        if self.cluster > 1 {
-            kernel.set_attr(CLUSTER, Attr::i64(self.cluster));
-        }
     }
 
     fn consumers(self) -> i64 {
@@ -59,10 +52,7 @@ struct Group<'a> {
     tiling: Tiling,
     matrices: &'a [Matrix; 2],
     grid: &'a Grid<'a>,
-    clusters: Value,
-    /// The group's cluster, and its place in that.
-    cluster: Value,
-    rank: Value,
+    groups: Value,
     thread: Value,
     stages: Value,
     full: Value,
@@ -70,13 +60,10 @@ struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn new(b: Builder, tiling: Tiling, matrices: &'a [Matrix; 2], grid: &'a Grid<'a>, clusters: Value) -> Self {
-        let (group, size) = (b.grid_position(Kind::BlockId), b.i64(tiling.cluster));
+    fn new(b: Builder, tiling: Tiling, matrices: &'a [Matrix; 2], grid: &'a Grid<'a>, groups: Value) -> Self {
         let stages = b.shared("stages", &[b.i64(tiling.stages * tiling.stage_bytes())], Type::int(8));
         let [full, empty] = ["full", "empty"].map(|name| b.shared(name, &[b.i64(tiling.stages)], Type::i64()));
-        let (cluster, rank, thread) =
-            (b.quotient(group, size), b.remainder(group, size), b.grid_position(Kind::ThreadId));
-        Self { tiling, matrices, grid, clusters, cluster, rank, thread, stages, full, empty }
+        Self { tiling, matrices, grid, groups, thread: b.grid_position(Kind::ThreadId), stages, full, empty }
     }
 
     fn run(&self, b: Builder, job: &Job) {
@@ -95,15 +82,11 @@ impl<'a> Group<'a> {
         b.when(is_first, |b| {
             rolled(b, tiling.stages, |b, slot| {
                 b.signal(Signal::Init, self.full, slot, b.i64(1));
-                b.signal(Signal::Init, self.empty, slot, b.i64(tiling.consumers() * WARPS * tiling.cluster));
+                b.signal(Signal::Init, self.empty, slot, b.i64(tiling.consumers() * WARPS));
             });
             b.sync(Sync::PublishSignals, 0, &[]);
         });
-        if tiling.cluster > 1 {
-            b.sync(Sync::Cluster, 0, &[])
-        } else {
-            b.barrier()
-        }
+        b.barrier();
 
         let warp = agreed(b, b.quotient(self.thread, b.i64(LANES)));
         either(b, b.less(warp, b.i64(WARPS)), |b, produces| {
@@ -119,18 +102,14 @@ impl<'a> Group<'a> {
                 self.each_tile(b, |b, work, first| self.consume(b, &staging, zero, &work.settled(b), first));
             }
         });
-        // No group may leave while another could still signal it.
-        if tiling.cluster > 1 {
-            b.sync(Sync::Cluster, 0, &[]);
-        }
     }
 
     /// The body is told how many stages have passed through the ring before its own.
     fn each_tile(&self, b: Builder, body: impl FnOnce(Builder, &Work, Value)) {
-        let turns = b.divide_up(b.minus(self.grid.count, self.cluster), self.clusters);
+        let group = b.grid_position(Kind::BlockId);
+        let turns = b.divide_up(b.minus(self.grid.count, group), self.groups);
         let each = b.for_(turns, &[b.i64(0)], |b, turn, passed| {
-            let mut work = self.grid.work(b, b.plus(self.cluster, b.times(turn, self.clusters)));
-            work.corner[0] = b.plus(work.corner[0], b.times(self.rank, b.i64(self.tiling.speed.cells[0])));
+            let work = self.grid.work(b, b.plus(group, b.times(turn, self.groups)));
             body(b, &work, passed[0]);
             vec![b.plus(passed[0], self.stage_count(b, &work))]
         });
@@ -164,15 +143,13 @@ impl<'a> Group<'a> {
             b.signal(Signal::Wait, self.empty, slot, b.minus(b.i64(1), lap));
             b.signal(Signal::Expect, self.full, slot, b.i64(self.tiling.stage_bytes()));
             let step = b.plus(work.first_step, b.times(stage, b.i64(self.depth())));
-            for (side, groups) in [1, self.tiling.cluster].into_iter().enumerate() {
-                let share = self.tiling.speed.cells[side] / TILE_ROWS / groups;
-                let first = b.times(b.remainder(self.rank, b.i64(groups)), b.i64(share));
-                for tile in (0..share).map(|tile| b.plus(first, b.i64(tile))) {
+            for (side, map) in maps.into_iter().enumerate() {
+                for tile in (0..self.tiling.speed.cells[side] / TILE_ROWS).map(|tile| b.i64(tile)) {
                     let mut corner = [b.plus(work.corner[side], b.times(tile, b.i64(TILE_ROWS))), step];
                     corner.rotate_left(self.matrices[side].is_along_depth.into());
                     let to = self.start(b, slot, side, tile);
-                    let operands = [maps[side], corner[0], corner[1], work.batch, self.stages, to, self.full, slot];
-                    b.create(Kind::CopyTile, &operands, &[], &[("groups", Attr::i64(groups))], &[]);
+                    let operands = [map, corner[0], corner[1], work.batch, self.stages, to, self.full, slot];
+                    b.effect(Kind::CopyTile, &operands);
                 }
             }
         });
@@ -209,10 +186,9 @@ impl<'a> Group<'a> {
         staging.finish(b, work, [top, work.corner[1]], columns, &sums);
     }
 
-    /// Tells every producer in the cluster that this warp is done with the stage before `number`.
+    /// Tells the producer that this warp is done with the stage before `number`.
     fn release_before(&self, b: Builder, number: Value, is_due: Value) {
         let (lane, (slot, _)) = (b.remainder(self.thread, b.i64(LANES)), self.slot(b, b.minus(number, b.i64(1))));
-        let kind = if self.tiling.cluster > 1 { Signal::ArriveAt } else { Signal::Arrive };
-        b.when(b.and(is_due, b.less(lane, b.i64(self.tiling.cluster))), |b| b.signal(kind, self.empty, slot, lane));
+        b.when(b.and(is_due, b.equal(lane, b.i64(0))), |b| b.signal(Signal::Arrive, self.empty, slot, lane));
     }
 }
