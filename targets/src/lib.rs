@@ -8,6 +8,7 @@ mod opencl;
 mod ptx;
 pub mod reference;
 mod spirv;
+mod zeros;
 
 use std::{io, panic, thread};
 

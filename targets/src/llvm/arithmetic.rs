@@ -3,10 +3,10 @@
 use hetc_abi::Scalar;
 use hetc_dialects::{Attr, FloatPredicate, Kind, Op, Predicate};
 
-use super::{Function, Result, compute, symbol, type_name, unsupported};
+use super::{Function, Platform, Result, compute, symbol, type_name, unsupported};
 
 impl Function<'_> {
-    pub(super) fn arithmetic(&mut self, op: Op) -> Result {
+    pub(super) fn arithmetic(&mut self, platform: &impl Platform, op: Op) -> Result {
         use Kind::*;
         let (result, operands) = (op.result(0), op.operands());
         let (ty, flags) = (type_name(result.ty()), fast_math(op));
@@ -17,7 +17,12 @@ impl Function<'_> {
             (CmpI, _) => compute!(self, "icmp {} {}", format!("{:?}", Predicate::of(op)).to_lowercase(), pair()),
             (CmpF, _) => {
                 let predicate = FloatPredicate::of(op).ok_or_else(|| unsupported(op))?;
-                compute!(self, "fcmp {} {}", format!("{predicate:?}").to_lowercase(), pair())
+                let [lhs, rhs] = [0, 1].map(|side| match crate::zeros::side_to_hide(op) == Some(side) {
+                    true => platform.hide(self, operands[side]),
+                    false => self.get(operands[side]).to_owned(),
+                });
+                let compared = type_name(operands[0].ty());
+                compute!(self, "fcmp {} {compared} {lhs}, {rhs}", format!("{predicate:?}").to_lowercase())
             }
             (Select, _) => compute!(self, "select {}", typed.join(", ")),
             (NegF, _) => compute!(self, "fneg {}", typed[0]),

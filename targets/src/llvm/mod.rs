@@ -27,6 +27,10 @@ pub trait Platform {
     fn can_reach(&self, _load: Op) -> bool {
         true
     }
+    /// The value, in a form in which a float comparison [cannot be mistaken](crate::zeros) for part of a minimum.
+    fn hide(&self, f: &mut Function, float: Value) -> String {
+        f.get(float).to_owned()
+    }
     /// Reports a failed check and leaves, ending the current block.
     fn fail(&self, f: &mut Function, check: Op);
     /// Leaves if another thread has failed.
@@ -237,7 +241,7 @@ impl<'a> Function<'a> {
                 }
                 Kind::Load if !platform.can_reach(op) => platform.special(self, op)?,
                 Kind::Load | Kind::Store | Kind::Atomic | Kind::Cas | Kind::Table => self.memory(platform, op),
-                kind if kind.is_pure() => self.arithmetic(op)?,
+                kind if kind.is_pure() => self.arithmetic(platform, op)?,
                 _ => platform.special(self, op)?,
             }
         }

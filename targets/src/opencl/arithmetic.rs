@@ -110,19 +110,17 @@ impl Function<'_, '_> {
         })
     }
 
-    /// NVIDIA's compiler turns `x < y ? x : y` into a minimum, which may give the other zero. So unless a constant
-    /// rules out that both are zeros, an order compares a copy of one operand that no compiler can recognise.
     fn float_comparison(&mut self, op: Op, mut operands: Vec<Expression>, ty: CType) -> Option<Expression> {
-        let (operator, is_order) = match FloatPredicate::of(op)? {
-            FloatPredicate::Oeq => ("==", false),
-            FloatPredicate::Une => ("!=", false),
-            FloatPredicate::Ogt => (">", true),
-            FloatPredicate::Oge => (">=", true),
-            FloatPredicate::Olt => ("<", true),
-            FloatPredicate::Ole => ("<=", true),
+        let operator = match FloatPredicate::of(op)? {
+            FloatPredicate::Oeq => "==",
+            FloatPredicate::Une => "!=",
+            FloatPredicate::Ogt => ">",
+            FloatPredicate::Oge => ">=",
+            FloatPredicate::Olt => "<",
+            FloatPredicate::Ole => "<=",
         };
-        if is_order && !op.operands().into_iter().any(is_nonzero_constant) {
-            let (side, float) = (usize::from(!op.operand(0).is_constant()), operands[0].ty);
+        if let Some(side) = crate::zeros::side_to_hide(op) {
+            let float = operands[0].ty;
             let bits = Lane::Unsigned(float.lane.bits()).times(float.lanes);
             let definition = OPAQUE.replace("FLOAT", &float.to_string()).replace("BITS", &bits.to_string());
             let function = self.unit.helper(&format!("opaque_{float}"), &definition);
@@ -178,9 +176,4 @@ fn fused_product(sum: Op) -> Option<(usize, Op)> {
 fn is_fused_into_its_user(op: Op) -> bool {
     let fuses = |user: &Op| fused_product(*user).is_some_and(|(_, product)| product == op);
     op.kind() == Kind::MulF && op.result(0).users().first().is_some_and(fuses)
-}
-
-fn is_nonzero_constant(float: Value) -> bool {
-    let bits = float.defined_by(Kind::Constant).and_then(|constant| constant.get("value").try_bits());
-    bits.is_some_and(|bits| bits << (65 - float.ty().lane().bits()) != 0)
 }

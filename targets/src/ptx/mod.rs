@@ -115,6 +115,19 @@ impl Platform for Gpu<'_> {
     const CONSTANT_SPACE: &'static str = "addrspace(1)";
     const ATOMIC_SCOPE: &'static str = "syncscope(\"device\")";
 
+    fn hide(&self, f: &mut Function, float: Value) -> String {
+        let (ty, class) = match float.ty().as_scalar() {
+            Some(hetc_abi::Scalar::F32) => ("float", 'f'),
+            Some(hetc_abi::Scalar::F64) => ("double", 'd'),
+            _ => return f.get(float).to_owned(),
+        };
+        let (bits, input) = (float.ty().bits(), f.typed(float));
+        compute!(
+            f,
+            "call {ty} asm \"mov.b{bits} $0, $1;\", \"={class},{class}\"({input}) nounwind willreturn memory(none)"
+        )
+    }
+
     fn special(&self, f: &mut Function, op: Op) -> Result {
         let mut register = |name: &str| {
             let narrow = f.intrinsic(&format!("nvvm.read.ptx.sreg.{name}.x"), "i32", &[]);
