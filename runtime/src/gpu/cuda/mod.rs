@@ -3,6 +3,7 @@
 //! Each `unsafe` block here is a driver call on handles that [`Cuda`] owns, between `enter` and `leave`.
 
 mod cards;
+mod courier;
 mod extended;
 mod graphs;
 mod streams;
@@ -18,6 +19,7 @@ use super::Api;
 use super::driver::{Command, Driver, Graphs, Launch, ManagedMemory, ManyStreams, Mark};
 use crate::{DeviceName, Program};
 use cards::{Card, MAX_THREADS, OLDEST_SUPPORTED, cards, check, output, text};
+use courier::Courier;
 use graphs::Graph;
 use streams::{Events, Streams};
 
@@ -43,6 +45,7 @@ struct Cuda {
     marks: Events,
     stamps: Events,
     graphs: Vec<Graph>,
+    courier: Courier,
     modules: Vec<CUmodule>,
     /// Null until the kernel's module is loaded.
     kernels: Vec<CUfunction>,
@@ -74,11 +77,11 @@ impl Cuda {
             marks: Events::timed(),
             stamps: Events::timed(),
             graphs: Vec::new(),
+            courier: Courier::default(),
             modules: Vec::new(),
             kernels: vec![ptr::null_mut(); program.metadata().kernels.len()],
             allocations: HashSet::new(),
             pinned: Vec::new(),
-
             parameters: Vec::new(),
             tensor_maps: Vec::new(),
         };
@@ -221,9 +224,7 @@ impl Driver for Cuda {
             Command::Upload(it) => check("copy to the card", unsafe {
                 sys::cuMemcpyHtoDAsync_v2(it.address, it.pinned as *const c_void, it.bytes, stream)
             }),
-            Command::Download(it) => check("copy from the card", unsafe {
-                sys::cuMemcpyDtoHAsync_v2(it.pinned as *mut c_void, it.address, it.bytes, stream)
-            }),
+            Command::Download(it) => self.download(it),
             Command::Launch(ref launch) => self.launch(launch),
         }
     }
