@@ -24,6 +24,9 @@ use crate::tuning::{CPU_CHUNKS_PER_THREAD, CPU_SLAB_KIB, CPU_STAGE_STEPS};
 
 /// With fewer rows, columns or steps, packing and half-empty tiles cost more than tiles save.
 const MIN_EXTENTS: [i64; 3] = [8, 12, 8];
+/// Tiles never share a sum between threads, so one of so many steps needs so many cells for each thread.
+const LONG_SUM: i64 = 1 << 15;
+const CELLS_PER_THREAD: i64 = 96;
 
 /// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
 pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> Loop {
@@ -34,7 +37,11 @@ pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> Loop {
         let is_large = counts
             .zip(MIN_EXTENTS.into_iter().chain([1]))
             .map(|(count, least)| b.compare(Predicate::Sge, count, b.i64(least)));
-        b.branch(b.all([is_same, is_valid].into_iter().chain(is_large)), |b, suits| {
+        let [rows, columns, depth] = contraction.extents();
+        let wanted_cells = b.times(b.processors(), b.i64(CELLS_PER_THREAD));
+        let is_shared =
+            b.or(b.less(depth, b.i64(LONG_SUM)), b.less(wanted_cells, contraction.work(b, [rows, columns]).0));
+        b.branch(b.all([is_same, is_valid, is_shared].into_iter().chain(is_large)), |b, suits| {
             if suits {
                 for_each_width(b, &options.vector_bytes, &mut |b, bytes| {
                     fork(b, &contraction, Tile::new(&contraction, bytes, &options.tuning), workers)
