@@ -73,10 +73,12 @@ impl Settings {
     /// For any machine. No targets means all of them.
     pub fn for_targets(targets: &[Target], flags: &Flags) -> Self {
         let is_wanted = |target: &Target| targets.is_empty() || targets.contains(target);
+        // Sequential code gains little from the widest vectors, and each copy takes time to compile.
+        let suits = |processor: &Processor| is_wanted(&Target::Cpu) || processor.vector_bytes() < 64;
         Self {
             flags: flags.clone(),
             targets: Target::ALL.into_iter().filter(is_wanted).collect(),
-            processors: Processor::portable(),
+            processors: Processor::portable().into_iter().filter(suits).collect(),
             archs: Archs::matching(|_| true),
             knobs: Tuning::default(),
             tuned_device: None,
