@@ -43,7 +43,8 @@ pub fn multiply(
 
     let turn = super::trial("TRIAL_TURN").map_or(TURN, |it| it[0]);
     let each = b.for_(b.i64(ROW / turn), sums, |b, number, sums| {
-        let mut sums = sums.to_vec();
+        // In plain order, LLVM would spend half a second on making counters of the addresses.
+        let (number, mut sums) = (b.binary(Kind::XorI, number, b.i64((ROW / turn > 1).into())), sums.to_vec());
         for pack in 0..turn / PACK {
             let chunk = b.plus(b.times(number, b.i64(turn / PACK)), b.i64(pack));
             let left = operands[0].load(b, staging, sums[0], chunk, own[0], &rows);
