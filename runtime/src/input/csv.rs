@@ -13,15 +13,16 @@ use crate::number::{self, excerpt};
 
 const SAMPLE_BYTES: u64 = 1 << 16;
 /// Words that stand for an absent value, which must not pass for a header.
-const ABSENT: [&str; 5] = ["na", "n/a", "#n/a", "null", "none"];
+const ABSENT: [&str; 9] = ["na", "n/a", "#n/a", "null", "none", "?", "-", "--", "."];
 
 pub fn read(mut text: impl Read, element: &Element, rank: usize) -> Result<Value, Failure> {
     let mut sample = Vec::new();
     (&mut text).take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(unreadable)?;
     // With one terminator, the reader has counted a row's line when the row ends. Trimming removes the CR of CRLF.
     let line_end = if sample.contains(&b'\r') && !sample.contains(&b'\n') { b"\r" } else { b"\n" };
+    let delimiter = separator(&sample);
     let mut reader = ReaderBuilder::new()
-        .delimiter(separator(&sample))
+        .delimiter(delimiter)
         .terminator(Terminator::Any(line_end[0]))
         .has_headers(false)
         .flexible(true)
@@ -59,6 +60,11 @@ pub fn read(mut text: impl Read, element: &Element, rank: usize) -> Result<Value
         (Element::Struct(_), 0) if rows == 1 => vec![],
         (Element::Struct(_), 1) => vec![rows],
         (Element::Scalar(_), 0) if rows * columns == 1 => vec![],
+        (Element::Scalar(_), 1) if rows == 1 && columns == 2 && heading.len() == 1 && delimiter == b',' => {
+            return Err(bad(
+                "the header has one column, so the comma may lie within a number: remove one or the other",
+            ));
+        }
         (Element::Scalar(_), 1) if rows == 1 || columns == 1 => vec![rows * columns],
         (Element::Scalar(_), 2) => vec![rows, columns],
         _ => return Err(bad(format!("expected rank {rank}, got a table with shape [{rows}, {columns}]"))),
@@ -128,7 +134,9 @@ fn named_cells(record: &Struct, heading: &ByteRecord) -> Result<Vec<(usize, Scal
 fn is_label(cell: &[u8]) -> bool {
     let text = String::from_utf8_lossy(cell).to_lowercase();
     let first = text.chars().find(|&character| character.is_alphanumeric() || character == char::REPLACEMENT_CHARACTER);
-    !first.is_some_and(char::is_numeric) && !number::is_scalar(&text) && !ABSENT.contains(&text.as_str())
+    let is_spreadsheet_error = text.starts_with('#') && text.ends_with(['!', '?']);
+    let is_absent = is_spreadsheet_error || ABSENT.contains(&text.as_str());
+    !first.is_some_and(char::is_numeric) && !number::is_scalar(&text) && !is_absent
 }
 
 /// Judged from the first row of values, below any title. Beside another separator, a comma is part of a value.

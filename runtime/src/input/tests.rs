@@ -192,7 +192,10 @@ fn csv_names_what_it_cannot_read() {
     assert_says(refusal("1,2\r\n\r\n3"), "line 3: expected 2 columns, got 1");
     assert_says(refusal("1,5;2,5\n"), "line 1, column 1: expected f32, got `1,5`; write decimals with a point");
     assert_says(refusal("N/A\n1\n"), "line 1, column 1: expected f32, got `N/A`");
-    assert_says(refusal("v\n#DIV/0!\n1\n"), "line 2: `#DIV/0!` may be a header or a bad value");
+    assert_says(refusal("v\noops\n1\n"), "line 2: `oops` may be a header or a bad value");
+    assert_says(refusal("x,y\n#DIV/0!,#NAME?\n1,2\n"), "line 2, column 1: expected f32, got `#DIV/0!`");
+    assert_says(refusal("x,y\n-,?\n1,2\n"), "line 2, column 1: expected f32, got `-`");
+    assert_says(echo_file(&of(F32, 1), "x.csv", "value\n1,500\n"), "the comma may lie within a number");
     assert_says(refusal("a,b\n1,\n2,\n"), "line 2: expected 2 columns, got 1");
     assert_says(refusal(""), "no row of values");
     assert_says(refusal("$5\n1\n"), "got `$5`");
