@@ -76,6 +76,8 @@ pub struct Call {
     pub peek: unsafe extern "C" fn(*mut Call, address: u64, bytes: u64) -> u64,
     pub send_all: unsafe extern "C" fn(*mut Call, *mut Buffer),
     pub fetch_all: unsafe extern "C" fn(*mut Call, *mut Buffer, is_written: u64),
+    /// Waits for the kernels so far, if any of them can fail, and fails if one has.
+    pub check_status: unsafe extern "C" fn(*mut Call),
     /// Fails with [`crate::Metadata::messages`]`[message]`.
     pub fail: unsafe extern "C" fn(*mut Call, message: u64, values: *const u64),
     pub print: unsafe extern "C" fn(*mut Call, message: u64, values: *const u64),

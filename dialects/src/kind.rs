@@ -70,6 +70,7 @@ crate::keywords! {
         Download = "plan.download",
         IsAway = "plan.is_away",
         Free = "plan.free",
+        AwaitChecks = "plan.await_checks",
         Report = "plan.report",
         Failed = "plan.failed",
         Leave = "plan.leave",

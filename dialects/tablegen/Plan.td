@@ -90,6 +90,11 @@ def Plan_IsAwayOp : Plan_Op<"is_away"> {
   let assemblyFormat = "$buffer attr-dict";
 }
 
+def Plan_AwaitChecksOp : Plan_Op<"await_checks"> {
+  let summary = "ends the call if a task that was launched so far fails";
+  let assemblyFormat = "attr-dict";
+}
+
 def Plan_FreeOp : Plan_Op<"free"> {
   let summary = "ends a buffer's life; of an argument, only its life on the device";
   let arguments = (ins Par_Buffer:$buffer);

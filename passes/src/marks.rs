@@ -28,3 +28,5 @@ pub const DECLARED: &str = "declared";
 pub const VERSIONED: &str = "versioned";
 /// On a nest: the place in the source, as `file:line:column`, of each nest that was fused into it.
 pub const FUSED: &str = "fused";
+/// On a function of which some part is `@unchecked`.
+pub const HAS_UNCHECKED: &str = "has_unchecked";

@@ -287,6 +287,7 @@ impl Platform for Host<'_> {
                 };
                 remember(f, operands[0], side, &address);
             }
+            Kind::AwaitChecks => _ = runtime!(f, check_status -> "void"),
             Kind::IsAway => {
                 let word = runtime!(f, is_away -> "i64", handle(f, 0));
                 f.set_from_word(op.result(0), word);

@@ -1,8 +1,10 @@
 //! What an operation reads, writes and needs, with all that it holds.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Kind, Op, Value};
+use hetc_dialects::{Kind, Loop, Op, Value};
 use indexmap::IndexSet;
+
+use crate::marks;
 
 pub fn written_buffers(op: Op) -> IndexSet<Value> {
     let writers = op.with_descendants().into_iter().filter(|op| op.kind() != Kind::Load && op.region_count() == 0);
@@ -17,6 +19,20 @@ pub fn holds(op: Op, kinds: &[Kind]) -> bool {
 pub fn has_side_effects(op: Op) -> bool {
     holds(op, &[Kind::Print, Kind::Kernel, Kind::Barrier, Kind::Shuffle])
         || written_buffers(op).iter().any(|buffer| !buffer.is_defined_inside(op))
+}
+
+/// Whether it holds a loop whose length depends on what arrays hold.
+pub fn is_steered_by_data(op: Op) -> bool {
+    let function = op.ancestors().find(|outer| outer.kind() == Kind::Func).unwrap_or(op);
+    let is_data = |trips: Value| slice(trips, function).iter().any(|source| !source.kind().is_pure());
+    op.with_descendants().into_iter().any(|inner| {
+        inner.kind() == Kind::While || Loop::of(inner).is_some_and(|found| found.trips().into_iter().any(is_data))
+    })
+}
+
+/// Whether it stands in a function of which some part is `@unchecked`.
+pub fn lacks_checks(op: Op) -> bool {
+    op.ancestors().any(|outer| outer.has(marks::HAS_UNCHECKED))
 }
 
 /// The values that some operations use and do not define, in order of first use.

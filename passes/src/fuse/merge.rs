@@ -57,7 +57,7 @@ impl Fuser {
         simplify(merged.op());
         self.join_statements(merged.body());
         simplify(merged.op());
-        temporaries::shrink(merged, |buffer| self.users(buffer));
+        temporaries::shrink(merged, halves[0].op(), |buffer| self.users(buffer));
         cost::check_mapping(merged, halves, shares_rows)
     }
 }

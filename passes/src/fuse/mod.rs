@@ -72,7 +72,7 @@ impl Fuser {
         self.visit(function.block(0));
         temporaries::drop_unread(function);
         for found in function.descendants().into_iter().rev().filter_map(Loop::parallel) {
-            temporaries::shrink(found, Value::users);
+            temporaries::shrink(found, found.op(), Value::users);
         }
         simplify(function);
         nest::collapse_all(function);

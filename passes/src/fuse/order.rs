@@ -6,7 +6,7 @@ use std::rc::Rc;
 use hetc_dialects::{Kind, Op, Value};
 
 use super::report::line_of;
-use crate::analysis::effects::written_buffers;
+use crate::analysis::effects::{is_steered_by_data, lacks_checks, written_buffers};
 
 pub const NO_FUSION: &str = "`@no_fusion` stands between them";
 
@@ -18,6 +18,8 @@ struct Footprint {
     can_fail: bool,
     /// Whether it prints or might never end, either of which an earlier failure must prevent.
     is_visible: bool,
+    /// Whether data that an earlier check would refuse could make it run away or stray from its arrays.
+    trusts_data: bool,
     /// Whether it is a check, on which any later access may rely.
     is_guard: bool,
     is_pure: bool,
@@ -59,6 +61,9 @@ impl Footprints {
             None if own.can_fail && other.is_visible => {
                 Err("a failure in the first must stop the second, which prints or might never end".into())
             }
+            None if own.can_fail && other.trusts_data => {
+                Err("a failure in the first must stop the second, which is unchecked or loops as data says".into())
+            }
             None => Ok(followers),
         }
     }
@@ -78,6 +83,8 @@ impl Footprint {
             written: written_buffers(op).into_iter().collect(),
             can_fail: has(Kind::Check),
             is_visible: has(Kind::Print) || has(Kind::While),
+            trusts_data: is_steered_by_data(op)
+                || lacks_checks(op) && (has(Kind::Load) || has(Kind::Store) || has(Kind::Atomic)),
             is_guard: op.kind() == Kind::Check,
             is_pure: op.kind().is_pure(),
             has_fence: has(Kind::Fence),
@@ -89,6 +96,7 @@ impl Footprint {
             || !self.written.is_disjoint(&earlier.touched)
             || earlier.is_guard && !self.is_pure
             || self.is_visible && (earlier.can_fail || earlier.is_visible)
+            || self.trusts_data && earlier.can_fail
             || self.can_fail && earlier.is_visible
     }
 

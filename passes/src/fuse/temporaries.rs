@@ -36,10 +36,11 @@ pub fn drop_unread(function: Op) {
 }
 
 /// Moves into a nest the arrays that nothing else uses, where they become values or one row.
-pub fn shrink(nest: Loop, users: impl Fn(Value) -> Vec<Op>) {
+/// The statements from `since` up to the nest may yet move behind it.
+pub fn shrink(nest: Loop, since: Op, users: impl Fn(Value) -> Vec<Op>) {
     let mut has_changed = false;
     for buffer in written_buffers(nest.op()).into_iter().filter(|buffer| !buffer.is_defined_inside(nest.op())) {
-        if is_replaced_unread(buffer, nest.op()) {
+        if is_replaced_unread(buffer, users(buffer), nest.op(), since) {
             buffer.users().into_iter().filter(|user| nest.op().contains(*user)).for_each(Op::erase);
             has_changed = true;
             continue;
@@ -67,12 +68,12 @@ pub fn shrink(nest: Loop, users: impl Fn(Value) -> Vec<Op>) {
 }
 
 /// Whether the nest only stores to the array, and the next statement to touch that gives it new contents.
-fn is_replaced_unread(buffer: Value, nest: Op) -> bool {
-    let (inside, outside): (Vec<_>, Vec<_>) = buffer.users().into_iter().partition(|user| nest.contains(*user));
+fn is_replaced_unread(buffer: Value, users: Vec<Op>, nest: Op, since: Op) -> bool {
+    let (inside, outside): (Vec<_>, Vec<_>) = users.into_iter().partition(|user| nest.contains(*user));
     let statements = outside.into_iter().filter_map(|user| user.ancestor_in(nest.parent_block()));
-    let next = statements.filter(|op| nest.is_before(*op)).reduce(|x, y| if x != y && y.is_before(x) { y } else { x });
+    let next = statements.filter(|op| since.is_before(*op)).reduce(|x, y| if x != y && y.is_before(x) { y } else { x });
     inside.iter().all(|user| user.kind() == Kind::Store)
-        && next.is_some_and(|op| is_move(op) && op.operand(0) != buffer)
+        && next.is_some_and(|op| nest.is_before(op) && is_move(op) && op.operand(0) != buffer)
 }
 
 pub fn is_plain(access: Op) -> bool {

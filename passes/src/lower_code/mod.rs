@@ -67,6 +67,7 @@ impl Lowering<'_> {
         let results: Vec<_> = result_types.iter().flat_map(|ty| lowered_types(*ty)).collect();
         let function = Builder::before(source).func(&source.symbol(), &inputs, &results);
         function.with_flag("library", source.has("library"));
+        function.with_flag(marks::HAS_UNCHECKED, source.descendants().iter().any(|op| op.has("unchecked")));
         source.attr("signature").inspect(|signature| function.set_attr("signature", *signature));
 
         let b = Builder::at_end(function.block(0), source.location());

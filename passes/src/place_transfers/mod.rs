@@ -5,8 +5,9 @@
 //!
 //! 1. Each task, each loop of the host and each lone access asks for its [`footprint`], just before it runs.
 //! 2. Transfers that are the same in every iteration leave their loop, and those that can do nothing go ([`thin`]).
-//! 3. Buffers are freed ([`lifetimes`]).
+//! 3. Buffers are freed ([`lifetimes`]), and the host awaits the checks that it relies on ([`failures`]).
 
+mod failures;
 mod lifetimes;
 mod thin;
 
@@ -51,6 +52,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         simplify(entry);
         thin::thin(entry);
         lifetimes::free_buffers(entry);
+        failures::await_checks(entry, &tasks);
         entry.with_flag(PLACED, true);
     }
     Ok(())

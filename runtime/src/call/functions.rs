@@ -45,7 +45,7 @@ impl<'a> Shared<'a> {
         let call = Call {
             failed: AtomicU64::new(0), device, arch: arch as u64, processors, copies_all,
             allocate, free, leave_device, swap, on_host, on_device, is_away, peek, send_all, fetch_all,
-            fail, print, dispatch, fork, scratch, release,
+            check_status, fail, print, dispatch, fork, scratch, release,
         };
         Self {
             call,
@@ -100,7 +100,7 @@ unsafe fn words<'a>(start: *const u64, count: usize) -> &'a [u64] {
     if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
 }
 
-unsafe fn check_status(call: *mut Call) {
+unsafe extern "C" fn check_status(call: *mut Call) {
     unsafe { with_memory(call, |memory| memory.gpu().map_or(Ok(()), |gpu| gpu.check_status())) }
 }
 
