@@ -36,8 +36,8 @@ module {
   func.func @host(%arg0: !par.buffer, %arg1: i64) {
     plan.upload %arg0 to "update"
     plan.launch @task(%arg0 : !par.buffer)
-    %0 = plan.read %arg0 at %arg1 : f32
-    plan.write %0 to %arg0 at %arg1 : f32
+    %0 = plan.is_away %arg0
+    plan.await_checks
     plan.download %arg0 to "read"
     %1 = plan.processors
     plan.dispatch %1 groups of @kernel(%arg0 : !par.buffer)

@@ -50,6 +50,8 @@ pub struct Options {
     /// Which targets must implement the tasks.
     pub gpu: bool,
     pub cpu: bool,
+    /// Whether Vulkan or OpenCL is among them.
+    pub portable: bool,
     /// The vector width of each copy of the host code.
     pub vector_bytes: Vec<i64>,
     pub tuning: Tuning,

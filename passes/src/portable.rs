@@ -17,10 +17,10 @@ use crate::{Options, Outcome, promote_scalars, shuffle};
 /// A long loop looks at the other threads' status once in this many turns.
 const POLL_PERIOD: i64 = 256;
 
-pub fn run(module: Module, _: &Options) -> Outcome {
+pub fn run(module: Module, options: &Options) -> Outcome {
     let homes = module.items(Kind::GpuModule);
     let [native] = homes[..] else { return Ok(()) };
-    if native.symbol() != NATIVE_KERNELS {
+    if !options.portable || native.symbol() != NATIVE_KERNELS {
         return Ok(());
     }
     let portable = Builder::after(native).clone_op(native, &mut Mapping::default());

@@ -123,7 +123,8 @@ impl Settings {
         let sizes = sizes.iter().cloned().collect();
         let vector_bytes = self.processors.iter().map(Processor::vector_bytes).collect();
         let tuning = self.knobs.clone();
-        Options { strict_float, no_fusion, sizes, gpu, cpu, vector_bytes, tuning, archs, tf32 }
+        let portable = self.targets.iter().any(|target| matches!(target, Target::Spirv | Target::OpenCl));
+        Options { strict_float, no_fusion, sizes, gpu, cpu, portable, vector_bytes, tuning, archs, tf32 }
     }
 }
 

@@ -94,7 +94,7 @@ fn visit(block: Block) {
         // A loop that stays on the host is past becoming parallel.
         op.remove_attr(marks::INDEPENDENT);
         let Some(found) = Loop::of(op).filter(|_| op.kind() != Kind::For) else {
-            op.blocks().into_iter().for_each(|inner| visit(inner));
+            op.blocks().into_iter().for_each(visit);
             continue;
         };
         // A step of a sequential algorithm, such as updating three coordinates, belongs to that algorithm.

@@ -1,4 +1,4 @@
-//! PNG arguments: the stored samples, unscaled, as `[height, width, channels]`, or `[height, width]` if grey.
+//! PNG arguments: 8- or 16-bit samples as `[height, width, channels]`, or `[height, width]` if grey.
 
 use std::fs::File;
 use std::io::BufReader;

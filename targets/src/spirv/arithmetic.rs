@@ -52,10 +52,10 @@ impl<'w> Function<'w> {
             ExtSI => first.sign_extend(ty.bits()),
             ExtUI | TruncI => first.resize(ty.bits()),
             AddI => first + x[1],
-            // NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes.
-            SubI if matches!(ty.bits(), 8..=32) => self.veiled(first - x[1]),
+            // NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so it must see none.
+            SubI if matches!(ty.bits(), 8..=32) => self.veiled(first) - x[1],
             MulI if matches!(ty.bits(), 8..=32) && op.operands().iter().any(|it| it.as_int() == Some(-1)) => {
-                self.veiled(first * x[1])
+                self.veiled(first) * self.veiled(x[1])
             }
             SubI => first - x[1],
             MulI => first * x[1],

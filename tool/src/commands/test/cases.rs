@@ -72,7 +72,8 @@ impl Cases {
         let mut cases = Self { tolerance: DEFAULT_TOLERANCE, ..Self::default() };
         for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
             cases.read_marks(line, text);
-            if let Some((kind, rest)) = text.strip_prefix("// ").and_then(|comment| comment.split_once(':'))
+            let comment = text.trim_start().strip_prefix("//").map(|rest| rest.strip_prefix(' ').unwrap_or(rest));
+            if let Some((kind, rest)) = comment.and_then(|comment| comment.split_once(':'))
                 && let Err(problem) = cases.read_directive(line, kind, rest.trim())
             {
                 cases.malformed.push((line, problem));

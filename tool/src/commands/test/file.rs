@@ -107,9 +107,10 @@ struct Subject<'a> {
     entries: Vec<Signature>,
     transfers: Transfers,
     /// What `ref` gave for each entry point and arguments, since several devices and flags may ask.
-    references: RefCell<HashMap<(Option<String>, Vec<String>), Reference>>,
+    references: RefCell<HashMap<EntryAndArguments, Reference>>,
 }
 
+type EntryAndArguments = (Option<String>, Vec<String>);
 type Reference = Rc<Result<Vec<u8>, Failure>>;
 
 impl Subject<'_> {
