@@ -79,8 +79,8 @@ impl<T> Drop for Owned<T> {
 fn initialize() {
     static ONCE: Once = Once::new();
     // LLVM 22's SLP vectoriser confuses the sign and zero extensions of one narrow value. A `default` pipeline
-    // runs it whatever the pass builder's options say.
-    let arguments = [c"hetc".as_ptr(), c"-vectorize-slp=false".as_ptr()];
+    // runs it whatever the pass builder's options say. Its vector combiner shuffles `f32` with `f64` operands.
+    let arguments = [c"hetc", c"-vectorize-slp=false", c"-disable-vector-combine"].map(CStr::as_ptr);
     // SAFETY: these only set options and register targets.
     ONCE.call_once(|| unsafe {
         llvm_sys::support::LLVMParseCommandLineOptions(arguments.len() as i32, arguments.as_ptr(), c"".as_ptr());
