@@ -83,15 +83,8 @@ fn measure_from_host(
 }
 
 fn repeat(phases: Phases, mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {
-    // For trials only: processes that share this file take turns, and are brief.
-    let turn = std::env::var_os("TRIAL_TURNS").and_then(|path| std::fs::File::open(path).ok());
-    if let Some(turn) = &turn {
-        run()?;
-        _ = turn.lock();
-    }
     let mut seconds = Vec::new();
     for &(runs, duration) in phases {
-        let duration = if turn.is_some() { duration / 6 } else { duration };
         seconds.clear();
         let start = Instant::now();
         while seconds.len() < runs || (seconds.len() < MAX_RUNS && start.elapsed() < duration) {

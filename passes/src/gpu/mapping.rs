@@ -7,7 +7,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 use super::held_rows::{self, Held};
 use super::kernel::{self, Layout};
 use super::stencil::{self, Tiled};
-use super::{Kernels, scratch, transpose, wide_access};
+use super::{Kernels, rounds, scratch, transpose, wide_access};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::stride::{Stride, Variation};
 use crate::nest;
@@ -142,7 +142,7 @@ fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, threads: i64)
         b.divide_up(length(b, *inner, nest), b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 }))
     };
     let useful = power_of_two(b, inner.iter().map(steps).fold(b.i64(1), |most, steps| b.max(most, steps)), threads);
-    let to_fill = power_of_two(b, b.quotient(b.times(b.processors(), b.i64(RESIDENT_THREADS)), rows), threads);
+    let to_fill = power_of_two(b, b.quotient(threads_in_flight(b, nest, lanes_adjacent), rows), threads);
     let reduces = inner.iter().any(|inner| inner.op().result_count() > 0);
     let wanted = match (lanes_adjacent, reduces) {
         // A warp's worth of neighbouring rows keeps the accesses whole.
@@ -151,7 +151,6 @@ fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, threads: i64)
         (true, true) => b.max(to_fill, b.max(b.min(b.quotient(useful, b.i64(4)), b.i64(32)), b.i64(2))),
         (true, false) => useful,
     };
-    let wanted = super::product::trial("TRIAL_LANES").map_or(wanted, |it| b.i64(it[0]));
     Layout { lanes: b.min(wanted, useful), lanes_adjacent }
 }
 
@@ -167,7 +166,7 @@ fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
         let threads = b.times(b.min(nest::iterations(b, &rows.nest.trips()), b.i64(1 << 40)), layout.lanes);
         let wanted = b.times(b.processors(), b.i64(kernels.tuning.get(&GPU_REDUCTION_GROUPS) * kernels.threads()));
         // Rows that nearly fill the GPU are not worth a second kernel.
-        let is_full = b.less(b.times(b.processors(), b.i64(RESIDENT_THREADS)), threads);
+        let is_full = b.less(threads_in_flight(b, rows.nest, lanes_adjacent), threads);
         let pieces = b.select(is_full, b.i64(1), b.quotient(wanted, b.max(threads, b.i64(1))));
         let fewest = if kernel::is_light(rows.inner) { REDUCTION_STEPS } else { map_steps };
         b.max(b.divide_up(b.divide_up(nest::iterations(b, &rows.inner.trips()), step), pieces), b.i64(fewest))
@@ -175,6 +174,11 @@ fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
     let (main, finish) = rows.split(b.times(steps, step), !lanes_adjacent);
     kernel::build(main, Some(layout), kernels);
     finish.into_iter().for_each(|finish| map_rows(finish, lanes_adjacent, kernels));
+}
+
+fn threads_in_flight(b: Builder, nest: Loop, lanes_adjacent: bool) -> Value {
+    let groups = rounds::resident_groups(nest).filter(|_| lanes_adjacent);
+    b.times(b.processors(), b.i64(groups.map_or(RESIDENT_THREADS, |groups| groups * kernel::THREADS)))
 }
 
 /// About how many iterations an inner loop has at most.

@@ -9,8 +9,8 @@ use super::{kernel, wide_access};
 use crate::analysis::effects::has_side_effects;
 
 pub const STEPS: i64 = 4;
-/// So many groups on a multiprocessor leave each thread 64 registers, which is enough for a nest of this weight.
-const RESIDENT: i64 = 4;
+/// So many groups on a multiprocessor leave each thread 80 registers, which is enough for a nest of this weight.
+const RESIDENT: i64 = 3;
 const MAX_WEIGHT: usize = 128;
 
 /// Whether a step is a straight line of code without effects.
@@ -18,17 +18,16 @@ pub fn suits(inner: Loop) -> bool {
     !has_side_effects(inner.op()) && inner.body().iter().all(|op| op.region_count() == 0)
 }
 
-/// Unpacking narrow values takes registers. Unless it knows that it has them, the assembler holds loads back.
+/// Unpacking narrow values takes registers, so a nest that does little else runs best with few groups in flight.
+pub fn resident_groups(nest: Loop) -> Option<i64> {
+    let [inner] = kernel::shared_loops(nest)[..] else { return None };
+    let is_narrow = inner.op().result_count() == 1 && kernel::is_light(inner) && wide_access::lanes(inner) > 4;
+    (is_narrow && wide_access::weight(nest) <= MAX_WEIGHT).then_some(RESIDENT)
+}
+
+/// Unless it knows that it has the registers, the assembler holds loads back.
 pub fn allow_registers(kernel: Op, nest: Loop) {
-    if let [inner] = kernel::shared_loops(nest)[..]
-        && inner.op().result_count() == 1
-        && kernel::is_light(inner)
-        && wide_access::lanes(inner) > 4
-        && wide_access::weight(nest) <= MAX_WEIGHT
-    {
-        let groups = super::product::trial("TRIAL_RESIDENT").map_or(RESIDENT, |it| it[0]);
-        kernel.set_attr(RESIDENT_GROUPS, Attr::i64(groups));
-    }
+    resident_groups(nest).into_iter().for_each(|groups| kernel.set_attr(RESIDENT_GROUPS, Attr::i64(groups)));
 }
 
 /// A loop over `0..steps`, in order.

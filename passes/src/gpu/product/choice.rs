@@ -34,10 +34,6 @@ const WIDE_REGISTERS: [registers::Tiling; 2] = [
     registers::Tiling { speed: speed([registers::LEAST_CELLS; 2], 16, 6), thread: [4, 4], depth: 8, moves_back: false },
     registers::Tiling { speed: speed([64, 64], 20, 2), thread: [4, 4], depth: 8, moves_back: true },
 ];
-const SINGLE_WARPS: [warps::Tiling; 2] = [
-    warps::Tiling { speed: speed([64, 128], 95, 2), warp: [32, 64], stages: 3 },
-    warps::Tiling { speed: speed([128, 128], 102, 2), warp: [64, 64], stages: 3 },
-];
 const DOUBLE_WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 64], 81, 3), warp: [32, 32], stages: 3 },
     warps::Tiling { speed: speed([128, 64], 101, 2), warp: [32, 32], stages: 3 },
@@ -89,12 +85,7 @@ pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options
     let types = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)];
     let mut ordinary =
         if types.iter().all(|ty| ty.bits() == 32) { NARROW_REGISTERS.to_vec() } else { WIDE_REGISTERS.to_vec() };
-    if let Some(t) = super::trial("TRIAL_REGISTERS") {
-        let speed = speed([t[0], t[1]], 500, t[5]);
-        ordinary =
-            vec![ordinary[0], registers::Tiling { speed, thread: [t[2], t[3]], depth: t[4], moves_back: t[6] == 1 }];
-    }
-    if !newer.is_empty() && !options.archs.contains(Arch::Sm70) && formats != Some([Format::F32; 2]) {
+    if !newer.is_empty() && !options.archs.contains(Arch::Sm70) {
         ordinary.truncate(1);
     }
     ordinary.into_iter().map(Variant::Registers).chain(newer).collect()
@@ -103,22 +94,13 @@ pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options
 fn newer_variants([left, right]: [Format; 2], arch: Arch, options: &Options) -> Vec<Variant> {
     let scaled = |speed: Speed| Speed { rate: speed.rate * 2 / left.bytes(), ..speed };
     let on_warps = |tilings: [warps::Tiling; 2]| tilings.map(|tiling| Variant::Warps(tiling, arch)).to_vec();
-    if let Some(t) = super::trial("TRIAL_WARPS") {
-        let speed = speed([t[0], t[1]], 5000, t[5]);
-        return vec![Variant::Warps(warps::Tiling { speed, warp: [t[2], t[3]], stages: t[4] }, arch)];
-    }
-    if let Some(t) = super::trial("TRIAL_GROUPS") {
-        let speed = speed([t[0], t[1]], 1800, 1);
-        return vec![Variant::WarpGroups(warp_groups::Tiling { speed, stages: t[2] })];
-    }
     match left {
         Format::F64 => on_warps(DOUBLE_WARPS),
         // `wgmma` mixes signs only with a newer driver than we ask for.
-        _ if arch == Arch::Sm90a && left == right && left != Format::F32 => {
+        _ if arch == Arch::Sm90a && left == right => {
             WARP_GROUPS.map(|it| Variant::WarpGroups(warp_groups::Tiling { speed: scaled(it.speed), ..it })).to_vec()
         }
         _ if arch == Arch::Sm90a && options.archs.contains(Arch::Sm80) => Vec::new(),
-        Format::F32 => on_warps(SINGLE_WARPS),
         _ => on_warps(WARPS.map(|it| warps::Tiling { speed: scaled(it.speed), ..it })),
     }
 }
@@ -136,22 +118,15 @@ impl Choice {
             });
             let along = [0, 1].map(|side| b.divide_up(contraction.extents()[side], b.i64(speed.cells[side])));
             let tiles = contraction.work(b, along).0;
-            let mut wanted = b.max(b.quotient(b.times(processors, b.i64(speed.busy_groups)), tiles), b.i64(1));
-            let forced = super::trial("TRIAL_PIECES").map(|it| b.i64(it[0]));
-            wanted = forced.unwrap_or(wanted);
+            let wanted = b.max(b.quotient(b.times(processors, b.i64(speed.busy_groups)), tiles), b.i64(1));
             let grains = b.max(b.divide_up(steps, b.times(wanted, b.i64(PIECE_GRAIN))), b.i64(2));
-            for piece_steps in
-                [steps, b.min(steps, b.times(grains, b.i64(PIECE_GRAIN)))].into_iter().skip(forced.is_some().into())
-            {
+            for piece_steps in [steps, b.min(steps, b.times(grains, b.i64(PIECE_GRAIN)))] {
                 let pieces = b.divide_up(steps, piece_steps);
                 let partials = b.quotient(b.times(cells, pieces), b.times(processors, b.i64(PARTIALS_PER_CYCLE)));
                 let adding = b.select(b.equal(pieces, b.i64(1)), b.i64(0), b.plus(partials, b.i64(LAUNCH_CYCLES)));
                 let groups = b.divide_up(b.times(tiles, pieces), processors);
                 let time = b.plus(speed.cycles(b, groups, piece_steps), b.plus(adding, b.plus(packing[0], packing[1])));
-                let mut is_better = b.and(*is_possible, b.invert(b.less(least, time)));
-                if let Some(it) = super::trial("TRIAL_VARIANT") {
-                    is_better = b.and(*is_possible, b.bool(it[0] == variant));
-                }
+                let is_better = b.and(*is_possible, b.invert(b.less(least, time)));
                 let offer = [b.i64(variant), pieces, piece_steps];
                 best = [0, 1, 2].map(|part| b.select(is_better, offer[part], best[part]));
                 least = b.select(is_better, time, least);

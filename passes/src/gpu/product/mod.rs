@@ -10,7 +10,6 @@ mod fragments;
 mod job;
 mod matrices;
 mod registers;
-mod singles;
 mod warp_groups;
 mod warps;
 
@@ -140,8 +139,4 @@ impl Variant {
             Self::WarpGroups(tiling) => tiling.speed,
         }
     }
-}
-
-pub fn trial(name: &str) -> Option<Vec<i64>> {
-    Some(std::env::var(name).ok()?.split(',').map(|word| word.parse().unwrap()).collect())
 }

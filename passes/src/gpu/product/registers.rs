@@ -9,7 +9,7 @@ use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Predicate, Value};
 
 use super::choice::Speed;
-use super::job::{Job, Work};
+use super::job::{Job, Work, rolled};
 use crate::contraction::Contraction;
 use crate::gpu::Kernels;
 use crate::gpu::wide_access::load_pack;
@@ -18,6 +18,9 @@ use crate::gpu::wide_access::load_pack;
 const RUN: i64 = 4;
 /// The threads of a warp along i and j.
 const WARP: [i64; 2] = [4, 8];
+/// A thread with more cells finishes its first column again and again, and moves the others up. The way changes how
+/// the assembler gives out registers in the main loop too, so measure both.
+const MAX_PICKED_CELLS: usize = 64;
 /// The cells along each side of the smallest tile.
 pub const LEAST_CELLS: i64 = 32;
 
@@ -175,15 +178,22 @@ impl<'a> Tile<'a> {
         each.op().results()
     }
 
-    /// A column at a time, so that the code appears only once. After each, the others move up one register.
+    /// A column at a time, so that the code appears only once.
     fn finish(&self, b: Builder, cells: &[Value]) {
         let [rows, columns] = self.tiling.thread;
         let position =
             |b: Builder, side: usize, cell| b.plus(self.origin[side], place(b, side, self.slot(b, side, cell)));
-        let each = b.for_(b.i64(columns), cells, |b, column, cells| {
-            let totals: Vec<_> = cells.iter().copied().step_by(columns as usize).collect();
+        let finish = |b: Builder, column: Value, totals: Vec<Value>| {
             let (row, total) = (|b, cell| position(b, 0, cell), |b, cell| pick(b, &totals, cell));
             self.work.finish_column(b, position(b, 1, column), rows, &row, &total);
+        };
+        if cells.len() <= MAX_PICKED_CELLS {
+            return rolled(b, columns, |b, column| {
+                finish(b, column, cells.chunks(columns as usize).map(|row| pick(b, row, column)).collect());
+            });
+        }
+        let each = b.for_(b.i64(columns), cells, |b, column, cells| {
+            finish(b, column, cells.iter().copied().step_by(columns as usize).collect());
             cells.chunks(columns as usize).flat_map(|row| [&row[1..], &row[row.len() - 1..]].concat()).collect()
         });
         each.op().set_attr(UNROLL, Attr::i64(1));
