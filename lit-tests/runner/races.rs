@@ -22,6 +22,10 @@ pub fn detect(file: &TestFile) -> Result<Completion, Failed> {
     let racy: Vec<_> = racy.map(|entry| format!("--entry {entry} ")).collect();
     let is_left_out = |line: &str| is_large_case(line) || racy.iter().any(|flag| line.contains(flag));
     let lines: Vec<_> = file.text.lines().map(|line| if is_left_out(line) { "" } else { line }).collect();
+    // It may import its neighbours.
+    for neighbour in std::fs::read_dir(file.path.with_file_name(""))?.flatten().filter(|it| it.path().is_file()) {
+        std::fs::copy(neighbour.path(), scratch.path().join(neighbour.file_name()))?;
+    }
     std::fs::write(&source, lines.join("\n"))?;
     let hetc = || {
         let mut hetc = command(HETC, scratch.path());

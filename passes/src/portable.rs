@@ -30,6 +30,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             kernel.block(0).statements().into_iter().rev().for_each(Op::erase);
             continue;
         }
+        straighten_barriers(kernel);
         shuffle::emulate(kernel, group_size(kernel), |b| b.grid_position(Kind::ThreadId), true);
         let top = Builder::at_start(kernel.block(0));
         if holds(kernel, &[Kind::Check]) {
@@ -41,6 +42,20 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         move_to_overflow(kernel);
     }
     Ok(())
+}
+
+/// PoCL's compile time doubles with each barrier under a branch. The whole group reaches such a branch, so one that
+/// holds nothing else can go.
+fn straighten_barriers(kernel: Op) {
+    for branch in kernel.descendants().into_iter().filter(|op| op.kind() == Kind::If && op.result_count() == 0) {
+        let inside: Vec<_> = branch.blocks().into_iter().flat_map(Block::statements).collect();
+        if matches!(inside[..], [only] if only.kind() == Kind::Barrier) {
+            if branch.previous().is_none_or(|earlier| earlier.kind() != Kind::Barrier) {
+                Builder::before(branch).insert(inside[0]);
+            }
+            branch.erase();
+        }
+    }
 }
 
 fn spell_out_checks(kernel: Op) {
