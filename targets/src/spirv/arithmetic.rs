@@ -53,7 +53,9 @@ impl<'w> Function<'w> {
             ExtUI | TruncI => first.resize(ty.bits()),
             AddI => first + x[1],
             // NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so it must see none.
-            SubI if matches!(ty.bits(), 8..=32) => self.veiled(first) - x[1],
+            // In 16 bits it also loses that of a difference.
+            SubI if matches!(ty.bits(), 8..=16) => first + self.veiled(x[1] ^ ((1 << ty.bits()) - 1)) + 1,
+            SubI if ty.bits() == 32 => self.veiled(first) - x[1],
             MulI if matches!(ty.bits(), 8..=32) && op.operands().iter().any(|it| it.as_int() == Some(-1)) => {
                 self.veiled(first) * self.veiled(x[1])
             }
