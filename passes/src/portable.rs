@@ -45,7 +45,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
 }
 
 /// PoCL's compile time doubles with each barrier under a branch. The whole group reaches such a branch, so one that
-/// holds nothing else can go.
+/// holds nothing else can go. Its optimiser still miscompiles such a kernel, which the mark tells the runtime.
 fn straighten_barriers(kernel: Op) {
     for branch in kernel.descendants().into_iter().filter(|op| op.kind() == Kind::If && op.result_count() == 0) {
         let inside: Vec<_> = branch.blocks().into_iter().flat_map(Block::statements).collect();
@@ -54,6 +54,7 @@ fn straighten_barriers(kernel: Op) {
                 Builder::before(branch).insert(inside[0]);
             }
             branch.erase();
+            kernel.with_flag("steers_barriers", true);
         }
     }
 }

@@ -70,7 +70,7 @@ fn steers_barriers(kernel: Op) -> bool {
         Kind::While => holds(*op, Kind::Barrier),
         kind => kind == Kind::Leave && op.operand(0).defined_by(Kind::Failed).is_none(),
     };
-    holds(kernel, Kind::Barrier) && kernel.descendants().iter().any(steers)
+    kernel.has("steers_barriers") || holds(kernel, Kind::Barrier) && kernel.descendants().iter().any(steers)
 }
 
 fn array_bytes(kernel: Op, is_shared: bool) -> u64 {
