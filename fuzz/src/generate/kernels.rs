@@ -73,7 +73,8 @@ impl Generator {
             }
             6 | 7 => {
                 let exit = if self.scope.can_break { self.pick(&["break", "continue"]) } else { "return" };
-                self.line(format!("if {} && {} {{ {exit}; }}", self.uniform_test(kernel), self.uniform_test(kernel)));
+                let head = format!("if {} && {}", self.uniform_test(kernel), self.uniform_test(kernel));
+                self.nested(head, |this| this.line(format!("{exit};")));
             }
             8 | 9 => {
                 self.nested(format!("if {}", self.uniform_test(kernel)), steps);

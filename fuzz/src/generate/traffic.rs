@@ -133,7 +133,7 @@ impl Generator {
         let in_loop = 4 * u32::from(self.scope.can_break);
         let exit = self.weighted(&[(in_loop, "break;".into()), (in_loop, "continue;".into()), (1, leave)]);
         let number = self.steering_number(pool);
-        self.line(format!("if {number} & 3 == {} {{ {exit} }}", self.below(4)));
+        self.nested(format!("if {number} & 3 == {}", self.below(4)), |this| this.line(exit));
     }
 
     fn steered_branch(&mut self, pool: &Pool) {
