@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-from harness.data import Input, Random, aligned
+from harness.data import Input, aligned
 from harness.hetc import Hetc
 from harness.peers import median_seconds, wall_seconds
+from harness.products import product_row
 from harness.reference import library
 from harness.workload import Measurement, Peer, Workload
-
-TOLERANCES = {"f32": 1e-4, "f64": 1e-12}
 
 
 def workloads(device: str, shrink: int) -> Iterator[Workload]:
@@ -32,17 +31,7 @@ def workloads(device: str, shrink: int) -> Iterator[Workload]:
 def product(
     program: str, dtype: str, sizes: tuple[int, ...], function: Callable[..., Any], must: float | None = None
 ) -> Workload:
-    rows, inner, columns = sizes
-    return Workload(
-        name=f"{program} {rows}x{inner}x{columns}",
-        program=program,
-        inputs={"x": Random((rows, inner), dtype), "y": Random((inner, columns), dtype, seed=1)},
-        reference=function,
-        peers=[Blas(function)],
-        must=must,
-        goal=1.0,
-        tolerance=TOLERANCES[dtype],
-    )
+    return product_row(program, dtype, sizes, function, Blas(function), must)
 
 
 def plain(x: Any, y: Any, out: Any = None) -> Any:

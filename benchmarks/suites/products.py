@@ -7,10 +7,9 @@ from typing import Any
 from harness.data import Random
 from harness.gpu import torch
 from harness.peers import Torch, TorchCompile
+from harness.products import TOLERANCES, product_row
 from harness.workload import Workload
 
-# A half's tolerance is one unit in its last place.
-TOLERANCES = {"f32": 1e-4, "f64": 1e-12, "f16": 2.0**-10, "bf16": 2.0**-7}
 MUSTS = {"f32": 0.85, "f64": 0.7, "f16": 0.8, "bf16": 0.8}
 
 
@@ -37,17 +36,7 @@ def workloads(device: str, shrink: int) -> Iterator[Workload]:
 def product(
     program: str, dtype: str, sizes: tuple[int, ...], function: Callable[..., Any] = lambda x, y: x @ y
 ) -> Workload:
-    rows, inner, columns = sizes
-    return Workload(
-        name=f"{program} {rows}x{inner}x{columns}",
-        program=program,
-        inputs={"x": Random((rows, inner), dtype), "y": Random((inner, columns), dtype, seed=1)},
-        reference=function,
-        peers=[Torch(function, "cuBLAS")],
-        must=MUSTS[dtype],
-        goal=1.0,
-        tolerance=TOLERANCES[dtype],
-    )
+    return product_row(program, dtype, sizes, function, Torch(function, "cuBLAS"), MUSTS[dtype])
 
 
 def layer(side: int) -> Workload:
