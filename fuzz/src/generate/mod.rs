@@ -14,6 +14,7 @@ mod indices;
 mod kernels;
 mod loops;
 mod reductions;
+mod stencils;
 mod stores;
 mod tiled;
 mod traffic;
