@@ -44,6 +44,9 @@ pub struct Campaign {
     /// What every program is mostly made of [default: its seed chooses]
     #[arg(long, value_enum)]
     theme: Option<Theme>,
+    /// Write programs of only a few statements, and call them with less data
+    #[arg(long)]
+    short: bool,
     /// Start no file after this long
     #[arg(long, value_name = "SECONDS")]
     time_limit: Option<u64>,
@@ -88,7 +91,7 @@ impl Campaign {
             {
                 let batch = (seeds.start - self.seed) / u64::from(self.batch);
                 let (strict, relaxed): (Vec<_>, Vec<_>) = seeds
-                    .map(|seed| generate(seed, self.theme).with_variants(&self.variant))
+                    .map(|seed| generate(seed, self.theme, self.short).with_variants(&self.variant))
                     .partition(|program| program.strict_float);
                 for file in [strict, relaxed].iter().filter(|file| !file.is_empty()) {
                     if !self.quick || batch.is_multiple_of(SAMPLE_PERIOD) {

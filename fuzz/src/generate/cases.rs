@@ -17,6 +17,7 @@ const TILED: &[u64] = &[5, 8, 16, 19, 33, 64, 67, 72, 128, 129, 140];
 /// The sizes to draw from for each case, and the work that it may do.
 const PLANS: [(&[u64], u64); 6] =
     [(SMALL, 20_000), (EDGES, 20_000), (AWKWARD, 5000), (AWKWARD, 30_000), (AWKWARD, MAX_WORK), (TILED, MAX_WORK)];
+const SHORT_PLANS: usize = 4;
 
 /// For the themes that have one large nest: the choices of each size, and the work that a case may do.
 const EXTENTS: &[u64] = &[33, 64, 64, 65, 72, 96, 127, 128, 128, 129, 136, 200, 256, 257, 264];
@@ -34,7 +35,7 @@ impl Generator {
             }
             _ => {
                 let lowered = |(choices, budget)| self.affordable([(); 3].map(|()| self.pick(choices)), budget);
-                PLANS.into_iter().filter_map(lowered).collect()
+                self.by_length(&PLANS[..SHORT_PLANS], &PLANS).iter().copied().filter_map(lowered).collect()
             }
         };
         let offset = || self.below(PADDING as usize + 1) as u64;

@@ -4,7 +4,7 @@ use super::Generator;
 use super::variables::Variable;
 use crate::markup::{plain, shrinkable};
 use crate::program::Role;
-use crate::types::{Axis, OFFSET, Size, Type, subscripted};
+use crate::types::{Axis, I64, OFFSET, Size, Type, subscripted};
 
 /// Every array of a chain has one type, and axes from one list of sizes.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ type Link = fn(&mut Generator, &mut Chain);
 
 const HEADS: [(u32, Link); 3] =
     [(6, Generator::input_head), (1, Generator::product_head), (1, Generator::convolution_head)];
-const LINKS: [(u32, Link); 7] = [
+const LINKS: [(u32, Link); 9] = [
     (12, Generator::map_link),
     (5, Generator::reduction_link),
     (2, Generator::in_place_link),
@@ -29,6 +29,8 @@ const LINKS: [(u32, Link); 7] = [
     (2, Generator::overwriting_link),
     (3, Generator::branching_link),
     (2, Generator::called_link),
+    (2, Generator::sequential_link),
+    (2, Generator::replacing_link),
 ];
 
 impl Generator {
@@ -37,7 +39,7 @@ impl Generator {
         let ty = self.scalar_where(|ty| ty != Type::Bool);
         let mut chain = Chain { ty, sizes, stages: Vec::new(), totals: None };
         self.link(&mut chain, self.weighted(&HEADS));
-        for _ in 0..self.pick(&[1, 1, 2, 2, 3, 5]) {
+        for _ in 0..self.pick(self.by_length(&[0, 0, 1], &[1, 1, 2, 2, 3, 5])) {
             self.link(&mut chain, self.weighted(&LINKS));
         }
         let result = self.global(ty, &plain_shape(&chain.sizes), self.pick(&[Role::Result, Role::MutableParameter]));
@@ -145,6 +147,30 @@ impl Generator {
         }
         let indices = self.indices(&stage.shape);
         self.assign(&self.place(&stage, &indices));
+    }
+
+    /// Reads an array in order, so that fusion must move this loop past others, or stop at it.
+    fn sequential_link(&mut self, chain: &mut Chain) {
+        let (stage, hash) = (self.pick(&chain.stages), self.global(I64, &[], Role::Result).name);
+        self.loops_over(&self.sizes_to_cover(&stage.shape), 97, |this| {
+            let element = this.link_element(&stage);
+            this.line(format!("{hash} = {hash} * 3 + {element} as i64;"));
+        });
+    }
+
+    /// Assigns a whole earlier array, whose stores are then dead unless something read them in between.
+    fn replacing_link(&mut self, chain: &mut Chain) {
+        let old = self.pick_any(chain.stages.iter().filter(|stage| stage.is_mutable)).expect("the head wrote one");
+        if self.chance(50) {
+            self.sequential_link(&mut Chain { stages: vec![old.clone()], ..chain.clone() });
+            self.start_nest();
+            self.map_link(chain);
+            self.start_nest();
+        }
+        let new = self.global(old.ty, &old.shape, Role::Temporary);
+        self.map_into(&new, chain);
+        self.charge(&self.sizes_to_cover(&old.shape));
+        self.line(format!("{} = {};", old.name, new.name));
     }
 
     /// The producers differ by arm, and the consumer follows; or the arms hold consumers of what came before.

@@ -82,10 +82,13 @@ pub enum Theme {
 const THEMES: [(u32, Theme); 5] =
     [(45, Theme::Mixed), (28, Theme::Fusion), (21, Theme::Transfers), (3, Theme::Products), (3, Theme::Stencils)];
 
+/// The themes that have short programs, which come first.
+const SHORT_THEMES: usize = 3;
+
 /// Without a theme, the seed chooses one.
-pub fn generate(seed: u64, theme: Option<Theme>) -> Program {
-    let mut generator = Generator { seed, rng: RefCell::new(Rng::with_seed(seed)), ..Generator::default() };
-    generator.theme = theme.unwrap_or(generator.weighted(&THEMES));
+pub fn generate(seed: u64, theme: Option<Theme>, is_short: bool) -> Program {
+    let mut generator = Generator { seed, is_short, rng: RefCell::new(Rng::with_seed(seed)), ..Generator::default() };
+    generator.theme = theme.unwrap_or(generator.weighted(generator.by_length(&THEMES[..SHORT_THEMES], &THEMES)));
     generator.strict_float = generator.chance(25);
     generator.hazard = generator.pick(&[0, 0, 0, 0, 0, 3, 8]);
     generator.palette = (0..generator.pick(&[1, 2, 2, 3, 5])).map(|_| generator.any_scalar()).collect();
@@ -113,6 +116,7 @@ struct Generator {
     seed: u64,
     rng: RefCell<Rng>,
     theme: Theme,
+    is_short: bool,
     strict_float: bool,
     /// The percentage of indices, divisors and steps that may be invalid.
     hazard: u32,
@@ -159,12 +163,13 @@ const fn simple(outside: u32, inside: u32, write: fn(&mut Generator)) -> Kind {
 impl Generator {
     fn body(&mut self) {
         let among_others = |this: &mut Self, write: fn(&mut Self)| {
-            this.mixed(this.pick(&[0, 0, 0, 2]));
+            let others = this.by_length(&[0], &[0, 0, 0, 2]);
+            this.mixed(this.pick(others));
             write(this);
-            this.mixed(this.pick(&[0, 0, 0, 2]));
+            this.mixed(this.pick(others));
         };
         match self.theme {
-            Theme::Mixed => self.mixed(self.pick(&[2, 3, 4, 6, 8, 14])),
+            Theme::Mixed => self.mixed(self.pick(self.by_length(&[2, 2, 3], &[2, 3, 4, 6, 8, 14]))),
             Theme::Fusion if self.chance(12) => among_others(self, |this| this.rounds("2", Self::chain)),
             Theme::Fusion => among_others(self, Self::chain),
             Theme::Transfers => among_others(self, Self::traffic),
@@ -241,6 +246,10 @@ impl Generator {
         self.below(100) < percent as usize
     }
 
+    fn by_length<'a, T>(&self, short: &'a [T], any: &'a [T]) -> &'a [T] {
+        if self.is_short { short } else { any }
+    }
+
     fn pick<T: Clone>(&self, items: &[T]) -> T {
         items[self.below(items.len())].clone()
     }
@@ -267,7 +276,7 @@ mod tests {
 
     #[test]
     fn a_seed_decides_its_program() {
-        let texts = || (0..200).map(|seed| test_file(&[generate(seed, None)])).collect::<Vec<_>>();
+        let texts = || (0..200).map(|seed| test_file(&[generate(seed, None, false)])).collect::<Vec<_>>();
         assert_eq!(texts(), texts());
     }
 }

@@ -44,7 +44,7 @@ impl Generator {
         if ty.is_float() {
             self.overwrite(&pool.arrays[0]);
         }
-        self.fuel += self.pick(&[3, 5, 8]);
+        self.fuel += self.pick(self.by_length(&[2, 3], &[3, 5, 8]));
         while self.fuel > 0 {
             self.step(&pool);
         }
