@@ -36,7 +36,7 @@ pub struct DeviceCode {
     pub ptx: Option<String>,
     /// One module for each kernel, as little-endian words.
     pub spirv: Vec<Vec<u8>>,
-    /// One source for each kernel, followed by its large tables.
+    /// As [`hetc_abi::call::Program::opencl`] holds them.
     pub opencl: Vec<Vec<u8>>,
     /// Every kernel in one source, for people to read.
     pub opencl_listing: Option<String>,
@@ -83,9 +83,8 @@ pub fn emit(
                 }
             }
             Target::OpenCl => {
-                code.opencl =
-                    portable.iter().map(|kernel| opencl::module(kernel, &messages)).collect::<Result<_, _>>()?;
-                code.opencl_listing = Some(opencl::listing(&portable, &messages)?);
+                let (modules, listing) = opencl::modules(&portable, &messages)?;
+                (code.opencl, code.opencl_listing) = (modules, Some(listing));
             }
             Target::Cpu => {}
         }

@@ -35,7 +35,7 @@ pub struct Flags {
 }
 
 /// Everything but the source that decides what code comes out.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     flags: Flags,
     targets: Vec<Target>,
@@ -95,6 +95,16 @@ impl Settings {
         Self {
             processors: vec![Processor::host()],
             ..Self::for_targets(&[device.target()], flags).for_archs(&[device.arch()])
+        }
+    }
+
+    /// SPIR-V and OpenCL C translate the same kernels, so where `devices` need both, one build can serve.
+    pub fn shared_with(self, devices: &[DeviceName]) -> Self {
+        let portable = [Target::Spirv, Target::OpenCl];
+        let is_needed = |target: &Target| devices.iter().any(|device| device.target() == *target);
+        match self.targets.iter().all(|target| portable.contains(target)) && portable.iter().all(is_needed) {
+            true => Self { targets: portable.into(), ..self },
+            false => self,
         }
     }
 

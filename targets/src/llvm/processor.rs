@@ -9,7 +9,7 @@ const X86_LEVELS: [(&str, &str); 3] = [
     ("x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl"),
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Processor {
     pub(super) name: String,
     /// As LLVM takes them: each with a sign, between commas.

@@ -40,7 +40,7 @@ impl<'a, 'b> Function<'a, 'b> {
         Self { unit, names, prologue, memories, tables, lines, values, unread }
     }
 
-    pub fn kernel(mut self, kernel: Op) -> Result {
+    pub fn kernel(mut self, kernel: Op, name: &str) -> Result {
         let mut parameters = self.status_parameters();
         for argument in kernel.block(0).arguments() {
             parameters.push(match argument.ty().is_buffer() {
@@ -51,7 +51,7 @@ impl<'a, 'b> Function<'a, 'b> {
         self.statements(kernel.block(0))?;
         parameters.extend(self.tables.parameter());
         self.unit.table_buffer = std::mem::take(&mut self.tables.buffer);
-        let (name, threads) = (self.unit.names.global(&kernel.symbol()), group_size(kernel));
+        let threads = group_size(kernel);
         let line = kernel.position().map_or(0, |position| position.line);
         self.finish(&format!(
             "// From line {line}.\n__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))\n\

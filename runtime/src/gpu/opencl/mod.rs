@@ -19,6 +19,7 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use super::Api;
 use super::driver::{Command, Driver, Launch, Mark};
 use crate::{DeviceName, Program};
+use build::{Compiler, Sources};
 use cards::{Card, cannot, cards};
 use memory::{Memory, Window};
 
@@ -44,6 +45,7 @@ struct OpenCl {
     program: Program,
     queue: CommandQueue,
     memory: Memory,
+    compiler: Compiler,
     kernels: Vec<Option<Kernel>>,
     /// The commands since the last wait.
     queued: usize,
@@ -67,6 +69,7 @@ impl OpenCl {
             queue: queue.map_err(cannot("create a queue"))?,
             mark_target: memory.allocate(MARK_BYTES)?,
             memory,
+            compiler: Compiler::default(),
             kernels: program.metadata().kernels.iter().map(|_| None).collect(),
             queued: 0,
             windows: Vec::new(),
@@ -81,9 +84,11 @@ impl OpenCl {
         let program = self.program.clone();
         let about = &program.metadata().kernels[index];
         self.card.adapter.admit(self.name, about)?;
-        let mut parts = program.module(Target::OpenCl, index)?.splitn(2, |byte| *byte == 0);
-        let kernel = build::build(self.card, about, parts.next().unwrap_or_default())?;
-        if let Some(tables) = parts.next().filter(|tables| !tables.is_empty()) {
+        let mut parts = program.module(Target::OpenCl, index)?.splitn(3, |byte| *byte == 0);
+        let [listed_name, alone, tables] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        let listing = program.module(Target::OpenCl, self.kernels.len())?;
+        let kernel = self.compiler.build(self.card, about, Sources { alone, listing, listed_name })?;
+        if !tables.is_empty() {
             let address = self.allocate(tables.len() as u64)?;
             let (buffer, _) = self.memory.find(address)?;
             unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, 0, tables, &[]) }

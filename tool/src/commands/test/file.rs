@@ -61,7 +61,9 @@ pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: &F
         cases: &cases,
         entries: unit.module.entries(),
         unit,
+        devices,
         transfers,
+        builds: RefCell::default(),
         references: RefCell::default(),
     };
     for &device in devices {
@@ -105,7 +107,9 @@ struct Subject<'a> {
     cases: &'a Cases,
     unit: Unit,
     entries: Vec<Signature>,
+    devices: &'a [DeviceName],
     transfers: Transfers,
+    builds: RefCell<Vec<(Settings, Rc<Loaded>)>>,
     /// What `ref` gave for each entry point and arguments, since several devices and flags may ask.
     references: RefCell<HashMap<EntryAndArguments, Reference>>,
 }
@@ -122,8 +126,7 @@ impl Subject<'_> {
         if name == DeviceName::Ref {
             return Ok(calls.iter().map(|call| test(call, None)).collect());
         }
-        let compiled = self.unit.emit(&Settings::for_device(name, flags))?;
-        let loaded = Loaded::new(&link::loadable(&compiled.objects)?)?;
+        let loaded = self.build(Settings::for_device(name, flags).shared_with(self.devices))?;
         let (mut outcomes, mut devices) = (Vec::new(), Vec::new());
         for &transfers in Transfers::value_variants() {
             let mut calls = calls.iter().filter(|call| self.transfers_of(call) == transfers).peekable();
@@ -138,6 +141,15 @@ impl Subject<'_> {
             FIRST_GPU.call_once(|| std::mem::forget((devices, loaded)));
         }
         Ok(outcomes)
+    }
+
+    fn build(&self, settings: Settings) -> Result<Rc<Loaded>> {
+        if let Some((_, loaded)) = self.builds.borrow().iter().find(|(known, _)| *known == settings) {
+            return Ok(loaded.clone());
+        }
+        let loaded = Rc::new(Loaded::new(&link::loadable(&self.unit.emit(&settings)?.objects)?)?);
+        self.builds.borrow_mut().push((settings, loaded.clone()));
+        Ok(loaded)
     }
 
     fn transfers_of(&self, call: &Call) -> Transfers {
