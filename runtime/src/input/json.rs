@@ -1,7 +1,7 @@
 //! JSON arguments, streamed straight into the parameter's type. Numbers are converted from their own text.
 
 use std::fmt;
-use std::io::Read;
+use std::io::{self, Read};
 
 use hetc_abi::{Array, Element, Failure, Scalar, Struct};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -11,11 +11,17 @@ use super::{Value, bad, grow, into_bytes};
 use crate::layout::store;
 use crate::number::{self, excerpt};
 
+const SPELLING: &str = r#"; in JSON, write "nan", "inf" or "-inf", with quotes that the shell does not remove"#;
+
 pub fn read(text: impl Read, element: &Element, rank: usize) -> Result<Value, Failure> {
     let (mut sizes, mut elements) = (vec![None; rank], Vec::new());
-    let mut parser = serde_json::Deserializer::from_reader(text);
+    let mut text = Recent { text, last: 0 };
+    let mut parser = serde_json::Deserializer::from_reader(&mut text);
     let part = Part { element, sizes: &mut sizes, elements: &mut elements };
-    part.deserialize(&mut parser).and_then(|()| parser.end()).map_err(bad)?;
+    if let Err(error) = part.deserialize(&mut parser).and_then(|()| parser.end()) {
+        let hint = if error.is_syntax() && text.is_at_special_float() { SPELLING } else { "" };
+        return Err(bad(format!("{error}{hint}")));
+    }
     Ok(Value { shape: sizes.into_iter().flatten().collect(), bytes: into_bytes(elements)? })
 }
 
@@ -32,6 +38,30 @@ pub fn read_word(word: &str, element: &Element, rank: usize) -> Result<Value, Fa
             "expected JSON, a .npy, .json, .csv or .png file, zeros:SHAPE or random:SHAPE, got `{}`",
             excerpt(word)
         ))),
+    }
+}
+
+/// Remembers the last bytes read, since the parser's errors do not show them.
+struct Recent<R> {
+    text: R,
+    last: u64,
+}
+
+impl<R: Read> Recent<R> {
+    /// Whether reading has stopped within a bare `NaN` or `Infinity`, in any spelling.
+    fn is_at_special_float(self) -> bool {
+        let mut near = self.last.to_be_bytes().to_vec();
+        _ = self.text.take(2).read_to_end(&mut near);
+        near.to_ascii_lowercase().windows(4).any(|word| matches!(&word[1..], b"nan" | b"inf") && word[0] != b'"')
+    }
+}
+
+impl<R: Read> Read for Recent<R> {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.text.read(buffer)?;
+        self.last = buffer[..count].iter().fold(self.last, |last, byte| last << 8 | u64::from(*byte));
+        Ok(count)
     }
 }
 
@@ -118,6 +148,12 @@ fn parse_scalar(json: &str, scalar: Scalar) -> Result<u64, String> {
     match json {
         r#""nan""# | r#""inf""# | r#""-inf""# => number::parse(json.trim_matches('"'), scalar),
         _ if json.starts_with('[') => Err(format!("expected {}, got an array: the rank is too high", scalar.name())),
+        _ if scalar.is_float()
+            && json.starts_with('"')
+            && json.trim_matches('"').parse::<f64>().is_ok_and(|value| !value.is_finite()) =>
+        {
+            Err(format!(r#"expected {}, whose only strings are "nan", "inf" or "-inf", got `{json}`"#, scalar.name()))
+        }
         _ => number::parse(json, scalar),
     }
 }

@@ -72,6 +72,10 @@ fn json_keeps_exact_values() {
 fn bad_values_say_what_was_expected_and_what_came() {
     assert_says(echo(&of(U8, 1), "[0, 256]"), "`mut x: u8[a]`: u8 cannot hold 256");
     assert_says(echo(&of(U8, 1), "[[1]]"), "expected u8, got an array");
+    for bare in ["[1, NaN]", "[nan]", "[-Infinity]", "[inf]", r#"["NaN"]"#] {
+        assert_says(echo(&of(F32, 1), bare), r#""nan", "inf" or "-inf""#);
+    }
+    assert!(!echo(&of(F32, 1), "[1,]").contains("nan"));
     assert_says(echo(&of(U8, 1), "7"), "expected an array of rank 1");
     assert_says(echo(&of(U8, 2), "[[1, 2], [3]]"), "expected an array of size 2, got one of size 1");
     assert_says(echo(&of(U8, 2), "zeros:3"), "expected rank 2, got rank 1");
@@ -182,6 +186,15 @@ fn csv_reads_as_people_save_it() {
     for file in texts.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
         assert_eq!(echo_file(&of(I32, 2), "x.csv", file), "[[1,2],[3,4]]");
     }
+    for title in ["2024 sales\n", "2024\na,b\n", "3rd quarter; east\n\"\",\"\"\na,b\n"] {
+        assert_eq!(echo_file(&of(I32, 2), "x.csv", format!("{title}1,2\n3,4")), "[[1,2],[3,4]]");
+    }
+    assert_eq!(echo_file(&of(I32, 1), "x.csv", "Sizes\n\nsize\n1\n2"), "[1,2]");
+    assert_eq!(echo_file(&of(I32, 1), "x.csv", "Sizes\n\"\"\nsize\n1\n2"), "[1,2]");
+    let lone = identity(record(&[("id", Element::Scalar(U8), &[])]), 1);
+    for text in ["2024 sales\nid\n7\n", "ID,note\n7,a;b\n", "note,id\n\"1;2;3\",7\n"] {
+        assert_eq!(echo_file(&lone, "x.csv", text), r#"[{"id":7}]"#);
+    }
     assert_eq!(["1\n2\n", "1,2"].map(|text| echo_file(&of(I32, 1), "x.csv", text)), ["[1,2]"; 2]);
     assert_eq!(echo_file(&identity(pair(), 1), "x.csv", "w,name,id\n0.5,Ada,7\n"), r#"[{"id":7,"w":0.5}]"#);
 }
@@ -197,6 +210,11 @@ fn csv_names_what_it_cannot_read() {
     assert_says(refusal("x,y\n-,?\n1,2\n"), "line 2, column 1: expected f32, got `-`");
     assert_says(echo_file(&of(F32, 1), "x.csv", "value\n1,500\n"), "the comma may lie within a number");
     assert_says(refusal("a,b\n1,\n2,\n"), "line 2: expected 2 columns, got 1");
+    for text in ["v\n\"\"\n1\n", "1\r\n\"\"\r\n2\r\n", "1,2\r\"\",\"\"\r3,4"] {
+        assert_says(refusal(text), "line 2: a row of `\"\"` may be blank or stand for missing values");
+    }
+    assert_says(refusal("12 kg\n1\n"), "line 1: `12 kg` may be a title, a header or bad values");
+    assert_says(refusal("a,b\n3 kg\n1,2\n"), "line 2, column 1: expected f32, got `3 kg`");
     assert_says(refusal(""), "no row of values");
     assert_says(refusal("$5\n1\n"), "got `$5`");
     assert_says(refusal(",a\n0,7\n"), "it may be an index");
