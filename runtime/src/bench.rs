@@ -1,4 +1,4 @@
-//! Timing of warm runs.
+//! Timing of warm runs. Each starts from the given arguments: `mut` ones are restored first, which is not timed.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -37,20 +37,29 @@ pub fn measure(
     from_host: bool,
     phases: Phases,
 ) -> Result<Vec<f64>, Failure> {
+    let mutable = entry.parameters.iter().zip(&arguments).filter(|(parameter, _)| parameter.mutable);
+    let originals = mutable.map(|(_, array)| array.try_clone()).collect::<Result<Vec<_>, _>>()?;
     match from_host {
-        true => measure_from_host(device, entry, arguments, phases),
-        false => measure_on_device(device, &entry.name, arguments, phases),
+        true => measure_from_host(device, entry, arguments, &originals, phases),
+        false => measure_on_device(device, &entry.name, arguments, &originals, phases),
     }
 }
 
 /// The arguments are already on the device, and the L2 caches are flushed.
-fn measure_on_device(device: &Device, entry: &str, arguments: Vec<Array>, phases: Phases) -> Result<Vec<f64>, Failure> {
+fn measure_on_device(
+    device: &Device,
+    entry: &str,
+    arguments: Vec<Array>,
+    originals: &[Array],
+    phases: Phases,
+) -> Result<Vec<f64>, Failure> {
     let mut invocation = Invocation::new(device, entry, arguments.into_iter().map(Argument::from).collect(), false)?;
     let flushing_threads = if device.gpu.is_some() { 0 } else { threads::count() };
     let mut ballast = Bytes::zeroed((flushing_threads * FLUSH_BYTES_PER_THREAD) as u64)?;
     // Untouched pages would all be one page of zeros.
     ballast.fill(1);
     repeat(phases, || {
+        invocation.restore(originals)?;
         threads::for_each_piece(&mut ballast, FLUSH_BYTES_PER_THREAD, |_, piece| {
             black_box(piece.iter().step_by(Bytes::ALIGNMENT).fold(0, |all, byte| all ^ byte));
         });
@@ -62,7 +71,8 @@ fn measure_on_device(device: &Device, entry: &str, arguments: Vec<Array>, phases
 fn measure_from_host(
     device: &Device,
     signature: &Signature,
-    arguments: Vec<Array>,
+    mut arguments: Vec<Array>,
+    originals: &[Array],
     phases: Phases,
 ) -> Result<Vec<f64>, Failure> {
     let mut words = Vec::new();
@@ -71,6 +81,8 @@ fn measure_from_host(
         words.extend(&array.shape);
     }
     repeat(phases, || {
+        let mutable = signature.parameters.iter().zip(&mut arguments).filter(|(parameter, _)| parameter.mutable);
+        mutable.zip(originals).for_each(|((_, array), original)| host::copy(&original.bytes, &mut array.bytes));
         let start = Instant::now();
         // SAFETY: the words describe `arguments`, which outlive the call and which nothing else uses.
         let borrowed = unsafe { borrow_arguments(signature, words.as_ptr()) }?;

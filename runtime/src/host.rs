@@ -9,8 +9,8 @@ use crate::threads::{self, lock};
 
 /// Below this, the system's allocator reuses memory faster than a shared pool would.
 const POOLED: u64 = 32 << 10;
-/// The least that is worth another thread's time to clear.
-const CLEARED_PIECE: usize = 256 << 10;
+/// The least that is worth another thread's time to clear or copy.
+const PIECE: usize = 256 << 10;
 
 static POOL: Mutex<Pool<Bytes>> = Mutex::new(Pool::new());
 
@@ -32,9 +32,15 @@ pub fn allocate(length: u64, zeroed: bool) -> Result<Bytes, Failure> {
 
 pub fn clear(bytes: &mut [u8]) {
     match bytes.len() {
-        ..=CLEARED_PIECE => bytes.fill(0),
-        _ => threads::for_each_piece(bytes, CLEARED_PIECE, |_, piece| piece.fill(0)),
+        ..=PIECE => bytes.fill(0),
+        _ => threads::for_each_piece(bytes, PIECE, |_, piece| piece.fill(0)),
     }
+}
+
+pub fn copy(source: &[u8], target: &mut [u8]) {
+    threads::for_each_piece(target, PIECE, |index, piece| {
+        piece.copy_from_slice(&source[index as usize * PIECE..][..piece.len()]);
+    });
 }
 
 pub fn release(bytes: Bytes) {

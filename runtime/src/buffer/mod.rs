@@ -101,6 +101,14 @@ impl Buffer {
         self.ready(Side::Device, Intent::Read, WHOLE, gpu).map(drop)
     }
 
+    /// Replaces the contents, on both sides.
+    pub fn restore(&mut self, contents: &[u8], mut gpu: Option<&mut Gpu>) -> Result<(), Failure> {
+        self.ready(Side::Host, Intent::Overwrite, WHOLE, gpu.as_deref_mut())?;
+        let memory = self.host.as_mut().filter(|_| self.length == contents.len() as u64).ok_or_else(lost)?;
+        host::copy(contents, memory.bytes_mut());
+        self.keep_on_device(gpu)
+    }
+
     /// Gives up the memory on the GPU, unless it holds the only copy of something.
     pub fn leave_device(&mut self, gpu: Option<&mut Gpu>) {
         if let Some((address, gpu)) = self.device.zip(gpu).filter(|_| !self.stays_on_device && !self.is_away()) {

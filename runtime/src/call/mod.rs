@@ -21,7 +21,8 @@ pub use arguments::{Argument, borrow_arguments};
 use functions::Shared;
 use memory::{Handle, Memory};
 
-/// An entry point with its arguments. It may run many times; `mut` arguments then carry their values on.
+/// An entry point with its arguments. It may run many times; `mut` arguments then carry their values on,
+/// unless they are restored.
 /// Compiled code holds its address as a [`Call`], which is why it starts with one.
 #[repr(C)]
 pub struct Invocation<'a> {
@@ -94,6 +95,15 @@ impl<'a> Invocation<'a> {
             (Err(Failure::Device(_)) | Ok(()), Some(failure)) | (Err(failure), _) => Err(failure),
             (Ok(()), None) => Ok(()),
         }
+    }
+
+    /// Gives each `mut` argument these contents again, and waits until the device has them.
+    pub fn restore(&mut self, originals: &[Array]) -> Result<(), Failure> {
+        let memory = self.memory.get_mut();
+        for (argument, original) in self.mutable_arguments.iter().zip(originals) {
+            memory.with(argument.handle, |buffer, gpu| buffer.restore(&original.bytes, gpu))?;
+        }
+        memory.gpu().map_or(Ok(()), |gpu| gpu.synchronize())
     }
 
     /// Runs once more, with the arguments already on the device, and gives the seconds. The results are dropped.
