@@ -11,6 +11,7 @@ mod diagnostic;
 mod emit;
 mod fold;
 mod graph;
+mod habits;
 mod infer;
 mod instance;
 mod kernel;
@@ -29,7 +30,7 @@ use std::path::Path;
 
 pub use diagnostic::{Diagnostic, Label};
 use hetc_dialects::Module;
-pub use source::{SourceFile, Sources, Span};
+pub use source::{SourceFile, Sources, Span, plain_text};
 
 use crate::instance::Instances;
 use crate::load::Loader;

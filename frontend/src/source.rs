@@ -15,7 +15,7 @@ pub struct Sources {
 pub struct SourceFile {
     /// The path as the user named it; an import's is joined to its importer's folder.
     pub path: String,
-    /// The contents without a byte-order mark. Spans count bytes of this text.
+    /// The contents as [`plain_text`]. Spans count bytes of this text.
     pub text: String,
     /// Whether the file is part of the compiler, so that `path` names nothing on disk.
     pub bundled: bool,
@@ -56,7 +56,7 @@ impl Sources {
     }
 
     pub(crate) fn add(&mut self, path: String, text: &str, bundled: bool) -> usize {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text).to_owned();
+        let text = plain_text(text);
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(offset, _)| offset + 1)).collect();
         let continuations = (0..text.len()).filter(|&offset| !text.is_char_boundary(offset)).collect();
         self.files.push(SourceFile { path, text, bundled, line_starts, continuations });
@@ -73,4 +73,10 @@ impl Span {
     pub(crate) fn to(self, last: Self) -> Self {
         Self { end: last.end, ..self }
     }
+}
+
+/// Drops a byte-order mark, and makes an LF of each CR that ends a line alone.
+pub fn plain_text(text: &str) -> String {
+    let lines = text.strip_prefix('\u{feff}').unwrap_or(text).split("\r\n");
+    lines.map(|part| part.replace('\r', "\n")).collect::<Vec<_>>().join("\r\n")
 }

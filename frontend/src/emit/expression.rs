@@ -75,6 +75,18 @@ impl Emitter<'_> {
         }
     }
 
+    /// As [`Self::integer`]. The cast of a `u64` is marked, so that an error can show the value as it was written.
+    fn index(&mut self, id: ExprId) -> Value {
+        let Expr { ty, span, .. } = self.body.exprs[id];
+        let is_small = self.instance.facts[id].integer().is_some_and(|known| known >= 0);
+        if is_small || ty.element.scalar() != Some(hetc_abi::Scalar::U64) {
+            return self.integer(id);
+        }
+        let index = self.at(span).cast(self.scalar(id), ir::Type::i64());
+        index.definition().into_iter().for_each(|cast| _ = cast.with_flag("unsigned_index", true));
+        index
+    }
+
     pub(super) fn integers(&mut self, exprs: &[ExprId]) -> Vec<Value> {
         exprs.iter().map(|&expr| self.integer(expr)).collect()
     }
@@ -121,8 +133,9 @@ impl Emitter<'_> {
             }
             ExprKind::Reshape(base, ref sizes) => code.reshape(whole(self, base, expr.span), &self.integers(sizes)),
             ExprKind::Index { base, ref indices, range, unchecked } => {
-                let (base, indices) = (whole(self, base, expr.span), self.integers(indices));
-                let range = range.map(|range| range.map(|bound| self.integer(bound)));
+                let base = whole(self, base, expr.span);
+                let indices: Vec<_> = indices.iter().map(|&index| self.index(index)).collect();
+                let range = range.map(|range| range.map(|bound| self.index(bound)));
                 let part = if indices.is_empty() { base } else { code.index(base, &indices, unchecked) };
                 range.map_or(part, |[low, high]| code.slice(part, low, high, unchecked))
             }

@@ -106,6 +106,7 @@ impl Folder<'_, '_> {
         let mut fact = Fact::shaped(sizes.iter().map(|size| size.filter(|&size| size >= 0)).collect());
         match (whole.sizes().map(|sizes| count(&sizes)), fact.sizes().map(|sizes| count(&sizes))) {
             (Some(before), Some(after)) if before != after => {
+                let after = if after == u64::MAX { "2^64 or more".into() } else { after.to_string() };
                 let error = Diagnostic::new(span, format!("size mismatch: the new shape has {after} elements"));
                 self.error(error.and(self.span(base), format!("this has {before}")));
             }

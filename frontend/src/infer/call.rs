@@ -199,7 +199,12 @@ impl Checker<'_, '_> {
                     let items = program.file_of(path).into_iter().flat_map(|file| program.callable_names(file));
                     let parameters = self.functions.iter().map(|&(name, ..)| name);
                     let unqualified = parameters.chain(Builtin::all().map(|(name, _)| name));
-                    program.missing("the function", path, items.chain(unqualified.filter(|_| path.file.is_none())))
+                    let near = items.chain(unqualified.filter(|_| path.file.is_none()));
+                    let error = program.missing("the function", path, near);
+                    match path.bare().and_then(crate::habits::scalar_type) {
+                        Some(own) => error.help(format!("convert a value with `x as {own}`")),
+                        None => error,
+                    }
                 });
                 return None;
             }

@@ -73,7 +73,9 @@ impl Checker<'_, '_> {
             whole if whole.is_unknown() => (0, whole),
             whole => {
                 let message = format!("only a struct has fields, and this is {}", self.describe(whole));
-                return self.refuse(self.with_declaration(Diagnostic::new(name.span, message), base));
+                let help = crate::habits::size_help(&name.text).filter(|_| whole.rank > 0).map(String::from);
+                let error = Diagnostic { help, ..Diagnostic::new(name.span, message) };
+                return self.refuse(self.with_declaration(error, base));
             }
         };
         self.add(ExprKind::Field(base, position), ty, span)

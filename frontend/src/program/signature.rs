@@ -29,7 +29,11 @@ impl Program {
             let file = self.file_of(path).ok();
             let structs = self.structs.iter().map(|record| &record.name).filter(|name| Some(name.span.file) == file);
             let near = structs.map(|name| name.text.as_str()).chain(generics.iter().map(|&(name, _)| name));
-            self.missing("the type", path, near.chain(Scalar::ALL.map(Scalar::name)))
+            let error = self.missing("the type", path, near.chain(Scalar::ALL.map(Scalar::name)));
+            match path.bare().and_then(crate::habits::scalar_type) {
+                Some(own) => error.help(format!("did you mean `{own}`?")),
+                None => error,
+            }
         });
         Element::Unknown
     }

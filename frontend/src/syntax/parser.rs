@@ -3,7 +3,7 @@
 use super::ast::Name;
 use super::token::{Token, Tokens};
 use crate::diagnostic::Errors;
-use crate::{Diagnostic, Span, limits};
+use crate::{Diagnostic, Span, habits, limits};
 
 type ParseError = lalrpop_util::ParseError<usize, Token, Diagnostic>;
 
@@ -68,9 +68,24 @@ impl<'a> Parser<'a> {
         self.tokens.list[..count].last().map(|(_, token, end)| (token, *end))
     }
 
+    /// The name, if `.name` stands just before an offset.
+    fn field_before(&self, offset: usize) -> Option<&str> {
+        match &self.tokens.list[..self.tokens.list.partition_point(|&(start, ..)| start < offset)] {
+            [.., (_, Token::Dot, _), (_, Token::Name(name), _)] => Some(name),
+            _ => None,
+        }
+    }
+
     fn unexpected(&self, token: &Token, span: Span, expected: &[String]) -> Diagnostic {
         if let Token::Invalid(reason) = token {
-            return Diagnostic::new(span, *reason);
+            // The character may be invisible, or look like another.
+            return match self.text[span.range()].chars().next().filter(|first| !first.is_ascii_graphic()) {
+                Some(first) => Diagnostic::new(span, *reason).here(format!("this starts with U+{:04X}", first as u32)),
+                None if &self.text[span.range()] == "#" => {
+                    Diagnostic::new(span, *reason).help("a comment starts with `//`")
+                }
+                None => Diagnostic::new(span, *reason),
+            };
         }
         let expected = Expected::new(expected);
         let found = &self.text[span.range()];
@@ -92,6 +107,17 @@ impl<'a> Parser<'a> {
                 if expected.has("&&") =>
             {
                 Diagnostic::new(span, "comparisons cannot be chained").help("join them with `&&`")
+            }
+            Token::OpenParen if let Some(name) = self.field_before(span.start) => {
+                let error = Diagnostic::new(span, format!("Het has no methods, so `.{name}` cannot be called"));
+                error.help(habits::size_help(name).map_or(format!("call a function, as in `{name}(x)`"), String::from))
+            }
+            _ if *previous == Token::For || expected.has("..=") && !expected.has("*") => {
+                error.help("a loop is written `for i in 0..n { … }`")
+            }
+            Token::Star if *previous == Token::Star => error.help("raise to a power with `pow(x, y)`"),
+            _ if ["++", "--"].iter().any(|it| self.text[span.start..].starts_with(it)) && expected.has("+=") => {
+                error.help(format!("write `{found}= 1`"))
             }
             Token::Mut if *previous == Token::Let => error.help("declare a mutable variable with `var`"),
             Token::Scalar(scalar) if expected.has("a number") => {

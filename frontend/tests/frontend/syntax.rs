@@ -71,6 +71,15 @@ fn habits_from_other_languages_get_a_fix() {
     assert_help(&refuses_body("if k $= 1 { }", "found `=`"), "`==`");
     assert_help(&refuses_body("let y = $.5;", "found `.`"), "digit on both sides");
     assert_help(&refuses_body("let y = 5.$;", "found `;`"), "digit on both sides");
+    assert_help(&refuses_body("let y = a.len$();", "no methods"), "`len(a)`");
+    assert_help(&refuses_body("let y = x.sqrt$();", "no methods"), "`sqrt(x)`");
+    assert_help(&refuses_body("let y = a.$length;", "only a struct has fields"), "`len(a)`");
+    assert_help(&refuses_body("let y: $double = 1.0;", "cannot find the type"), "`f64`");
+    assert_help(&refuses_body("let y = k as $usize;", "cannot find the type"), "`i64`");
+    assert_help(&refuses_body("let y = $float(k);", "cannot find the function"), "as f32");
+    assert_help(&refuses_body("let y = x *$* 2.0;", "found `*`"), "`pow(x, y)`");
+    assert_help(&refuses_body("b[0]$++;", "found `+`"), "`+= 1`");
+    assert_help(&errors("fn f() { for i in range(9) { } }")[0], "`for i in 0..n");
     assert_help(&refuses_body("let y = $f32(k);", "found `f32`"), "as f32");
     assert_help(&refuses("fn f(x: i32) -> i32 { x $+ 1 }", "found `+`"), "`return`");
     assert_help(&refuses("fn f(x: i32) -> i32 { x $}", "found `}`"), "`return`");
