@@ -8,7 +8,7 @@ use hetc_abi::{Array, Failure, Signature};
 
 use crate::bench::{self, Timing};
 use crate::output::{self, Files};
-use crate::{Device, DeviceName, Profile, Program, Transfers, bind};
+use crate::{Device, DeviceName, FileUse, Profile, Program, Transfers, bind, input, refuse_overwrites};
 
 // Not a doc comment: clap would show it as the description of any command that flattens these flags.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -49,6 +49,18 @@ pub enum Format {
 }
 
 impl Args {
+    /// Refuses to write any file over another that the command uses. The command adds its own to those of these flags.
+    pub fn check_files(&self, entries: &[Signature], outputs: &[FileUse], inputs: &[FileUse]) -> Result<(), Failure> {
+        let signature = select_entry(entries, self.entry.as_deref())?;
+        let results = self.out.iter().flat_map(|folder| output::result_paths(folder, signature));
+        let reports = [(&self.profile, "--profile"), (&self.trace, "--trace")];
+        let reports = reports.into_iter().filter_map(|(path, flag)| Some((path.clone()?, flag)));
+        let own = results.map(|path| (path, "--out")).chain(reports);
+        let own = own.map(|(path, flag)| FileUse::new(path, format!("the output of {flag}")));
+        let outputs: Vec<_> = outputs.iter().cloned().chain(own).collect();
+        refuse_overwrites(&outputs, &[inputs, &input::files(&self.arguments)].concat())
+    }
+
     /// Loads the arguments, calls the entry point, and prints and saves its results.
     pub fn run(&self, program: &Program) -> Result<(), Failure> {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;

@@ -23,7 +23,7 @@ use hetc_abi::{Bytes, Failure, call};
 
 use crate::call::{Invocation, borrow_arguments, without_panic};
 use crate::threads::lock;
-use crate::{Args, Device, DeviceName, Program, host, input};
+use crate::{Args, Device, DeviceName, FileUse, Program, host, input};
 
 /// Each program's device, by the program's address.
 static DEVICES: Mutex<BTreeMap<usize, Arc<Device>>> = Mutex::new(BTreeMap::new());
@@ -48,7 +48,11 @@ pub unsafe extern "C" fn hetc_main(program: *const call::Program, argc: c_int, a
         let program = unsafe { Program::from_raw(program) }?;
         let command = Args::augment_args(clap::Command::new("launcher")).after_help(input::usage(program.entries()));
         match command.try_get_matches_from(words).and_then(|matches| Args::from_arg_matches(&matches)) {
-            Ok(args) => args.run(&program).map(|()| 0),
+            Ok(args) => {
+                let launcher = std::env::current_exe().map(|path| FileUse::new(path, "this program"));
+                args.check_files(program.entries(), &[], &Vec::from_iter(launcher))?;
+                args.run(&program).map(|()| 0)
+            }
             Err(usage) => {
                 let _ = usage.print();
                 Ok(usage.exit_code())

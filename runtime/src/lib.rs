@@ -28,6 +28,6 @@ pub use command::{Args, Format, select_entry};
 pub use device::{Device, DeviceName, Transfers};
 pub use input::{bind, heading};
 pub use listing::Listing;
-pub use output::{print, result_names, write_json};
+pub use output::{FileUse, print, refuse_overwrites, result_names, write_json};
 pub use profile::Profile;
 pub use program::Program;

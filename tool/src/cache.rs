@@ -43,8 +43,8 @@ impl Slot {
         Some(Self { folder, file })
     }
 
-    /// The library, if the entry is intact and none of its inputs has changed.
-    pub fn read(&self) -> Option<Vec<u8>> {
+    /// The library and its source files, if the entry is intact and none of those has changed.
+    pub fn read(&self) -> Option<(Vec<u8>, Vec<PathBuf>)> {
         let mut file = File::open(&self.file).ok()?;
         // The checksum finds damage, not forgery, and this is code that we are about to run.
         if file.metadata().ok()?.uid() != rustix::process::geteuid().as_raw() {
@@ -57,11 +57,12 @@ impl Slot {
             return None;
         }
         let (inputs, library) = contents.split_at(contents.iter().position(|&byte| byte == b'\n')? + 1);
-        if !serde_json::from_slice::<Vec<Input>>(inputs).ok()?.iter().all(Input::is_unchanged) {
+        let inputs: Vec<Input> = serde_json::from_slice(inputs).ok()?;
+        if !inputs.iter().all(Input::is_unchanged) {
             return None;
         }
         _ = file.set_modified(SystemTime::now());
-        Some(library.to_vec())
+        Some((library.to_vec(), inputs.into_iter().map(|input| input.path).collect()))
     }
 
     /// `inputs` are the files that the library was compiled from, each with the text that was read.
@@ -90,11 +91,8 @@ impl Input {
     }
 
     fn is_unchanged(&self) -> bool {
-        let matches = |bytes: Vec<u8>| {
-            // The frontend's text has no byte-order mark.
-            *self == Self::new(&self.path, bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-        };
-        self.path.is_file() && fs::read(&self.path).is_ok_and(matches)
+        let matches = |text: String| *self == Self::new(&self.path, hetc_frontend::plain_text(&text).as_bytes());
+        self.path.is_file() && fs::read_to_string(&self.path).is_ok_and(matches)
     }
 }
 

@@ -9,7 +9,7 @@ use hetc_abi::{Arch, Archs, Array, Failure, Signature, Target, TunedDevice};
 use hetc_dialects::{Diagnostic, Module};
 use hetc_frontend::Sources;
 use hetc_passes::{Explanation, LoopReport, Options, PIPELINE, Tuning};
-use hetc_runtime::DeviceName;
+use hetc_runtime::{DeviceName, FileUse};
 use hetc_targets::{Compiled, Processor};
 
 use crate::error::{Error, Result};
@@ -193,6 +193,10 @@ impl Unit {
         files.map(|file| (Path::new(&file.path), file.text.as_str()))
     }
 
+    pub fn source_files(&self) -> Vec<FileUse> {
+        self.inputs().map(|(path, _)| source_file(path)).collect()
+    }
+
     fn build(compile: impl FnOnce(&mut Sources) -> Result<Module, Vec<hetc_frontend::Diagnostic>>) -> Result<Self> {
         let mut sources = Sources::default();
         let module = compile(&mut sources).map_err(|diagnostics| Error::from_frontend(diagnostics, &sources))?;
@@ -208,6 +212,10 @@ impl Unit {
 pub fn target_parser() -> impl TypedValueParser<Value = Target> {
     let find = |name: String| Target::ALL.into_iter().find(|target| target.name() == name).ok_or("not a target");
     PossibleValuesParser::new(Target::ALL.map(Target::name)).try_map(find)
+}
+
+pub fn source_file(path: &Path) -> FileUse {
+    FileUse::new(path, "a source file")
 }
 
 pub fn cannot_read(path: &Path) -> impl Fn(io::Error) -> Error {

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hetc_abi::Failure;
+use hetc_runtime::{FileUse, refuse_overwrites};
 use tempfile::TempDir;
 
 /// A hidden folder inside the destination. Its files move out only when all of them are complete.
@@ -32,19 +33,14 @@ impl Staging {
     }
 
     /// Moves every file into place, unless one would replace a folder or one of `inputs`.
-    pub fn finish<'a>(self, inputs: impl Iterator<Item = &'a Path>) -> Result<(), Failure> {
+    pub fn finish(self, role: &str, inputs: &[FileUse]) -> Result<(), Failure> {
         let list = || fs::read_dir(&self.folder)?.collect::<io::Result<Vec<_>>>();
         let files = list().map_err(cannot_write(&self.destination))?;
         let moves: Vec<_> = files.iter().map(|file| (file.path(), self.destination.join(file.file_name()))).collect();
-        let inputs: Vec<_> = inputs.flat_map(Path::canonicalize).collect();
-        for (_, to) in &moves {
-            if to.is_dir() {
-                return Err(cannot_write(to)(io::ErrorKind::IsADirectory.into()));
-            }
-            if to.canonicalize().is_ok_and(|to| inputs.contains(&to)) {
-                return Err(cannot_write(to)(io::Error::other("it is a source file")));
-            }
+        if let Some((_, to)) = moves.iter().find(|(_, to)| to.is_dir()) {
+            return Err(cannot_write(to)(io::ErrorKind::IsADirectory.into()));
         }
+        refuse_overwrites(&moves.iter().map(|(_, to)| FileUse::new(to, role)).collect::<Vec<_>>(), inputs)?;
         moves.iter().try_for_each(|(from, to)| fs::rename(from, to).map_err(cannot_write(to)))
     }
 }

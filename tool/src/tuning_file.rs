@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use hetc_passes::{KNOBS, Tuning};
-use hetc_runtime::DeviceName;
+use hetc_runtime::{DeviceName, FileUse};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_128;
@@ -14,6 +14,8 @@ use crate::driver::{Unit, cannot_read};
 use crate::error::{Error, Result, tell};
 use crate::staging::Staging;
 
+/// What messages call the file that `hetc tune` writes.
+pub const SAVED_ROLE: &str = "the output of --tuning";
 const VERSION: u64 = 1;
 /// Far more than any tuning file has.
 const MAX_BYTES: u64 = 1 << 20;
@@ -52,6 +54,12 @@ impl TuningFlag {
         self.tuning.is_some()
     }
 
+    /// The files that a command with this flag reads, given its sources.
+    pub fn with_sources(&self, mut sources: Vec<FileUse>) -> Vec<FileUse> {
+        sources.extend(self.tuning.iter().map(|path| FileUse::new(path, "the tuning file")));
+        sources
+    }
+
     /// A file that does not apply to this program on the `wanted` device gives a warning, and `None`.
     pub fn load(&self, unit: &Unit, wanted: DeviceName) -> Result<Option<Tuned>> {
         let Some(path) = &self.tuning else { return Ok(None) };
@@ -88,7 +96,7 @@ impl Draft {
         let (device, hardware, knobs) = (tuned.device.to_string(), tuned.hardware.clone(), tuned.knobs_as_json());
         let contents = Contents { version: VERSION, program: fingerprint(unit), timed, device, hardware, knobs };
         self.staging.write(&self.name, serde_json::to_string_pretty(&contents).map_err(Error::internal)? + "\n")?;
-        Ok(self.staging.finish(unit.inputs().map(|(path, _)| path))?)
+        Ok(self.staging.finish(SAVED_ROLE, &unit.source_files())?)
     }
 }
 

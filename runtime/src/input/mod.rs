@@ -17,7 +17,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Signature};
 
 use crate::number::excerpt;
-use crate::result_names;
+use crate::{FileUse, result_names};
 pub use sizes::heading;
 
 /// Reads one array for each parameter, in order, from `NAME=VALUE` words, and checks their sizes together.
@@ -31,6 +31,12 @@ pub fn bind(signature: &Signature, words: &[impl AsRef<str>]) -> Result<Vec<Arra
         |(parameter, value): (&Parameter, &str)| read(parameter, value).map_err(|failure| blame(parameter, failure));
     let values = signature.parameters.iter().zip(values(signature, words)?).map(read).collect::<Result<_, _>>()?;
     sizes::settle(signature, values)
+}
+
+/// The files among `NAME=VALUE` words.
+pub(crate) fn files(words: &[String]) -> Vec<FileUse> {
+    let named = words.iter().filter_map(|word| word.split_once('=')).filter(|(_, value)| file_reader(value).is_some());
+    named.map(|(name, path)| FileUse::new(path, format!("the file of argument `{name}`"))).collect()
 }
 
 /// The entry points, for `--help`.
@@ -77,20 +83,27 @@ fn values<'a>(signature: &Signature, words: &'a [impl AsRef<str>]) -> Result<Vec
 
 fn read(parameter: &Parameter, value: &str) -> Result<Value, Failure> {
     let (element, rank) = (&parameter.element, parameter.sizes.len());
-    let extension = Path::new(value).extension().map(|extension| extension.to_string_lossy().to_lowercase());
-    let from_file = |reader: fn(File, &Element, usize) -> Result<Value, Failure>| {
-        let read = File::open(value).map_err(unreadable).and_then(|file| reader(file, element, rank));
-        read.map_err(|failure| within(value, failure))
-    };
-    match (extension.as_deref(), value.split_once(':')) {
-        (Some("npy"), _) => from_file(npy::read),
-        (Some("png"), _) => from_file(png::read),
-        (Some("csv"), _) => from_file(|file, element, rank| csv::read(decoded(file), element, rank)),
-        (Some("json"), _) => from_file(|file, element, rank| json::read(decoded(file), element, rank)),
+    match (file_reader(value), value.split_once(':')) {
+        (Some(reader), _) => {
+            let read = File::open(value).map_err(unreadable).and_then(|file| reader(file, element, rank));
+            read.map_err(|failure| within(value, failure))
+        }
         (_, Some(("zeros", shape))) => generated::zeros(shape, element, rank).map(Value::from),
         (_, Some(("random", shape))) => generated::random(shape, element, rank, &parameter.name).map(Value::from),
         _ => json::read_word(value, element, rank),
     }
+}
+
+type FileReader = fn(File, &Element, usize) -> Result<Value, Failure>;
+
+fn file_reader(path: &str) -> Option<FileReader> {
+    Some(match Path::new(path).extension()?.to_string_lossy().to_lowercase().as_str() {
+        "npy" => npy::read,
+        "png" => png::read,
+        "csv" => |file, element, rank| csv::read(decoded(file), element, rank),
+        "json" => |file, element, rank| json::read(decoded(file), element, rank),
+        _ => return None,
+    })
 }
 
 /// The file as UTF-8, whatever its byte-order mark says.

@@ -19,8 +19,8 @@ pub struct Files(Vec<(TempPath, PathBuf)>);
 impl Files {
     pub fn add_results(&mut self, folder: &Path, signature: &Signature, results: &[Array]) -> Result<(), Failure> {
         fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
-        let mut named = result_names(signature).into_iter().zip(results);
-        named.try_for_each(|(name, array)| self.add(&folder.join(name + ".npy"), |out| write_npy(out, array)))
+        let mut named = result_paths(folder, signature).into_iter().zip(results);
+        named.try_for_each(|(path, array)| self.add(&path, |out| write_npy(out, array)))
     }
 
     pub fn add(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
@@ -45,11 +45,18 @@ impl Files {
             Ok(existing) => (fs::canonicalize(path)?, existing.permissions()),
             Err(_) => (std::path::absolute(path)?, Permissions::from_mode(0o666)),
         };
-        let draft = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
+        let folder = path.parent().unwrap_or(&path);
+        // The error for a missing folder would otherwise name the draft.
+        fs::metadata(folder)?;
+        let draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
         let (file, draft) = draft.into_parts();
         self.0.push((draft, path));
         Ok(file)
     }
+}
+
+pub fn result_paths(folder: &Path, signature: &Signature) -> Vec<PathBuf> {
+    result_names(signature).into_iter().map(|name| folder.join(name + ".npy")).collect()
 }
 
 /// Standard output or error, if it goes to this file, which must then be neither replaced nor rewound.

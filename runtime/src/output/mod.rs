@@ -3,14 +3,16 @@
 mod files;
 mod json;
 mod npy;
+mod overwrites;
 mod text;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use hetc_abi::{Failure, Signature};
 
-pub(crate) use files::Files;
+pub(crate) use files::{Files, result_paths};
 pub use json::write_json;
+pub use overwrites::{FileUse, refuse_overwrites};
 pub(crate) use text::write_text;
 
 /// `return`, or `return0`, `return1` and so on, then each `mut` parameter.

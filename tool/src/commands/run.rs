@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use hetc_runtime::{Args, DeviceName};
+use hetc_abi::Signature;
+use hetc_runtime::{Args, DeviceName, FileUse};
 
 use crate::cache::Slot;
-use crate::driver::{Flags, Settings, Unit};
+use crate::driver::{Flags, Settings, Unit, source_file};
 use crate::error::Result;
 use crate::link::{self, Loaded};
 use crate::tuning_file::TuningFlag;
@@ -61,13 +62,14 @@ impl Run {
             let unit = read()?;
             // A broken promise is a compile error on every device.
             unit.analyse(flags)?;
+            self.check_files(&unit.module.entries(), unit.source_files())?;
             return Ok(Ready::Source(unit));
         }
 
         let settings = Settings::for_device(device, flags).with_tuned(tuned);
         let slot = Slot::of(&self.file, &settings);
-        if let Some(library) = slot.as_ref().and_then(Slot::read) {
-            return Loaded::new(&library).map(Ready::Code);
+        if let Some((library, sources)) = slot.as_ref().and_then(Slot::read) {
+            return self.load(&library, sources.iter().map(|path| source_file(path)).collect());
         }
         let unit = read()?;
         let library = link::loadable(&unit.emit(&settings)?.objects)?;
@@ -75,7 +77,17 @@ impl Run {
             // A cache that cannot be written only costs time.
             _ = slot.write(unit.inputs(), &library);
         }
-        Loaded::new(&library).map(Ready::Code)
+        self.load(&library, unit.source_files())
+    }
+
+    fn load(&self, library: &[u8], sources: Vec<FileUse>) -> Result<Ready> {
+        let loaded = Loaded::new(library)?;
+        self.check_files(loaded.program.entries(), sources)?;
+        Ok(Ready::Code(loaded))
+    }
+
+    fn check_files(&self, entries: &[Signature], sources: Vec<FileUse>) -> Result<()> {
+        Ok(self.args.check_files(entries, &[], &self.tuning.with_sources(sources))?)
     }
 }
 

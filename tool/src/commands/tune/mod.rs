@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hetc_abi::{Array, Signature};
-use hetc_runtime::{Args, DeviceName, Format, select_entry};
+use hetc_runtime::{Args, DeviceName, FileUse, Format, select_entry};
 use serde_json::json;
 
 use self::search::Search;
 use crate::driver::{Flags, Unit};
 use crate::error::{Error, Result};
-use crate::tuning_file::{Draft, Tuned};
+use crate::tuning_file::{Draft, SAVED_ROLE, Tuned};
 
 #[derive(clap::Args)]
 pub struct Tune {
@@ -38,6 +38,7 @@ impl Tune {
         let entry = select_entry(&entries, self.args.entry.as_deref())?;
         let arguments = hetc_runtime::bind(entry, &self.args.arguments)?;
         let path = self.tuning.clone().unwrap_or_else(|| self.file.with_extension("tuning"));
+        self.args.check_files(&entries, &[FileUse::new(&path, SAVED_ROLE)], &unit.source_files())?;
         let draft = Draft::new(&path)?;
 
         let mut search = Search::new(&unit, flags, self.args.transfers, entry, &arguments);

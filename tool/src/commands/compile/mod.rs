@@ -1,5 +1,7 @@
 //! `hetc compile`.
 
+mod device_files;
+
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -7,6 +9,7 @@ use hetc_abi::{Arch, Extension, Target};
 use hetc_runtime::DeviceName;
 use hetc_targets::DeviceCode;
 
+use self::device_files::DeviceFiles;
 use crate::c_api::CApi;
 use crate::driver::{Flags, Settings, Unit, target_parser};
 use crate::error::{Error, Result};
@@ -62,17 +65,20 @@ impl Compile {
         let staging = Staging::new(&self.output)?;
         staging.write(&format!("{name}.h"), api.header())?;
         let DeviceCode { ptx, spirv, opencl_listing, .. } = &compiled.device_code;
+        let (earlier, mut files) = (DeviceFiles::read(&self.output, &name), DeviceFiles::new());
         for (extension, text) in [("ptx", ptx), ("cl", opencl_listing)] {
-            text.iter().try_for_each(|text| staging.write(&format!("{name}.{extension}"), text))?;
+            text.iter().try_for_each(|text| files.write(&staging, format!("{name}.{extension}"), text))?;
         }
         for Extension { arch, ptx } in &compiled.metadata.extensions {
-            staging.write(&format!("{name}.{}.ptx", arch.name()), ptx)?;
+            files.write(&staging, format!("{name}.{}.ptx", arch.name()), ptx)?;
         }
         for (index, module) in spirv.iter().enumerate() {
-            staging.write(&format!("{name}.{index}.spv"), module)?;
+            files.write(&staging, format!("{name}.{index}.spv"), module)?;
         }
+        files.write_record(&staging, &name)?;
         link::launchers(&compiled.objects, &api, &staging.path(&name), &staging.path(&format!("lib{name}.so")))?;
-        Ok(staging.finish(unit.inputs().map(|(path, _)| path))?)
+        staging.finish("an output of -o", &self.tuning.with_sources(unit.source_files()))?;
+        earlier.remove_stale(&self.output, &files)
     }
 }
 
