@@ -3,7 +3,7 @@
 use hetc_dialects::par::Address;
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Value};
 
-use super::{Workers, columns};
+use super::{Workers, columns, short_rows};
 use crate::rows::{Rows, combine_partials, device_scratch};
 use crate::tuning::{CPU_CHUNKS_PER_THREAD, CPU_COLUMNS, CPU_GRAIN};
 use crate::{Tuning, nest, outline};
@@ -56,6 +56,7 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
     let partials: Vec<_> =
         nest.inits().iter().map(|init| device_scratch(b, "partials", chunks, init.ty().bytes())).collect();
     let (rows, together) = (Rows::of(nest).filter(columns::suits), workers.tuning.get(&CPU_COLUMNS));
+    let short = Rows::of(nest).filter(|short| rows.is_none() && short_rows::suits(short));
     workers.fork(b, chunks, |b, chunk| {
         let start = b.times(chunk, size);
         let end = b.min(b.plus(start, size), total);
@@ -69,6 +70,8 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
                     columns::build(b, rows, outer, from, count, together);
                     return Vec::new();
                 }
+                let done = short.as_ref().map_or(b.i64(0), |rows| short_rows::build(b, rows, outer, from, count));
+                let (from, count) = (b.plus(from, done), b.minus(count, done));
                 b.fold(count, carried, |b, step, carried| {
                     b.clone_block(
                         nest.body(),

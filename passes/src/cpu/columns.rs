@@ -4,6 +4,7 @@
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Value};
 
+use super::short_rows::keep_scalar;
 use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::Rows;
@@ -12,6 +13,9 @@ use crate::{nest, outline};
 /// A row takes this many steps for each load and store of its carried values, if a step is short.
 const STEPS_AT_ONCE: i64 = 4;
 const SHORT_STEP: usize = 24;
+/// Fewer columns than this fill no vector. A scalar copy takes them, with longer steps.
+const NARROW: i64 = 8;
+const NARROW_STEPS_AT_ONCE: i64 = 8;
 
 pub fn suits(rows: &Rows) -> bool {
     let last = |nest: Loop| Variation::of(nest.counters()[nest.depth() - 1]);
@@ -33,6 +37,10 @@ pub fn suits(rows: &Rows) -> bool {
 /// Builds the `count` rows from `from` along the nest's last counter, so many `together`.
 pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value, together: i64) {
     let inner = rows.inner;
+    let down = Variation::of(inner.counters()[inner.depth() - 1]);
+    let may_be_narrow = inner.depth() == 1
+        && rows.nest.trips()[rows.nest.depth() - 1].as_int().is_none_or(|columns| columns < NARROW)
+        && Access::within(inner.op()).iter().any(|access| down.stride(access) == Stride::Far);
     let capacity = b.min(count, b.i64(together));
     let waiting: Vec<_> =
         inner.inits().iter().map(|init| (b.alloc("carried", &[capacity], init.ty().bytes()), init.ty())).collect();
@@ -50,9 +58,13 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
 
         let trips = begin(b, b.i64(0)).get_all(&inner.trips());
         let steps = nest::iterations(b, &trips);
-        let advance = |start: Value, turns: Value, at_once: i64| {
+        let mut done = b.i64(0);
+        // Takes as many whole turns as remain, if it applies.
+        let mut advance = |at_once: i64, is_narrow: Option<Value>| {
+            let (start, turns) = (done, b.quotient(b.minus(steps, done), b.i64(at_once)));
+            let turns = is_narrow.map_or(turns, |applies| b.select(applies, turns, b.i64(0)));
             b.repeat(turns, |b, turn| {
-                b.repeat(width, |b, column| {
+                let across = b.repeat(width, |b, column| {
                     let (mut mapping, step) = (begin(b, column), b.plus(start, b.times(turn, b.i64(at_once))));
                     let one = |carried: Vec<Value>, more| {
                         b.clone_block(
@@ -63,14 +75,17 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
                     };
                     write(b, column, (0..at_once).fold(read(b, column), one));
                 });
+                is_narrow.inspect(|_| _ = keep_scalar(across));
             });
+            done = b.plus(start, b.times(turns, b.i64(at_once)));
         };
-        let at_once = if inner.op().descendants().len() <= SHORT_STEP { STEPS_AT_ONCE } else { 1 };
-        let left = b.remainder(steps, b.i64(at_once));
-        advance(b.i64(0), b.quotient(steps, b.i64(at_once)), at_once);
-        if at_once > 1 {
-            advance(b.minus(steps, left), left, 1);
+        if inner.op().descendants().len() <= SHORT_STEP {
+            if may_be_narrow {
+                advance(NARROW_STEPS_AT_ONCE, Some(b.less(width, b.i64(NARROW))));
+            }
+            advance(STEPS_AT_ONCE, None);
         }
+        advance(1, None);
         b.repeat(width, |b, column| rows.end(b, &read(b, column), &mut begin(b, column)));
     });
 }

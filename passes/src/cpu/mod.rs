@@ -1,13 +1,14 @@
 //! `lower-to-cpu`: implements each task as a stub that forks workers.
 //!
 //! A nest's iterations are cut into chunks, and a worker runs one chunk as plain loops that LLVM vectorises.
-//! Contractions ([`product`]) and nests that walk down columns ([`columns`]) are reordered first. The chunks
-//! depend only on the sizes and the number of threads, and their totals combine in order, so results repeat.
+//! Contractions ([`product`]), nests that walk down columns ([`columns`]) and [`short_rows`] are reordered first. The
+//! chunks depend only on the sizes and the number of threads, and their totals combine in order, so results repeat.
 
 mod chunks;
 mod columns;
 mod explicit;
 mod product;
+mod short_rows;
 
 use hetc_dialects::par::{Address, Reduction, fits_on_stack};
 use hetc_dialects::plan::CPU_STUB;

@@ -100,10 +100,11 @@ impl Function<'_> {
     fn unroll_hint(&mut self, count: i64) -> String {
         let number = self.unit.loops;
         self.unit.loops += 1;
-        let hint = if count == 1 {
-            "!\"llvm.loop.unroll.disable\"".into()
-        } else {
-            format!("!\"llvm.loop.unroll.count\", i32 {count}")
+        let hint = match count {
+            // Not vectorised either.
+            0 => "!\"llvm.loop.disable_nonforced\"".into(),
+            1 => "!\"llvm.loop.unroll.disable\"".into(),
+            _ => format!("!\"llvm.loop.unroll.count\", i32 {count}"),
         };
         self.unit.add(&format!("!{number} = distinct !{{!{number}, !{{{hint}}}}}"));
         format!(", !llvm.loop !{number}")
