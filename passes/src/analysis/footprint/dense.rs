@@ -5,6 +5,7 @@
 use hetc_dialects::{Builder, Kind, Op, Predicate, Value};
 
 use super::cover::{Axis, Cover};
+use super::interleave::Run;
 use super::{Extent, bytes_between};
 use crate::analysis::facts::comparison;
 
@@ -17,14 +18,14 @@ struct Affine {
 }
 
 /// Bytes that `scope` is sure to store, and whether they are all that the cover's stores store.
-pub fn stored_bytes(b: Builder, cover: &Cover, scope: Op) -> Option<(Extent, bool)> {
+pub fn stored_bytes(b: Builder, cover: &Cover, run: Option<Run>, scope: Op) -> Option<(Extent, bool)> {
     let is_fixed = |value: &Value| !value.is_defined_inside(scope);
     if !cover.shape.iter().all(is_fixed) || !cover.counters.iter().all(|(_, trips)| is_fixed(trips)) {
         return None;
     }
     let (mut shape, mut unit, mut unused) = (cover.shape.clone(), cover.unit, cover.counters.clone());
     let (mut is_dense, mut spans) = (b.bool(true), Vec::new());
-    for (axis, size) in cover.axes.iter().zip(&mut shape) {
+    for (position, (axis, size)) in cover.axes.iter().zip(&mut shape).enumerate() {
         spans.push(match *axis {
             Axis::Whole => [b.i64(0), *size],
             Axis::Bytes(start, end) => {
@@ -35,7 +36,7 @@ pub fn stored_bytes(b: Builder, cover: &Cover, scope: Op) -> Option<(Extent, boo
                 let Affine { mut start, mut strides } = affine(b, index, cover, scope, MAX_DEPTH)?;
                 let depth = |counter: Value| cover.counters.iter().position(|(known, _)| *known == counter);
                 strides.sort_by_key(|(counter, by)| (by.as_int().map_or(u64::MAX, i64::unsigned_abs), depth(*counter)));
-                let mut count = b.i64(1);
+                let mut count = b.i64(run.filter(|run| run.axis == position).map_or(1, |run| run.length));
                 for (counter, stride) in strides {
                     let (_, trips) = unused.remove(unused.iter().position(|(known, _)| *known == counter)?);
                     let follows_on = b.equal(b.max(stride, b.minus(b.i64(0), stride)), count);
@@ -57,7 +58,8 @@ pub fn stored_bytes(b: Builder, cover: &Cover, scope: Op) -> Option<(Extent, boo
         } else if let Some(both) = condition.defined_by(if truth { Kind::AndI } else { Kind::OrI }) {
             conditions.extend(both.operands().into_iter().map(|part| (part, truth)));
         } else {
-            clip(b, comparison(condition, truth)?, cover, scope, &mut spans)?;
+            // A bound on a run's first element says nothing of the others.
+            clip(b, comparison(condition, truth).filter(|_| run.is_none())?, cover, scope, &mut spans)?;
             is_clipped = true;
         }
     }

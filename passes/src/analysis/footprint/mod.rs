@@ -6,13 +6,16 @@
 mod cover;
 mod dense;
 mod hull;
+mod interleave;
 
+use cover::Cover;
 pub use cover::Coverage;
 use hetc_dialects::par::Access;
 use hetc_dialects::plan::Intent;
 use hetc_dialects::{Builder, Op, Value};
 pub use hull::runs_once;
 
+use crate::analysis::linear::Ranges;
 use crate::marks;
 
 /// A scope that stores more separate ranges than this is taken only to update them.
@@ -37,8 +40,12 @@ pub fn needs(b: Builder, accesses: &[Access], scope: Op) -> Vec<(Intent, Extent)
     let (reads, mut writes): (Vec<_>, Vec<_>) =
         (first_touches.clone().filter(|it| it.reads()).collect(), first_touches.filter(|it| it.writes()).collect());
     let mut stored = Vec::new();
-    for cover in covers.iter().take(MAX_COVERS) {
-        let Some((extent, is_exact)) = dense::stored_bytes(b, cover, scope) else { continue };
+    let (covers, ranges) = (&covers[..covers.len().min(MAX_COVERS)], Ranges::default());
+    let joined: Vec<_> = covers.iter().filter_map(|first| interleave::starting_at(first, covers, &ranges)).collect();
+    let is_joined = |cover: &Cover| joined.iter().any(|(all, _)| all.stores.contains(&cover.stores[0]));
+    let alone = covers.iter().filter(|cover| !is_joined(cover)).map(|cover| (cover, None));
+    for (cover, run) in joined.iter().map(|(cover, run)| (cover, Some(*run))).chain(alone) {
+        let Some((extent, is_exact)) = dense::stored_bytes(b, cover, run, scope) else { continue };
         writes.retain(|write| !is_exact || !cover.stores.contains(&write.op));
         stored.push(extent);
     }
