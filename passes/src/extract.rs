@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use hetc_dialects::par::source_name;
 use hetc_dialects::plan::RESIDENT;
 use hetc_dialects::{Attr, Builder, Kind, Mapping, Module, Op, Type, Value};
 use indexmap::IndexSet;
@@ -23,7 +22,7 @@ pub fn extract(ops: &[Op], leading: &[Value], terminator: Kind, make: impl FnOnc
         .partition(|value| constant(value).is_some());
     let parameters = [leading, &arguments].concat();
     let function = make(&parameters.iter().map(|value| value.ty()).collect::<Vec<_>>());
-    function.set_attr("names", Attr::strings(parameters.iter().map(|value| source_name(*value))));
+    function.set_attr("names", Attr::strings(parameters.iter().map(|value| crate::names::of(*value))));
     let b = Builder::at_end(function.block(0), function.location());
     let mut mapping = Mapping::default();
     mapping.set_all(&parameters, &function.block(0).arguments());

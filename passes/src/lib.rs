@@ -14,6 +14,7 @@ mod hoist_checks;
 mod inline;
 mod lower_code;
 mod marks;
+mod names;
 mod nest;
 mod outline;
 mod overflow;

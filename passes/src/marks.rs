@@ -1,7 +1,9 @@
 //! The attributes with which passes leave notes on upstream's operations.
 
-/// On a loop: the source's name for its variable.
+/// On a loop or a `par.size`: the source's name for its variable, or for the size.
 pub const NAME: &str = "name";
+/// On an access: for each index, the name of the source's loop variable that it is, if any.
+pub const COUNTERS: &str = "counters";
 /// On a loop that stands for a source `for`, until it has its verdict.
 pub const SOURCE_LOOP: &str = "source";
 /// `@parallel`, or `@reduce`.

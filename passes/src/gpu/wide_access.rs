@@ -6,6 +6,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Type, Value};
 use crate::analysis::effects::slice;
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
+use crate::names;
 use crate::rows::Rows;
 
 const WIDEST_BYTES: u64 = 16;
@@ -129,9 +130,11 @@ fn clone_in_step(
         let address = access.address.mapped(&mappings[0]);
         if access.writes() {
             let values: Vec<_> = mappings.iter().map(|mapping| mapping.get(op.operand(0))).collect();
-            b.store(b.pack(&values), &address).with_flag("aligned", true);
+            names::copy_counters(op, b.store(b.pack(&values), &address).with_flag("aligned", true));
         } else {
             let values = load_pack(b, &address, access.ty, mappings.len());
+            let pack = values[0].definition().and_then(|lane| lane.operand(0).definition());
+            pack.into_iter().for_each(|load| names::copy_counters(op, load));
             mappings.iter_mut().zip(values).for_each(|(mapping, value)| mapping.set(op.result(0), value));
         }
     }

@@ -47,7 +47,9 @@ impl Lowering<'_> {
         b.check(b.compare(Predicate::Ne, step, b.i64(0)), "the loop's step is zero", &[]);
         let (trips, stop) = (b.trips(low, high, step, header.inclusive), new_flag(b));
         let iteration = |this: &mut Self, b: Builder, counter| {
-            this.values.insert(body.argument(0), Lowered::Scalar(b.plus(low, b.times(counter, step))));
+            let variable = b.plus(low, b.times(counter, step));
+            this.values.insert(body.argument(0), Lowered::Scalar(variable));
+            this.counters.insert(variable, header.name.clone());
             this.scope(b, body, Some(stop.clone()));
         };
         let lowered = if exits_of(body).contains(&Kind::CodeBreak) || exits_of(body).contains(&Kind::CodeReturn) {

@@ -13,8 +13,9 @@ mod view;
 
 use std::collections::HashMap;
 
-use hetc_abi::Element;
+use hetc_abi::{Element, Size};
 use hetc_dialects::code::{Atomic, Code};
+use hetc_dialects::par::Address;
 use hetc_dialects::{Attr, Builder, Diagnostic, Kind, Module, Op, Predicate, Type, Value};
 pub use scalar::library_symbol;
 use view::View;
@@ -35,8 +36,15 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         functions.iter().filter(|function| function.has("kernel")).map(|kernel| (kernel.symbol(), *kernel)).collect();
     for function in functions.iter().filter(|function| !function.has("kernel") && !is_for_kernels(**function)) {
         let may_contract = !options.strict_float && !function.has("library");
-        Lowering { may_contract, kernels: &kernels, grid: None, values: HashMap::new(), scopes: Vec::new() }
-            .function(*function);
+        Lowering {
+            may_contract,
+            kernels: &kernels,
+            grid: None,
+            values: HashMap::new(),
+            counters: HashMap::new(),
+            scopes: Vec::new(),
+        }
+        .function(*function);
     }
     functions.into_iter().for_each(Op::erase);
     module.items(Kind::Func).into_iter().for_each(crate::fence::lift);
@@ -55,6 +63,8 @@ struct Lowering<'a> {
     /// Present inside a launch.
     grid: Option<kernel::Grid>,
     values: HashMap<Value, Lowered>,
+    /// The name of each loop variable, by its lowered value.
+    counters: HashMap<Value, String>,
     /// The loops and function bodies around the current operation, outermost first.
     scopes: Vec<control::Scope>,
 }
@@ -72,10 +82,16 @@ impl Lowering<'_> {
 
         let b = Builder::at_end(function.block(0), source.location());
         let (mut arguments, mut names) = (function.block(0).arguments().into_iter(), Vec::new());
+        let mut declared = source.signature().into_iter().flat_map(|signature| signature.parameters);
         for (parameter, name) in body.arguments().into_iter().zip(source.get("names").as_strings()) {
             let words: Vec<_> = arguments.by_ref().take(lowered_types(parameter.ty()).len()).collect();
             names.extend(words.iter().map(|_| name.clone()));
             let sizes: Vec<_> = words[1..].iter().map(|size| b.unary(Kind::Size, *size)).collect();
+            for (size, declared) in sizes.iter().zip(declared.next().into_iter().flat_map(|it| it.sizes)) {
+                if let (Some(op), Size::Name(name) | Size::Parameter(name)) = (size.definition(), declared) {
+                    op.set_attr(marks::NAME, Attr::string(&name));
+                }
+            }
             let place = element_of(parameter.ty()).map(|element| View::whole(b, words[0], element, &sizes));
             self.values.insert(parameter, place.map_or(Lowered::Scalar(words[0]), Lowered::Place));
         }
@@ -135,7 +151,12 @@ impl Lowering<'_> {
                 self.grid().collective(b, kind, self.scalar(input), scalar, thread.map(|thread| self.scalar(thread)))
             }
             Code::Dim { place, axis } => self.view(place).shape()[axis],
-            Code::Load { place } => b.load(&self.view(place).address(b), ty.signless()),
+            Code::Load { place } => {
+                let address = self.view(place).address(b);
+                let loaded = b.load(&address, ty.signless());
+                loaded.definition().into_iter().for_each(|load| self.note_counters(load, &address));
+                loaded
+            }
             Code::Atomic { kind, place, inputs } => {
                 let (address, inputs) = (self.view(place).address(b), self.scalars(&inputs));
                 match kind {
@@ -171,24 +192,21 @@ impl Lowering<'_> {
             Code::Clone { name, source } => copy::clone_of(b, &name, self.view(source)),
             Code::Field { place, position } => self.view(place).field(b, position),
             Code::Index { place, indices, unchecked } => {
-                self.scalars(&indices).into_iter().fold(self.view(place).clone(), |view, index| {
-                    let size = view.shape()[0];
+                indices.iter().fold(self.view(place).clone(), |view, &written| {
+                    let (index, size) = (self.scalar(written), view.shape()[0]);
                     if !unchecked {
-                        b.check(
-                            b.compare(Predicate::Ult, index, size),
-                            "index {} is out of bounds for size {}",
-                            &[index, size],
-                        );
+                        self.check_bounds(b, b.compare(Predicate::Ult, index, size), "index {}", &[written], size);
                     }
                     view.index(b, index)
                 })
             }
             Code::Slice { place, low, high, unchecked } => {
+                let written = [low, high];
                 let (view, low, high) = (self.view(place), self.scalar(low), self.scalar(high));
                 let size = view.shape()[0];
                 for (lesser, greater) in [(high, size), (low, high)].into_iter().filter(|_| !unchecked) {
                     let holds = b.compare(Predicate::Ule, lesser, greater);
-                    b.check(holds, "range {}..{} is out of bounds for size {}", &[low, high, size]);
+                    self.check_bounds(b, holds, "range {}..{}", &written, size);
                 }
                 view.slice(b, low, high)
             }
@@ -196,16 +214,42 @@ impl Lowering<'_> {
                 let (view, sizes) = (self.view(place), self.scalars(&sizes));
                 view::check_sizes(b, &sizes);
                 let (old, new) = (b.product(&view.shape()), nest::iterations(b, &sizes));
-                b.check(b.equal(old, new), "cannot reshape {} elements into {}", &[old, new]);
+                let shape = vec!["{}"; sizes.len()].join(", ");
+                let message = format!("cannot reshape {{}} elements into the shape [{shape}]");
+                b.check(b.equal(old, new), &message, &[&[old], &sizes[..]].concat());
                 view.reshape(b, &sizes)
             }
             _ => unreachable!("no other operation makes a place"),
         }
     }
 
+    /// `what` has a `{}` for each of the source's indices, which show with the sign that they were written with.
+    fn check_bounds(&self, b: Builder, holds: Value, what: &str, written: &[Value], size: Value) {
+        if holds.as_int() == Some(-1) {
+            return;
+        }
+        let cast = |index: &Value| index.definition().filter(|cast| cast.has("unsigned_index"));
+        let types = written.iter().map(|index| cast(index).map_or(index.ty(), |cast| cast.operand(0).ty()));
+        let attrs = [
+            ("pieces", Attr::strings(format!("{what} is out of bounds for size {{}}").split("{}"))),
+            ("types", Attr::array(types.chain([size.ty()]).map(Attr::of_type))),
+        ];
+        b.create(Kind::Check, &[&[holds], &self.scalars(written)[..], &[size]].concat(), &[], &attrs, &[]);
+    }
+
+    fn note_counters(&self, access: Op, address: &Address) {
+        let names = address.indices.iter().map(|index| self.counters.get(index).map_or("", String::as_str));
+        if names.clone().any(|name| !name.is_empty()) {
+            access.set_attr(marks::COUNTERS, Attr::strings(names));
+        }
+    }
+
     fn effect(&self, b: Builder, op: Op, code: Code) {
         match code {
-            Code::Store { value, place } => _ = b.store(self.scalar(value), &self.view(place).address(b)),
+            Code::Store { value, place } => {
+                let address = self.view(place).address(b);
+                self.note_counters(b.store(self.scalar(value), &address), &address);
+            }
             Code::Copy { source, target, consume } => {
                 copy::check_same_shape(b, self.view(source), self.view(target));
                 copy::assign(b, self.view(source), self.view(target), consume);

@@ -6,6 +6,7 @@ use hetc_dialects::{Attr, Block, Kind, Op, Value};
 use super::Result;
 use super::expression::Expression;
 use super::function::Function;
+use super::names::counter_name;
 use super::types::{CType, Lane};
 
 impl Function<'_, '_> {
@@ -40,7 +41,8 @@ impl Function<'_, '_> {
         let carried = body.arguments().split_off(1);
         let [first, end] = [0, 1].map(|position| self.atom(op.operand(position)).to(long).implicitly(long));
         self.carry(op, &carried, &op.operands()[3..]);
-        let name = self.names.local(&op.attr("name").and_then(Attr::try_string).unwrap_or_default(), "step");
+        let wish = op.attr("name").and_then(Attr::try_string).or_else(|| counter_name(body.argument(0)));
+        let name = self.names.local(&wish.unwrap_or_default(), "step");
         self.set(body.argument(0), Expression::name(&name, long));
         let (lines, ()) = self.nested(|f| f.run(body, &carried))?;
         self.unroll(op);

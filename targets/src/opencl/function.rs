@@ -1,7 +1,7 @@
 //! One function's text, and the choice of which values get a variable.
 //!
-//! A value with one use, in its own block, is written into that use. If it reads memory, it gets a variable after
-//! all when a statement with an effect comes between the two.
+//! A value with one use, in its own block, is written into that use, unless the source has a name for it. If it
+//! reads memory, it gets a variable after all when a statement with an effect comes between the two.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use hetc_dialects::{Block, Kind, Op, Value};
 
 use super::expression::Expression;
 use super::memory::Memory;
-use super::names::Namer;
+use super::names::{Namer, counter_name};
 use super::tables::Tables;
 use super::types::{CType, Lane};
 use super::{Result, Unit, unsupported};
@@ -107,7 +107,10 @@ impl<'a, 'b> Function<'a, 'b> {
     /// An expression that may be written many times, or not at all.
     pub fn atom(&mut self, value: Value) -> Expression {
         let expression = self.get(value);
-        let atom = if expression.is_atom() { expression } else { self.temporary(&expression) };
+        let atom = match expression.is_atom() {
+            true => expression,
+            false => self.declare(counter_name(value), &expression),
+        };
         self.set(value, atom.clone());
         atom
     }
@@ -125,7 +128,8 @@ impl<'a, 'b> Function<'a, 'b> {
     pub fn define(&mut self, value: Value, expression: Expression) {
         let users = written_users(value);
         let stays_inline = matches!(users[..], [user] if user.parent_block() == value.block())
-            && expression.length() <= LONGEST_OPERAND;
+            && expression.length() <= LONGEST_OPERAND
+            && counter_name(value).is_none();
         if stays_inline && expression.reads_memory {
             self.unread.push(value);
         }
@@ -136,7 +140,14 @@ impl<'a, 'b> Function<'a, 'b> {
     }
 
     pub fn temporary(&mut self, value: &Expression) -> Expression {
-        let name = self.names.temporary();
+        self.declare(None, value)
+    }
+
+    fn declare(&mut self, wish: Option<String>, value: &Expression) -> Expression {
+        let name = match wish {
+            Some(wish) => self.names.local(&wish, "index"),
+            None => self.names.temporary(),
+        };
         self.line(format!("{} {name} = {value};", value.ty));
         Expression::name(&name, value.ty)
     }

@@ -2,6 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use hetc_dialects::par::Access;
+use hetc_dialects::{Op, Value};
+
 /// No name that a [`Namer`] gives starts with this.
 pub const HELPER_PREFIX: &str = "hetc_";
 /// Only names at the top of a source start with this, so that no variable hides one.
@@ -61,6 +64,20 @@ impl Namer {
             }
         }
     }
+}
+
+/// The source's loop variable that a value stands for, as the accesses that it indexes have noted.
+pub fn counter_name(value: Value) -> Option<String> {
+    let noted = |user: Op| {
+        let names = user.attr("counters")?.as_strings();
+        let indices = Access::of(user)?.address.indices;
+        let axis = indices.iter().position(|index| *index == value)?;
+        // Several axes may have become one.
+        let own = if indices.len() == names.len() { &names[axis..=axis] } else { &names[..] };
+        let fits = indices.len() == names.len() || indices.len() == 1;
+        (fits && !own.iter().any(String::is_empty)).then(|| own.join("_"))
+    };
+    value.users().into_iter().find_map(noted)
 }
 
 /// The runs of letters and digits, joined by single underscores.

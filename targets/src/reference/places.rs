@@ -1,6 +1,6 @@
 //! The operations that make, select, read and write places.
 
-use hetc_abi::{Bytes, Element, MAX_ARRAY_SIZE};
+use hetc_abi::{Bytes, Element, MAX_ARRAY_SIZE, Scalar};
 use hetc_dialects::code::Atomic;
 use hetc_dialects::{Op, Value};
 
@@ -36,14 +36,16 @@ impl Resolver {
     }
 
     pub fn index(&mut self, op: Op, place: Value, indices: &[Value]) -> Resolved {
+        let types: Vec<_> = indices.iter().copied().map(written_type).collect();
         let (place, result, indices) = (self.place(place), self.place(op.result(0)), self.words(indices));
         step(move |Machine { words, places, .. }| {
             let whole = &places[place.index];
             let mut position = 0u64;
-            for (&index, &size) in indices.iter().zip(&whole.sizes) {
+            for (axis, (&index, &size)) in indices.iter().zip(&whole.sizes).enumerate() {
                 let index = words[index];
                 if index >= size {
-                    return Err(run_time_error(op, format!("index {} is out of bounds for size {size}", index as i64)));
+                    let index = types[axis].render(index);
+                    return Err(run_time_error(op, format!("index {index} is out of bounds for size {size}")));
                 }
                 position = position.wrapping_mul(size).wrapping_add(index);
             }
@@ -59,11 +61,13 @@ impl Resolver {
     }
 
     pub fn slice(&mut self, op: Op, place: Value, low: Value, high: Value) -> Resolved {
+        let types = [low, high].map(written_type);
         let (place, result, low, high) = (self.place(place), self.place(op.result(0)), self.word(low), self.word(high));
         step(move |Machine { words, places, .. }| {
             let mut part = places[place.index];
             let (low, high, size) = (words[low] as i64, words[high] as i64, part.sizes[0] as i64);
             if low < 0 || high < low || size < high {
+                let (low, high) = (types[0].render(low as u64), types[1].render(high as u64));
                 return Err(run_time_error(op, format!("range {low}..{high} is out of bounds for size {size}")));
             }
             part.start = part.start.plus(low as usize * bytes(&part.sizes[1..place.rank], place.element_bytes));
@@ -89,12 +93,13 @@ impl Resolver {
         let (place, result, sizes) = (self.place(place), self.place(op.result(0)), self.words(sizes));
         step(move |machine| {
             set_place(machine, result, machine.places[place.index].start, &sizes);
-            checked_bytes(op, machine.shape(result), result.element_bytes)?;
-            let [old, new] = [place, result].map(|slot| bytes(machine.shape(slot), 1));
-            if old == new {
+            let shape = machine.shape(result);
+            shape.iter().try_for_each(|&size| checked_bytes(op, &[size], 1).map(drop))?;
+            let old = bytes(machine.shape(place), 1) as u64;
+            if old == shape.iter().fold(1, |count, &size| size.saturating_mul(count)) {
                 Ok(())
             } else {
-                Err(run_time_error(op, format!("cannot reshape {old} elements into {new}")))
+                Err(run_time_error(op, format!("cannot reshape {old} elements into the shape {shape:?}")))
             }
         })
     }
@@ -190,6 +195,11 @@ pub fn checked_bytes(op: Op, shape: &[u64], element_bytes: usize) -> Result<usiz
         return Err(run_time_error(op, format!("the array is too large: a size is {largest}")));
     }
     Ok(total as usize)
+}
+
+/// How an error shows an index.
+fn written_type(index: Value) -> Scalar {
+    if index.definition().is_some_and(|cast| cast.has("unsigned_index")) { Scalar::U64 } else { Scalar::I64 }
 }
 
 fn matching_extents(op: Op, machine: &Machine, a: PlaceSlot, b: PlaceSlot) -> Result<(Extent, Extent), Exit> {
