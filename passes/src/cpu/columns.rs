@@ -4,7 +4,7 @@
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Value};
 
-use super::short_rows::keep_scalar;
+use super::short_rows::{keep_scalar, prefetch};
 use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::Rows;
@@ -14,7 +14,7 @@ use crate::{nest, outline};
 const STEPS_AT_ONCE: i64 = 4;
 const SHORT_STEP: usize = 24;
 /// Fewer columns than this fill no vector. A scalar copy takes them, with longer steps.
-const NARROW: i64 = 8;
+const NARROW: i64 = 16;
 const NARROW_STEPS_AT_ONCE: i64 = 8;
 
 pub fn suits(rows: &Rows) -> bool {
@@ -67,11 +67,12 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
                 let across = b.repeat(width, |b, column| {
                     let (mut mapping, step) = (begin(b, column), b.plus(start, b.times(turn, b.i64(at_once))));
                     let one = |carried: Vec<Value>, more| {
-                        b.clone_block(
-                            inner.body(),
-                            &[b.delinearize(b.plus(step, b.i64(more)), &trips), carried].concat(),
-                            &mut mapping,
-                        )
+                        let arguments = [b.delinearize(b.plus(step, b.i64(more)), &trips), carried].concat();
+                        let next = b.clone_block(inner.body(), &arguments, &mut mapping);
+                        if is_narrow.is_some() && more == 0 {
+                            prefetch(b, inner, [inner, rows.nest], &mapping, column, at_once);
+                        }
+                        next
                     };
                     write(b, column, (0..at_once).fold(read(b, column), one));
                 });

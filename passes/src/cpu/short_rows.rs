@@ -2,11 +2,12 @@
 //!
 //! One scalar copy serves every short length, so it costs little to compile.
 
+use hetc_dialects::par::Access;
 use hetc_dialects::plan::UNROLL;
-use hetc_dialects::{Attr, Builder, Kind, Loop, Value};
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Value};
 
 use crate::analysis::effects::holds;
-use crate::analysis::stride::Variation;
+use crate::analysis::stride::{Stride, Variation};
 use crate::rows::Rows;
 
 const ROWS_AT_ONCE: i64 = 4;
@@ -14,6 +15,8 @@ const ROWS_AT_ONCE: i64 = 4;
 const SHORT_LENGTH: i64 = 16;
 /// In a row of more operations than this, the loop's own costs matter little.
 const LIGHT_ROW: usize = 24;
+/// Scalar code does not look far enough ahead to hide memory's latency, so it asks for the row that is this far on.
+const ROWS_AHEAD: i64 = 128;
 
 pub fn suits(rows: &Rows) -> bool {
     let (nest, inner) = (rows.nest, rows.inner);
@@ -43,7 +46,9 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
         let steps = b.for_(length, &inits, |b, step, carried| {
             let one =
                 |(row, mapping)| b.clone_block(inner.body(), &[vec![step], share(carried, row)].concat(), mapping);
-            mappings.iter_mut().enumerate().flat_map(one).collect()
+            let next = mappings.iter_mut().enumerate().flat_map(one).collect();
+            prefetch(b, inner, [rows.nest, inner], &mappings[0], step, ROWS_AT_ONCE);
+            next
         });
         let results = keep_scalar(steps).op().results();
         mappings.iter_mut().enumerate().for_each(|(row, mapping)| rows.end(b, &share(&results, row), mapping));
@@ -56,4 +61,20 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
 pub fn keep_scalar(short: Loop) -> Loop {
     short.op().set_attr(UNROLL, Attr::i64(0));
     short
+}
+
+/// Prefetches each table that `inner` reads by rows, whose counters are the last of `down` and of `along`. `first` is
+/// the copy for the first of so many `rows` in step, at `column`. The columns between them ask for that many later rows.
+pub fn prefetch(b: Builder, inner: Loop, [down, along]: [Loop; 2], first: &Mapping, column: Value, rows: i64) {
+    let [down, along] = [down, along].map(|nest| Variation::of(nest.counters()[nest.depth() - 1]));
+    let is_by_rows = |access: &Access| {
+        access.op.kind() == Kind::Load && along.stride(access) == Stride::Unit && down.stride(access) == Stride::Far
+    };
+    for load in inner.body().iter().filter_map(Access::of).filter(is_by_rows) {
+        let address = load.address.mapped(first);
+        let ahead = b.times(address.shape[address.shape.len() - 1], b.i64(ROWS_AHEAD));
+        let offset = b.plus(ahead, b.times(column, b.i64(rows - 1)));
+        let element = b.plus(b.linearize(&address.indices, &address.shape), offset);
+        b.effect(Kind::Prefetch, &[address.buffer, b.times(element, b.i64(load.ty.bytes() as i64))]);
+    }
 }
