@@ -52,6 +52,8 @@ pub struct Call {
     pub device: u64,
     /// The device's [`crate::Arch`].
     pub arch: u64,
+    /// A bit for each of the [`crate::shader::Factors`] for which the device has cooperative matrices.
+    pub matrices: u64,
     /// The CPU's threads, or the GPU's multiprocessors.
     pub processors: u64,
     /// Not zero under `--transfers all`. `on_device` then only finds memory, and compiled code calls `send_all`

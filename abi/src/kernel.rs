@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Extended;
-use crate::shader::Shader;
+use crate::shader::{Factors, Shader};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
@@ -62,9 +62,12 @@ pub enum Feature {
     Int16,
     Float64,
     Atomics64,
+    /// Vulkan's cooperative matrices, which only make products faster.
+    Matrices(Factors),
 }
 
 impl Feature {
+    /// Those that a program can need.
     pub const ALL: [Self; 4] = [Self::Int8, Self::Int16, Self::Float64, Self::Atomics64];
 }
 
@@ -75,6 +78,7 @@ impl fmt::Display for Feature {
             Self::Int16 => "16-bit types",
             Self::Float64 => "f64",
             Self::Atomics64 => "64-bit atomics",
+            Self::Matrices(factors) => return write!(formatter, "{} cooperative matrices", factors.name()),
         })
     }
 }

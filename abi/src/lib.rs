@@ -21,7 +21,7 @@ pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
 pub use types::{Element, Field, Scalar, Struct};
 
 /// Changes whenever [`call`] or [`Metadata`] changes.
-pub const VERSION: u64 = 7;
+pub const VERSION: u64 = 8;
 
 /// The most elements on one axis, and the most bytes in one array. Index analysis relies on it.
 pub const MAX_ARRAY_SIZE: i64 = 1 << 46;

@@ -18,6 +18,28 @@ pub struct Shader {
     pub nesting: u32,
     /// The constant arrays, which it expects at [`Setting::Tables`].
     pub tables: Vec<u8>,
+    /// Present if it multiplies cooperative matrices. The kernel then has no form but SPIR-V.
+    pub matrices: Option<Factors>,
+}
+
+/// What cooperative matrices multiply. Floats are summed in `f32`, and integers in 32 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Factors {
+    F16,
+    Bf16,
+    S8,
+    U8,
+}
+
+/// The 32-bit specialisation constants of a module with cooperative matrices, by their ids. The first three are the
+/// shape of one product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dimension {
+    Rows = Setting::ALL.len() as isize,
+    Columns,
+    Depth,
+    /// The threads in each subgroup. There are no fewer than `Rows`.
+    Subgroup,
 }
 
 /// The 64-bit specialisation constants, by their ids.
@@ -41,4 +63,31 @@ pub enum Setting {
 impl Setting {
     pub const ALL: [Self; 6] =
         [Self::FusesFma, Self::RoundsCorrectly, Self::HasWarps, Self::LoopAlarm, Self::Oversimplifies, Self::Tables];
+}
+
+impl Factors {
+    pub const ALL: [Self; 4] = [Self::F16, Self::Bf16, Self::S8, Self::U8];
+
+    /// As the source spells the type.
+    pub fn name(self) -> &'static str {
+        ["f16", "bf16", "i8", "u8"][self as usize]
+    }
+
+    /// Its bit in [`crate::call::Call::matrices`].
+    pub fn bit(self) -> u64 {
+        1 << self as u64
+    }
+}
+
+impl Dimension {
+    pub const ALL: [Self; 4] = [Self::Rows, Self::Columns, Self::Depth, Self::Subgroup];
+
+    /// Those for which every such module is right.
+    pub fn values(self) -> &'static [u32] {
+        match self {
+            Self::Rows | Self::Columns => &[8, 16],
+            Self::Depth => &[8, 16, 32],
+            Self::Subgroup => &[8, 16, 32, 64],
+        }
+    }
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.data import Random
 from harness.gpu import torch
-from harness.peers import Torch, TorchCompile
+from harness.peers import OtherHetc, Torch, TorchCompile
 from harness.products import TOLERANCES, product_row
 from harness.workload import Workload
 
@@ -14,9 +14,12 @@ MUSTS = {"f32": 0.85, "f64": 0.7, "f16": 0.8, "bf16": 0.8}
 
 
 def workloads(device: str, shrink: int) -> Iterator[Workload]:
+    cube = (4096 // shrink,) * 3
+    if device == "vulkan":
+        peer = OtherHetc("hetc on `cuda`", device="cuda")
+        yield product_row("matmul_f16", "f16", cube, lambda x, y: x @ y, peer, None)
     if device != "cuda":
         return
-    cube = (4096 // shrink,) * 3
     for sizes in [(1024,) * 3, (4096,) * 3, (4001,) * 3, (8192, 512, 2048)]:
         yield product("matmul", "f32", tuple(size // shrink for size in sizes))
     yield product("matmul_kij", "f32", cube)

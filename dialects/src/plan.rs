@@ -1,6 +1,7 @@
 //! The `plan` dialect and GPU kernels, typed. `tablegen/Plan.td` says what each operation means.
 
 pub use hetc_abi::call::Intent;
+use hetc_abi::shader::Factors;
 
 use crate::{Attr, Builder, Kind, Module, Op, Type, Value};
 
@@ -20,6 +21,8 @@ pub const UNROLL: &str = "unroll";
 pub const POLL: &str = "poll";
 /// On a kernel: how many groups must fit on one multiprocessor at once.
 pub const RESIDENT_GROUPS: &str = "resident_groups";
+/// On a kernel: what its cooperative matrices multiply. Such a kernel cannot fail, and has no form but SPIR-V.
+pub const FACTORS: &str = "factors";
 
 /// On a `par.alloc` of which nothing is read before it is written: it need not start as zeros.
 pub const UNCLEARED: &str = "uncleared";
@@ -48,6 +51,12 @@ pub fn is_written(buffer: Value) -> bool {
 /// The threads in each group of a kernel.
 pub fn group_size(kernel: Op) -> i64 {
     kernel.get("known_block_size").as_i32s()[0].into()
+}
+
+/// Those of a kernel with cooperative matrices, or of a `plan.has_matrices`.
+pub fn factors_of(op: Op) -> Option<Factors> {
+    let name = op.attr(FACTORS)?.try_string()?;
+    Factors::ALL.into_iter().find(|factors| factors.name() == name)
 }
 
 impl Module {

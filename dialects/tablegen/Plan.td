@@ -128,4 +128,35 @@ def Plan_HasWarpsOp : Plan_Op<"has_warps", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+// Vulkan's cooperative matrices. Only a kernel that names its `factors` holds their operations, only SPIR-V implements
+// it, and the whole group runs each operation together. Starts and pitches count bytes of shared memory, and are
+// multiples of 16.
+
+def Plan_HasMatricesOp : Plan_Op<"has_matrices", [Pure]> {
+  let summary = "in a stub: whether the device runs the kernels that have these factors";
+  let arguments = (ins OneOf<["f16", "bf16", "i8", "u8"]>:$factors);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$factors attr-dict";
+}
+
+def Plan_NewSumsOp : Plan_Op<"new_sums"> {
+  let summary = "a tile of zeros, in the registers of the subgroups, which stand `across` in a row";
+  let arguments = (ins I64Attr:$rows, I64Attr:$columns, I64Attr:$across);
+  let results = (outs Par_Buffer:$sums);
+  let assemblyFormat = "$rows `by` $columns attr-dict";
+}
+
+def Plan_AddProductOp : Plan_Op<"add_product"> {
+  let summary = "adds the product of two operands in shared memory, whose rows run along the depth or across it";
+  let arguments = (ins Par_Buffer:$sums, Par_Buffer:$memory, I64Attr:$depth, DenseI64ArrayAttr:$starts,
+                       DenseI64ArrayAttr:$pitches, DenseBoolArrayAttr:$along_depth);
+  let assemblyFormat = "`of` $memory `to` $sums attr-dict";
+}
+
+def Plan_StoreSumsOp : Plan_Op<"store_sums"> {
+  let summary = "stores `rows` rows of sums from `first` at the start of shared memory; both are multiples of 16";
+  let arguments = (ins Par_Buffer:$sums, Par_Buffer:$memory, I64:$first, I64Attr:$rows, I64Attr:$pitch);
+  let assemblyFormat = "$sums `from` $first `in` $memory attr-dict";
+}
+
 #endif

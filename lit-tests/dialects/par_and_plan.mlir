@@ -52,4 +52,11 @@ module {
     plan.leave if %0
     return
   }
+  func.func @matrices(%arg0: !par.buffer, %arg1: i64) {
+    %0 = plan.has_matrices "f16"
+    %1 = plan.new_sums 64 by 64 {across = 2 : i64}
+    plan.add_product of %arg0 to %1 {along_depth = array<i1: true, false>, depth = 32 : i64, pitches = array<i64: 80, 144>, starts = array<i64: 0, 5120>}
+    plan.store_sums %1 from %arg1 in %arg0 {pitch = 272 : i64, rows = 32 : i64}
+    return
+  }
 }

@@ -10,6 +10,8 @@ use crate::{HETC, TestFile, command, succeed, unavailable};
 
 const RECENT_ARCHITECTURE: &str = "sm_90";
 const VULKAN: &str = "vulkan1.2";
+/// `CooperativeMatrixKHR` and `BFloat16TypeKHR`, which Debian 12's validator does not know.
+const RECENT_CAPABILITIES: [u32; 2] = [6022, 5116];
 
 pub fn assemble_ptx(file: &TestFile) -> Result<Completion, Failed> {
     let scratch = tempfile::tempdir()?;
@@ -50,8 +52,16 @@ pub fn validate_spirv(file: &TestFile) -> Result<Completion, Failed> {
     }
     let scratch = tempfile::tempdir()?;
     for module in compile(file, "spirv", "spv", scratch.path())? {
-        succeed(command("spirv-val", scratch.path()).args(["--target-env", VULKAN]).arg(&module))
-            .map_err(|failed| format!("{}: {}", module.display(), failed.message().unwrap_or_default()))?;
+        let Err(failed) = succeed(command("spirv-val", scratch.path()).args(["--target-env", VULKAN]).arg(&module))
+        else {
+            continue;
+        };
+        let message = failed.message().unwrap_or_default();
+        if !RECENT_CAPABILITIES.iter().any(|it| message.contains(&format!("Invalid capability operand: {it}\n"))) {
+            return Err(format!("{}: {message}", module.display()).into());
+        }
+        let name = module.file_name().unwrap_or_default().display();
+        eprintln!("{name} was not validated: this spirv-val is older than its cooperative matrices");
     }
     Ok(Completion::Completed)
 }

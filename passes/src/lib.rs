@@ -53,6 +53,7 @@ pub struct Options {
     pub cpu: bool,
     /// Whether Vulkan or OpenCL is among them.
     pub portable: bool,
+    pub vulkan: bool,
     /// The vector width of each copy of the host code.
     pub vector_bytes: Vec<i64>,
     pub tuning: Tuning,

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::mem::offset_of;
 
 use hetc_abi::call::{Call, DEVICE_CPU, PROGRAM_SYMBOL};
+use hetc_abi::shader::Factors;
 use hetc_abi::{Metadata, Place, Target};
 use hetc_dialects::par::{Access, fits_on_stack, is_managed};
 use hetc_dialects::plan::{
-    CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, group_size, intent_of, is_written, range_of,
+    CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, factors_of, group_size, intent_of, is_written, range_of,
 };
 use hetc_dialects::{Kind, Module, Op, Value};
 use indexmap::IndexMap;
@@ -256,6 +257,13 @@ impl Platform for Host<'_> {
             Kind::Arch => {
                 let arch = field(f, offset_of!(Call, arch), "i64");
                 f.set(op.result(0), arch);
+                return Ok(());
+            }
+            Kind::HasMatrices => {
+                let offered = field(f, offset_of!(Call, matrices), "i64");
+                let own = compute!(f, "and i64 {offered}, {}", factors_of(op).map_or(0, Factors::bit));
+                let has_own = compute!(f, "icmp ne i64 {own}, 0");
+                f.set(op.result(0), has_own);
                 return Ok(());
             }
             Kind::Either => {

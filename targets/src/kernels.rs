@@ -9,6 +9,7 @@ use hetc_dialects::{Kind, Module, Op, Type, Value};
 use indexmap::IndexSet;
 
 /// What one SPIR-V module or OpenCL source translates.
+#[derive(Clone)]
 pub struct Portable {
     pub kernel: Op,
     /// Those that it calls, directly or not, each after those that it calls itself.

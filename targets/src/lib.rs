@@ -15,6 +15,8 @@ use std::{io, panic, thread};
 use hetc_abi::{Arch, Extension, Metadata, Target, TunedDevice};
 use hetc_dialects::Module;
 use hetc_dialects::nv::arch_of;
+use hetc_dialects::plan::factors_of;
+use kernels::Portable;
 pub use llvm::machine::host_cpu;
 pub use llvm::processor::Processor;
 use messages::Messages;
@@ -83,7 +85,10 @@ pub fn emit(
                 }
             }
             Target::OpenCl => {
-                let (modules, listing) = opencl::modules(&portable, &messages)?;
+                let exists = |kernel: &Portable| factors_of(kernel.kernel).is_none();
+                let existing: Vec<_> = portable.iter().filter(|kernel| exists(kernel)).cloned().collect();
+                let (mut modules, listing) = opencl::modules(&existing, &messages)?;
+                (0..portable.len()).filter(|at| !exists(&portable[*at])).for_each(|at| modules.insert(at, Vec::new()));
                 (code.opencl, code.opencl_listing) = (modules, Some(listing));
             }
             Target::Cpu => {}

@@ -134,7 +134,8 @@ impl Settings {
         let vector_bytes = self.processors.iter().map(Processor::vector_bytes).collect();
         let tuning = self.knobs.clone();
         let portable = self.targets.iter().any(|target| matches!(target, Target::Spirv | Target::OpenCl));
-        Options { strict_float, no_fusion, sizes, gpu, cpu, portable, vector_bytes, tuning, archs, tf32 }
+        let vulkan = self.targets.contains(&Target::Spirv);
+        Options { strict_float, no_fusion, sizes, gpu, cpu, portable, vulkan, vector_bytes, tuning, archs, tf32 }
     }
 }
 

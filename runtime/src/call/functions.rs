@@ -40,10 +40,11 @@ impl<'a> Shared<'a> {
     pub fn new(metadata: &'a Metadata, gpu: Option<&Gpu>, is_timed: bool) -> Self {
         let on_cpu = || (DEVICE_CPU, Arch::Sm70, threads::count() as u64);
         let (device, arch, processors) = gpu.map_or_else(on_cpu, |gpu| (DEVICE_GPU, gpu.arch(), gpu.processors()));
+        let matrices = gpu.map_or(0, Gpu::matrices);
         let copies_all = gpu.is_some_and(|gpu| gpu.transfers() == Transfers::All).into();
         #[rustfmt::skip]
         let call = Call {
-            failed: AtomicU64::new(0), device, arch: arch as u64, processors, copies_all,
+            failed: AtomicU64::new(0), device, arch: arch as u64, matrices, processors, copies_all,
             allocate, free, leave_device, swap, on_host, on_device, is_away, peek, send_all, fetch_all,
             check_status, fail, print, dispatch, fork, scratch, release,
         };

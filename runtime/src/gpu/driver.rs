@@ -18,6 +18,10 @@ pub trait Driver: Send {
     fn arch(&self) -> Arch {
         Arch::Sm70
     }
+    /// As [`hetc_abi::call::Call::matrices`].
+    fn matrices(&self) -> u64 {
+        0
+    }
 
     /// The address may be made up, but commands take it plus any offset in the block.
     fn allocate(&mut self, bytes: u64) -> Result<u64, Failure>;

@@ -46,6 +46,7 @@ pub struct Gpu {
     managed: Option<Managed>,
     processors: u64,
     arch: Arch,
+    matrices: u64,
     pool: Pool<u64>,
     bytes_in_use: u64,
     status: u64,
@@ -66,6 +67,7 @@ impl Gpu {
         let mut gpu = Self {
             processors: driver.processors(),
             arch: driver.arch(),
+            matrices: driver.matrices(),
             engine: Engine::new(driver, program)?,
             program: program.clone(),
             transfers,
@@ -106,6 +108,10 @@ impl Gpu {
 
     pub fn arch(&self) -> Arch {
         self.arch
+    }
+
+    pub fn matrices(&self) -> u64 {
+        self.matrices
     }
 
     pub fn processors(&self) -> u64 {

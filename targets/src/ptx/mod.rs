@@ -7,7 +7,7 @@ use hetc_abi::Arch;
 use hetc_abi::call::{ring, status};
 use hetc_dialects::nv::arch_of;
 use hetc_dialects::par::{Access, constant_bytes};
-use hetc_dialects::plan::{NATIVE_KERNELS, RESIDENT_GROUPS, group_size};
+use hetc_dialects::plan::{FACTORS, NATIVE_KERNELS, RESIDENT_GROUPS, group_size};
 use hetc_dialects::{Kind, Module, Op, Value};
 
 use crate::Messages;
@@ -25,7 +25,7 @@ pub fn translate(module: Module, messages: &Messages, arch: Arch) -> Result<Stri
     let any_can_fail = module.kernels().into_iter().any(|kernel| holds(kernel, Kind::Check));
     for item in module.device_code(NATIVE_KERNELS) {
         match item.kind() {
-            Kind::GpuFunc if arch_of(item).unwrap_or(Arch::Sm70) != arch => {}
+            Kind::GpuFunc if arch_of(item).unwrap_or(Arch::Sm70) != arch || item.has(FACTORS) => {}
             Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail)?,
             _ => unit.library_function(&gpu, item)?,
         }

@@ -6,6 +6,8 @@ use rspirv::spirv::{LoopControl, Op, SelectionControl, Word};
 use super::value::Id;
 use super::writer::Writer;
 
+const WHOLLY: u32 = u32::MAX;
+
 /// A loop that is being written: first the code for its condition, then [`Cycle::test`], then its body.
 pub struct Cycle<'w> {
     pub carried: Vec<Id<'w>>,
@@ -58,6 +60,15 @@ impl Writer {
         self.start_block(stay);
     }
 
+    /// A loop whose count the driver knows, and which it should unroll wholly.
+    pub fn unrolled<'w>(&'w self, count: Id<'w>, body: impl FnOnce(Id<'w>)) {
+        let cycle = self.cycle(&[self.u32(0)], Some(WHOLLY));
+        let counter = cycle.carried[0];
+        cycle.test(counter.below(count));
+        body(counter);
+        cycle.close(&[counter + 1]);
+    }
+
     /// `unroll` is how many iterations the driver should run as one.
     pub fn cycle<'w>(&'w self, inits: &[Id], unroll: Option<u32>) -> Cycle<'w> {
         let (entry, [header, condition, latch, exit]) = (self.label(), [(); 4].map(|()| self.fresh()));
@@ -69,6 +80,7 @@ impl Writer {
         let control: Vec<Operand> = match unroll {
             None => vec![LoopControl::NONE.into()],
             Some(1) => vec![LoopControl::DONT_UNROLL.into()],
+            Some(WHOLLY) => vec![LoopControl::UNROLL.into()],
             Some(count) => vec![LoopControl::PARTIAL_COUNT.into(), count.into()],
         };
         self.effect(Op::LoopMerge, [vec![IdRef(exit), IdRef(latch)], control].concat());

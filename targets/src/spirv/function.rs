@@ -85,6 +85,9 @@ impl<'w> Function<'w> {
         let operands = |f: &Self| f.get_all(&op.operands());
         match op.kind() {
             Kind::Barrier => self.barrier(),
+            Kind::NewSums => self.new_sums(op)?,
+            Kind::AddProduct => self.add_product(op)?,
+            Kind::StoreSums => self.store_sums(op)?,
             Kind::Leave => w.return_if(self.get(op.operand(0))),
             Kind::Report => status::report(w, self.kernel.messages.number(op), &operands(self)),
             Kind::Print => status::print(w, self.kernel.messages, op, &operands(self)),
@@ -166,6 +169,7 @@ impl<'w> Function<'w> {
     fn barrier(&self) {
         let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
         semantics.set(MemorySemantics::UNIFORM_MEMORY, !self.kernel.exchanged.is_empty());
+        semantics.set(MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE, self.writer.factors().is_some());
         let operands = [Scope::Workgroup as u32, Scope::Workgroup as u32, semantics.bits()];
         self.writer.effect(Spv::ControlBarrier, operands.map(|word| self.writer.u32(word).operand()).into());
     }

@@ -40,14 +40,17 @@ pub fn group(w: &Writer) -> Id<'_> {
 }
 
 /// The first axis of a built-in input.
-pub fn position(w: &Writer, input: BuiltIn) -> Id<'_> {
-    let ty = Ty::Pack(32, 3);
-    let variable = w.once(Declaration::Input(input), || {
+pub fn position(w: &Writer, built_in: BuiltIn) -> Id<'_> {
+    input(w, built_in, Ty::Pack(32, 3)).part(0, Ty::U32)
+}
+
+pub fn input(w: &Writer, built_in: BuiltIn, ty: Ty) -> Id<'_> {
+    let variable = w.once(Declaration::Input(built_in), || {
         let variable = w.variable(StorageClass::Input, ty);
-        w.decorate(variable, Decoration::BuiltIn, Some(input.into()));
+        w.decorate(variable, Decoration::BuiltIn, Some(built_in.into()));
         variable
     });
-    w.compute(Op::Load, ty, &[w.id(variable, Ty::Void)]).part(0, Ty::U32)
+    w.compute(Op::Load, ty, &[w.id(variable, Ty::Void)])
 }
 
 fn pushed(w: &Writer, position: usize) -> Id<'_> {

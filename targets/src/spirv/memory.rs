@@ -12,6 +12,7 @@ use hetc_dialects::{Kind, Op, Value};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op as Spv, StorageClass, Word};
 
 use super::function::Function;
+use super::matrices::Sums;
 use super::place::Place;
 use super::value::{Id, Ty};
 
@@ -24,6 +25,7 @@ pub enum Memory<'w> {
     Global(Id<'w>, Option<Decoration>),
     /// The arrays, by the width of their integers.
     Local(BTreeMap<u32, Array>),
+    Sums(Sums<'w>),
 }
 
 #[derive(Clone, Copy)]
@@ -34,6 +36,16 @@ pub struct Array {
     bits: u32,
     /// The integers in each element. Several let an aligned vector move at once.
     lanes: u32,
+}
+
+impl Array {
+    /// The pointer and the stride for rows that start at a byte, and lie `pitch` bytes apart.
+    pub fn rows(self, byte: Id<'_>, pitch: u64) -> (Id<'_>, Id<'_>) {
+        let element = Ty::pack(self.bits, self.lanes);
+        let shift = u64::from((element.bits() / 8).ilog2());
+        let start = Place::within(self.class, self.variable, &[byte >> shift], element);
+        (start.pointer, byte.writer.constant(Ty::U32, pitch >> shift))
+    }
 }
 
 impl<'w> Function<'w> {
@@ -84,6 +96,11 @@ impl<'w> Function<'w> {
         })
     }
 
+    /// That of a buffer which takes no atomics.
+    pub fn shared_array(&self, buffer: Value) -> Option<Array> {
+        if let Memory::Local(arrays) = self.buffers.get(&buffer)? { arrays.values().next().copied() } else { None }
+    }
+
     /// The consecutive places that an access covers, and the width of the integers in them.
     fn places(&self, access: &Access) -> Option<(Vec<Place<'w>>, u32)> {
         let (lane, whole, aligned) = (lane_bits(access), 8 * access.ty.bytes() as u32, aligned_bits(access));
@@ -112,6 +129,7 @@ impl<'w> Function<'w> {
                 };
                 Some(((0..whole / bits).map(place).collect(), bits))
             }
+            Memory::Sums(_) => None,
         }
     }
 
@@ -146,7 +164,7 @@ impl<'w> Function<'w> {
             let lanes = widest.map_or(1, |widest| (widest / bits).min(MOST_LANES));
             let element_bytes = u64::from(bits * lanes / 8);
             let length = u32::try_from(constant_bytes(alloc)?.div_ceil(element_bytes).max(1)).unwrap_or(u32::MAX);
-            let variable = w.variable(class, w.array(Ty::pack(bits, lanes), length));
+            let variable = w.variable(class, w.array(Ty::pack(bits, lanes), w.u32(length)));
             w.name(variable, &alloc.get("title").as_string());
             if class == StorageClass::Workgroup {
                 w.shader.borrow_mut().shared_bytes += u64::from(length) * element_bytes;

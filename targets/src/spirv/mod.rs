@@ -5,6 +5,7 @@ mod floats;
 mod flow;
 mod function;
 mod interface;
+mod matrices;
 mod memory;
 mod place;
 mod status;
@@ -14,7 +15,7 @@ mod writer;
 use std::cell::{Cell, RefCell};
 
 use hetc_abi::shader::Shader;
-use hetc_dialects::plan::group_size;
+use hetc_dialects::plan::{factors_of, group_size};
 use hetc_dialects::{Kind, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -30,11 +31,13 @@ const MOST_PLAIN_RETURNS: usize = 16;
 
 /// `number` is the kernel's place in the metadata. The module is given as little-endian words.
 pub fn translate(portable: &Portable, number: usize, messages: &Messages) -> Result<(Vec<u8>, Shader), String> {
-    let (w, source, threads) = (Writer::new(), portable.kernel, group_size(portable.kernel) as u32);
+    let source = portable.kernel;
+    let (w, threads) = (Writer::new(factors_of(source)), group_size(source) as u32);
     let kernel = Kernel {
         functions: &portable.functions,
         messages,
-        exchanged: exchanged_buffers(source),
+        // A product's threads never read what another wrote in device memory.
+        exchanged: if w.factors().is_some() { Vec::new() } else { exchanged_buffers(source) },
         tables: RefCell::default(),
         unsupported: Cell::default(),
     };

@@ -1,4 +1,4 @@
-//! Pointers to integers and packs of them, which is all that memory holds.
+//! Pointers to integers and packs of them, which is all that buffers hold, and to matrices.
 
 use rspirv::dr::Operand;
 use rspirv::spirv::{Capability, Decoration, MemoryAccess, Op, Scope, StorageClass, Word};
@@ -8,7 +8,7 @@ use super::writer::Declaration;
 
 #[derive(Clone, Copy)]
 pub struct Place<'w> {
-    pointer: Id<'w>,
+    pub pointer: Id<'w>,
     class: StorageClass,
     target: Ty,
     is_volatile: bool,
@@ -31,7 +31,8 @@ impl<'w> Place<'w> {
 
     /// Device memory that other groups change.
     pub fn volatile(address: Id<'w>, target: Ty) -> Self {
-        Self { is_volatile: true, ..Self::global(address, target, Some(Decoration::Coherent)) }
+        let decoration = address.writer.factors().is_none().then_some(Decoration::Coherent);
+        Self { is_volatile: true, ..Self::global(address, target, decoration) }
     }
 
     pub fn within(class: StorageClass, whole: Word, path: &[Id<'w>], target: Ty) -> Self {
@@ -51,7 +52,11 @@ impl<'w> Place<'w> {
     /// A relaxed atomic operation. It gives the old value.
     pub fn atomic(self, op: Op, operands: &[Id<'w>]) -> Id<'w> {
         let w = self.pointer.writer;
-        let scope = if self.class == StorageClass::Workgroup { Scope::Workgroup } else { Scope::Device };
+        let scope = match self.class {
+            StorageClass::Workgroup => Scope::Workgroup,
+            _ if w.factors().is_some() => Scope::QueueFamily,
+            _ => Scope::Device,
+        };
         if self.target == Ty::U64 {
             w.need(Capability::Int64Atomics);
         }
@@ -92,6 +97,9 @@ impl<'w> Place<'w> {
         match self.class {
             StorageClass::PhysicalStorageBuffer => {
                 vec![(MemoryAccess::ALIGNED | volatility).into(), (self.target.bits() / 8).into()]
+            }
+            StorageClass::Workgroup if self.pointer.writer.factors().is_some() => {
+                vec![MemoryAccess::NON_PRIVATE_POINTER.into()]
             }
             _ => Vec::new(),
         }

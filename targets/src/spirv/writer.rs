@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use hetc_abi::shader::{ENTRY_POINT, Setting, Shader};
+use hetc_abi::shader::{Dimension, ENTRY_POINT, Factors, Setting, Shader};
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{self, Capability, Decoration, ExecutionMode, GlslStd450Op, Op, StorageClass, Word};
@@ -31,6 +31,8 @@ pub struct Writer {
 pub enum Declaration {
     Constant(Ty, u64),
     Setting(Setting),
+    Dimension(Dimension),
+    Matrix(spirv::CooperativeMatrixUse),
     Function(String, Vec<Ty>),
     /// A structure of one member, through which device memory is reached.
     Block(Ty, Option<Decoration>),
@@ -40,15 +42,24 @@ pub enum Declaration {
 }
 
 impl Writer {
-    pub fn new() -> Self {
-        let mut builder = dr::Builder::new();
+    pub fn new(matrices: Option<Factors>) -> Self {
+        let (mut builder, mut model) = (dr::Builder::new(), spirv::MemoryModel::GLSL450);
+        let mut capabilities = BTreeSet::from([Capability::Shader, Capability::PhysicalStorageBufferAddresses]);
         builder.set_version(1, 5);
-        builder.memory_model(spirv::AddressingModel::PhysicalStorageBuffer64, spirv::MemoryModel::GLSL450);
+        if matrices.is_some() {
+            model = spirv::MemoryModel::Vulkan;
+            capabilities.extend([Capability::VulkanMemoryModel, Capability::CooperativeMatrixKHR]);
+            builder.extension("SPV_KHR_cooperative_matrix");
+        }
+        if matrices == Some(Factors::Bf16) {
+            builder.extension("SPV_KHR_bfloat16");
+        }
+        builder.memory_model(spirv::AddressingModel::PhysicalStorageBuffer64, model);
         Self {
             glsl: builder.ext_inst_import("GLSL.std.450"),
             builder: builder.into(),
-            shader: RefCell::default(),
-            capabilities: BTreeSet::from([Capability::Shader, Capability::PhysicalStorageBufferAddresses]).into(),
+            shader: Shader { matrices, ..Shader::default() }.into(),
+            capabilities: capabilities.into(),
             float_widths: RefCell::default(),
             depth: Cell::default(),
             has_loops: Cell::default(),
@@ -68,6 +79,16 @@ impl Writer {
             builder.execution_mode(entry, ExecutionMode::SignedZeroInfNanPreserve, [bits]);
         }
         (builder.module().assemble(), self.shader.into_inner())
+    }
+
+    /// With cooperative matrices, a module follows Vulkan's own memory model in place of GLSL's.
+    pub fn factors(&self) -> Option<Factors> {
+        self.shader.borrow().matrices
+    }
+
+    /// Declares something for which there is no method here.
+    pub fn build(&self, declare: impl FnOnce(&mut dr::Builder) -> Word) -> Word {
+        declare(&mut self.builder.borrow_mut())
     }
 
     pub fn need(&self, capability: Capability) {
@@ -92,6 +113,7 @@ impl Writer {
             Ty::Int(8) => self.need(Capability::Int8),
             Ty::Int(16) => self.need(Capability::Int16),
             Ty::Int(64) => self.need(Capability::Int64),
+            Ty::Float(16) => self.need(Capability::Float16),
             Ty::Float(64) => self.need(Capability::Float64),
             _ => {}
         }
@@ -117,9 +139,9 @@ impl Writer {
         Ty::Other(self.builder.borrow_mut().type_pointer(None, class, target))
     }
 
-    pub fn array(&self, element: Ty, length: u32) -> Ty {
-        let (element, length) = (self.ty(element), self.u32(length).word);
-        Ty::Other(self.builder.borrow_mut().type_array(element, length))
+    pub fn array(&self, element: Ty, length: Id) -> Ty {
+        let element = self.ty(element);
+        Ty::Other(self.builder.borrow_mut().type_array(element, length.word))
     }
 
     pub fn tuple(&self, members: Vec<Word>) -> Word {
@@ -172,6 +194,22 @@ impl Writer {
             word
         });
         self.id(word, Ty::U64)
+    }
+
+    pub fn dimension(&self, dimension: Dimension) -> Id<'_> {
+        let word = self.once(Declaration::Dimension(dimension), || {
+            let word = self.declare(Op::SpecConstant, Ty::U32, Some(16u32.into()));
+            self.decorate(word, Decoration::SpecId, Some((dimension as u32).into()));
+            self.name(word, &format!("{dimension:?}"));
+            word
+        });
+        self.id(word, Ty::U32)
+    }
+
+    /// A specialisation constant that follows from two constants.
+    pub fn derive(&self, op: Op, lhs: Id, rhs: Id) -> Id<'_> {
+        let operands = [Operand::LiteralSpecConstantOpInteger(op), lhs.operand(), rhs.operand()];
+        self.id(self.declare(Op::SpecConstantOp, lhs.ty, operands), lhs.ty)
     }
 
     pub fn variable(&self, class: StorageClass, ty: Ty) -> Word {
@@ -275,9 +313,9 @@ impl Writer {
         self.blocks.borrow_mut().last_mut().expect("a function is open").instructions.push(instruction);
     }
 
-    fn declare(&self, op: Op, ty: Ty, operand: Option<Operand>) -> Word {
+    fn declare(&self, op: Op, ty: Ty, operands: impl IntoIterator<Item = Operand>) -> Word {
         let word = self.fresh();
-        let instruction = Instruction::new(op, Some(self.ty(ty)), Some(word), operand.into_iter().collect());
+        let instruction = Instruction::new(op, Some(self.ty(ty)), Some(word), operands.into_iter().collect());
         self.builder.borrow_mut().module_mut().types_global_values.push(instruction);
         word
     }

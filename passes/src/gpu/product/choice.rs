@@ -6,7 +6,7 @@ use hetc_abi::Arch;
 use hetc_dialects::nv::Format;
 use hetc_dialects::{Builder, Value};
 
-use super::{Variant, registers, warp_groups, warps};
+use super::{Variant, registers, subgroups, warp_groups, warps};
 use crate::Options;
 use crate::contraction::Contraction;
 
@@ -38,7 +38,7 @@ const DOUBLE_WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 64], 81, 3), warp: [32, 32], stages: 3 },
     warps::Tiling { speed: speed([128, 64], 101, 2), warp: [32, 32], stages: 3 },
 ];
-/// These two give their rates for halves.
+/// These three give their rates for halves.
 const WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 64], 400, 3), warp: [32, 32], stages: 3 },
     warps::Tiling { speed: speed([128, 128], 540, 1), warp: [64, 32], stages: 3 },
@@ -46,6 +46,10 @@ const WARPS: [warps::Tiling; 2] = [
 const WARP_GROUPS: [warp_groups::Tiling; 2] = [
     warp_groups::Tiling { speed: speed([64, 128], 850, 1), stages: 8 },
     warp_groups::Tiling { speed: speed([128, 256], 1500, 1), stages: 4 },
+];
+const SUBGROUPS: [subgroups::Tiling; 2] = [
+    subgroups::Tiling { speed: speed([64, 64], 300, 4), threads: 128, across: 2 },
+    subgroups::Tiling { speed: speed([128, 128], 500, 2), threads: 256, across: 4 },
 ];
 
 #[derive(Clone, Copy)]
@@ -88,20 +92,25 @@ pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options
     if !newer.is_empty() && !options.archs.contains(Arch::Sm70) {
         ordinary.truncate(1);
     }
-    ordinary.into_iter().map(Variant::Registers).chain(newer).collect()
+    let on_vulkan = formats.filter(|_| options.vulkan).and_then(vulkan_variants).into_iter().flatten();
+    ordinary.into_iter().map(Variant::Registers).chain(newer).chain(on_vulkan).collect()
+}
+
+fn vulkan_variants(formats: [Format; 2]) -> Option<[Variant; 2]> {
+    let factors = subgroups::factors(formats)?;
+    Some(SUBGROUPS.map(|it| Variant::Subgroups(subgroups::Tiling { speed: it.speed.on(formats[0]), ..it }, factors)))
 }
 
 fn newer_variants([left, right]: [Format; 2], arch: Arch, options: &Options) -> Vec<Variant> {
-    let scaled = |speed: Speed| Speed { rate: speed.rate * 2 / left.bytes(), ..speed };
     let on_warps = |tilings: [warps::Tiling; 2]| tilings.map(|tiling| Variant::Warps(tiling, arch)).to_vec();
     match left {
         Format::F64 => on_warps(DOUBLE_WARPS),
         // `wgmma` mixes signs only with a newer driver than we ask for.
         _ if arch == Arch::Sm90a && left == right => {
-            WARP_GROUPS.map(|it| Variant::WarpGroups(warp_groups::Tiling { speed: scaled(it.speed), ..it })).to_vec()
+            WARP_GROUPS.map(|it| Variant::WarpGroups(warp_groups::Tiling { speed: it.speed.on(left), ..it })).to_vec()
         }
         _ if arch == Arch::Sm90a && options.archs.contains(Arch::Sm80) => Vec::new(),
-        _ => on_warps(WARPS.map(|it| warps::Tiling { speed: scaled(it.speed), ..it })),
+        _ => on_warps(WARPS.map(|it| warps::Tiling { speed: it.speed.on(left), ..it })),
     }
 }
 
@@ -138,6 +147,11 @@ impl Choice {
 }
 
 impl Speed {
+    /// From that on halves.
+    fn on(self, format: Format) -> Self {
+        Self { rate: self.rate * 2 / format.bytes(), ..self }
+    }
+
     /// Each group that a multiprocessor lacks to be busy costs a third of one's time.
     fn cycles(self, b: Builder, groups: Value, steps: Value) -> Value {
         let thirds = b.plus(b.times(groups, b.i64(3)), b.max(b.minus(b.i64(self.busy_groups), groups), b.i64(0)));

@@ -1,7 +1,7 @@
 //! Implements a contraction as tiles, each computed by one group. docs/products.md describes the kernels.
 //!
-//! There are three kinds of kernel: [`registers`] for any arithmetic on any GPU,
-//! and [`warps`] and [`warp_groups`] for NVIDIA's matrix units, which read their operands as [`matrices`].
+//! There are four kinds of kernel: [`registers`] for any arithmetic on any GPU, [`warps`] and [`warp_groups`] for CUDA's
+//! matrix units, and [`subgroups`] for Vulkan's. The last three read their operands as [`matrices`].
 //! At each launch the stub picks the tiling that it expects to be fastest ([`choice`]), and may cut a long sum into
 //! pieces, which a last kernel adds in order ([`job`]).
 
@@ -10,12 +10,15 @@ mod fragments;
 mod job;
 mod matrices;
 mod registers;
+mod subgroups;
 mod warp_groups;
 mod warps;
 
 use choice::{Choice, Offer, Speed};
 use hetc_abi::Arch;
-use hetc_dialects::{Builder, Kind, Loop, Predicate, Type};
+use hetc_abi::shader::Factors;
+use hetc_dialects::plan::FACTORS;
+use hetc_dialects::{Attr, Builder, Kind, Loop, Predicate, Type, Value};
 use job::Job;
 use matrices::{Matrix, Sources};
 
@@ -39,6 +42,7 @@ pub enum Variant {
     Registers(registers::Tiling),
     Warps(warps::Tiling, Arch),
     WarpGroups(warp_groups::Tiling),
+    Subgroups(subgroups::Tiling, Factors),
 }
 
 /// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
@@ -68,7 +72,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
 fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options: &Options) {
     let formats = matrices::formats(contraction, options);
     let variants = choice::variants(contraction, formats, options);
-    let first_unit = variants.iter().take_while(|variant| variant.arch() == Arch::Sm70).count();
+    let first_unit = variants.iter().take_while(|variant| !variant.takes_matrices()).count();
     let sources = formats.filter(|_| first_unit < variants.len()).map(|formats| Sources::new(b, contraction, formats));
     // The threads of a matrix kernel wait for each other, so none may stop: the last kernel runs what can fail.
     let defers = holds(contraction.rows.nest.op(), &[Kind::Check, Kind::Print, Kind::While]);
@@ -79,12 +83,11 @@ fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options:
         b.and(sources.fit_in(b, MAX_SCRATCH_BYTES), b.less(deferred, b.i64(most_cells)))
     });
 
-    let arch = b.value(Kind::Arch, &[], Type::i64(), &[]);
     let packed_bytes = sources.as_ref().map_or([b.i64(0); 2], |sources| sources.packed_bytes(b));
     let offer = |variant: &Variant| {
         let (is_possible, packed_bytes) = match variant {
             Variant::Registers(tiling) => (tiling.fits(b, contraction), [b.i64(0); 2]),
-            _ => (b.and(has_room, b.compare(Predicate::Sge, arch, b.i64(variant.arch() as i64))), packed_bytes),
+            _ => (b.and(has_room, variant.is_offered(b)), packed_bytes),
         };
         Offer { speed: variant.speed(), is_possible, packed_bytes }
     };
@@ -94,7 +97,7 @@ fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options:
     let uses_unit = b.compare(Predicate::Sge, choice.variant, b.i64(first_unit as i64));
     let job = Job::new(b, contraction, &choice, b.and(uses_unit, b.bool(defers)));
     let dispatch = |b: Builder, matrices: Option<&[Matrix; 2]>, kernels: &mut Kernels| {
-        for (number, variant) in (0..).zip(&variants).filter(|(_, it)| (it.arch() > Arch::Sm70) == matrices.is_some()) {
+        for (number, variant) in (0..).zip(&variants).filter(|(_, it)| it.takes_matrices() == matrices.is_some()) {
             b.when(b.equal(choice.variant, b.i64(number)), |b| match (*variant, matrices) {
                 (Variant::Registers(tiling), _) => tiling.dispatch(b, &job, kernels),
                 (Variant::Warps(tiling, arch), Some(matrices)) => {
@@ -102,6 +105,9 @@ fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options:
                 }
                 (Variant::WarpGroups(tiling), Some(matrices)) => {
                     tiling.dispatch(b, &job.deferring(b, defers), matrices, kernels)
+                }
+                (Variant::Subgroups(tiling, factors), Some(matrices)) => {
+                    tiling.dispatch(b, &job.deferring(b, defers), matrices, factors, kernels)
                 }
                 _ => unreachable!("matrix kernels get matrices"),
             });
@@ -124,11 +130,20 @@ fn prefer(b: Builder, offers: &mut [Offer], cells: i64) {
 }
 
 impl Variant {
-    fn arch(self) -> Arch {
+    fn takes_matrices(self) -> bool {
+        !matches!(self, Self::Registers(_))
+    }
+
+    /// Whether the device can run it.
+    fn is_offered(self, b: Builder) -> Value {
+        let has = |arch| b.compare(Predicate::Sge, b.value(Kind::Arch, &[], Type::i64(), &[]), b.i64(arch as i64));
         match self {
-            Self::Registers(_) => Arch::Sm70,
-            Self::Warps(_, arch) => arch,
-            Self::WarpGroups(_) => Arch::Sm90a,
+            Self::Registers(_) => b.bool(true),
+            Self::Warps(_, arch) => has(arch),
+            Self::WarpGroups(_) => has(Arch::Sm90a),
+            Self::Subgroups(_, factors) => {
+                b.value(Kind::HasMatrices, &[], Type::bool(), &[(FACTORS, Attr::string(factors.name()))])
+            }
         }
     }
 
@@ -137,6 +152,7 @@ impl Variant {
             Self::Registers(tiling) => tiling.speed,
             Self::Warps(tiling, _) => tiling.speed,
             Self::WarpGroups(tiling) => tiling.speed,
+            Self::Subgroups(tiling, _) => tiling.speed,
         }
     }
 }

@@ -102,6 +102,7 @@ impl Cuda {
         let module = loaded.map_err(|failure| Failure::Device(format!("{failure}\n{}", text(&log)).trim().into()))?;
         self.modules.push(module);
         let kernels = self.program.metadata().kernels.iter().zip(&mut self.kernels);
+        let kernels = kernels.filter(|(kernel, _)| kernel.shader.matrices.is_none());
         for (kernel, function) in kernels.filter(|(kernel, _)| kernel.extended.as_ref().map(|it| it.arch) == arch) {
             let name = CString::new(kernel.name.as_str()).unwrap_or_default();
             *function = output(format_args!("find the kernel {name:?}"), |function| unsafe {

@@ -74,6 +74,7 @@ fn describe(device: Device) -> opencl3::Result<Card> {
         Feature::Float64 => has("cl_khr_fp64"),
         Feature::Atomics64 => has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
         Feature::Int8 | Feature::Int16 => true,
+        Feature::Matrices(_) => false,
     };
     // A simulator claims to be of every kind.
     let is_gpu = device.dev_type()? & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU;

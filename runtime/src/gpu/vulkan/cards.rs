@@ -1,6 +1,6 @@
 //! Finding Vulkan's loader and its devices, and what each device offers.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -8,6 +8,7 @@ use ash::prelude::VkResult;
 use ash::{Entry, Instance, vk};
 use hetc_abi::{Failure, Feature};
 
+use super::matrices::{Matrices, Switches};
 use crate::gpu::Adapter;
 
 /// Where a device does not tell. On a software one, many groups also keep each thread's loops short.
@@ -27,6 +28,7 @@ pub struct Card {
     pub processors: u64,
     pub subgroup_size: u32,
     pub driver: vk::DriverId,
+    pub matrices: Matrices,
     /// Keeps the loader in memory.
     _loader: Entry,
 }
@@ -58,6 +60,7 @@ impl Card {
             .storage_buffer8_bit_access(has(Feature::Int8))
             .shader_buffer_int64_atomics(has(Feature::Atomics64))
             .shader_shared_int64_atomics(has(Feature::Atomics64));
+        let mut switches = Switches::on(&self.matrices, &mut features_12);
         let queues =
             [vk::DeviceQueueCreateInfo::default().queue_family_index(self.queue_family).queue_priorities(&[1.0])];
         let request = vk::DeviceCreateInfo::default()
@@ -65,6 +68,7 @@ impl Card {
             .enabled_features(&features)
             .push_next(&mut features_11)
             .push_next(&mut features_12);
+        let request = switches.add_to(request);
         // SAFETY: the request asks only for what the device offered.
         check("open the device", unsafe { self.instance.create_device(self.handle, &request, None) })
     }
@@ -97,6 +101,11 @@ fn find() -> Result<Vec<Card>, Failure> {
 /// The handle is one of the instance's.
 unsafe fn describe(loader: &Entry, instance: &Instance, handle: vk::PhysicalDevice) -> Card {
     let offer = unsafe { Offer::of(instance, handle) };
+    let matrices = match offer.admits_matrices() {
+        true => unsafe { Matrices::of(loader, instance, handle, &offer.extensions, offer.properties_11.subgroup_size) },
+        false => Matrices::default(),
+    };
+    let features = Feature::ALL.into_iter().filter(|feature| offer.has(*feature));
     let memory = unsafe { instance.get_physical_device_memory_properties(handle) };
     let families = unsafe { instance.get_physical_device_queue_family_properties(handle) };
     let queue = (0..).zip(families).find(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
@@ -114,7 +123,7 @@ unsafe fn describe(loader: &Entry, instance: &Instance, handle: vk::PhysicalDevi
         adapter: Adapter {
             description: format!("{name}, Vulkan {major}.{minor}"),
             memory_bytes: heaps.map(|heap| heap.size).max().unwrap_or(0),
-            features: Feature::ALL.into_iter().filter(|feature| offer.has(*feature)).collect(),
+            features: features.chain(matrices.factors().map(Feature::Matrices)).collect(),
             is_real: !is_software && lack.is_none(),
             max_threads: limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]).into(),
             max_shared_bytes: limits.max_compute_shared_memory_size.into(),
@@ -129,6 +138,7 @@ unsafe fn describe(loader: &Entry, instance: &Instance, handle: vk::PhysicalDevi
         processors: if offer.processors == 0 { ASSUMED_PROCESSORS } else { offer.processors.into() },
         subgroup_size: offer.properties_11.subgroup_size,
         driver: offer.properties_12.driver_id,
+        matrices,
         _loader: loader.clone(),
     }
 }
@@ -142,6 +152,7 @@ struct Offer {
     features: vk::PhysicalDeviceFeatures,
     features_11: vk::PhysicalDeviceVulkan11Features<'static>,
     features_12: vk::PhysicalDeviceVulkan12Features<'static>,
+    extensions: Vec<CString>,
     max_buffer_bytes: u64,
     processors: u32,
 }
@@ -161,7 +172,9 @@ impl Offer {
         offer.features = features.features;
 
         let extensions = unsafe { instance.enumerate_device_extension_properties(handle) }.unwrap_or_default();
-        let has = |name: &CStr| extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name));
+        let names = extensions.iter().filter_map(|extension| extension.extension_name_as_c_str().ok());
+        offer.extensions = names.map(CString::from).collect();
+        let has = |name: &CStr| offer.extensions.contains(&name.into());
         let mut buffers = vk::PhysicalDeviceMaintenance4Properties::default();
         let mut nvidia = vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV::default();
         let mut amd = vk::PhysicalDeviceShaderCoreProperties2AMD::default();
@@ -195,6 +208,20 @@ impl Offer {
         needs.into_iter().find(|(_, is_met)| !is_met).map(|(name, _)| name)
     }
 
+    /// Whether it has all else that a kernel with cooperative matrices uses.
+    fn admits_matrices(&self) -> bool {
+        let Self { features_12, properties_12, .. } = self;
+        let parts = [
+            features_12.vulkan_memory_model,
+            features_12.shader_float16,
+            properties_12.shader_signed_zero_inf_nan_preserve_float16,
+        ];
+        self.properties.api_version >= vk::API_VERSION_1_3
+            && !parts.contains(&vk::FALSE)
+            && self.has(Feature::Int8)
+            && self.has(Feature::Int16)
+    }
+
     fn has(&self, feature: Feature) -> bool {
         let Self { features, features_11, features_12, properties_12, .. } = self;
         let parts = match feature {
@@ -202,6 +229,7 @@ impl Offer {
             Feature::Int16 => [features.shader_int16, features_11.storage_buffer16_bit_access],
             Feature::Float64 => [features.shader_float64, properties_12.shader_signed_zero_inf_nan_preserve_float64],
             Feature::Atomics64 => [features_12.shader_buffer_int64_atomics, features_12.shader_shared_int64_atomics],
+            Feature::Matrices(_) => return false,
         };
         !parts.contains(&vk::FALSE)
     }

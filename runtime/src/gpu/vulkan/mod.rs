@@ -4,6 +4,7 @@
 
 mod cards;
 mod clock;
+mod matrices;
 mod memory;
 mod pipelines;
 mod queue;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use ash::vk;
 use hetc_abi::call::status;
-use hetc_abi::shader::{PUSHED_WORDS, Setting};
+use hetc_abi::shader::{Factors, PUSHED_WORDS, Setting};
 use hetc_abi::{Failure, Kernel, Target};
 
 use super::Api;
@@ -205,6 +206,10 @@ impl Vulkan {
 impl Driver for Vulkan {
     fn processors(&self) -> u64 {
         self.context.card.processors
+    }
+
+    fn matrices(&self) -> u64 {
+        self.context.card.matrices.factors().map(Factors::bit).sum()
     }
 
     fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {

@@ -7,7 +7,7 @@ use std::io::Cursor;
 use std::sync::Arc;
 
 use ash::vk;
-use hetc_abi::shader::{ENTRY_POINT, PUSHED_WORDS, Setting};
+use hetc_abi::shader::{Dimension, ENTRY_POINT, PUSHED_WORDS, Setting};
 use hetc_abi::{Failure, Kernel};
 
 use super::Context;
@@ -45,14 +45,22 @@ impl Pipelines {
         let request = vk::ShaderModuleCreateInfo::default().code(&words);
         let module = check(&action, unsafe { device.create_shader_module(&request, None) })?;
 
-        let values = settings.map(u64::to_ne_bytes);
-        let entries = Setting::ALL.map(|each| vk::SpecializationMapEntry {
-            constant_id: each as u32,
-            offset: 8 * each as u32,
-            size: 8,
-        });
-        let settings = vk::SpecializationInfo::default().map_entries(&entries).data(values.as_flattened());
+        let shape = kernel.shader.matrices.and_then(|factors| self.context.card.matrices.shape(factors));
+        let (mut entries, mut values) = (Vec::new(), Vec::new());
+        let mut specialise = |constant_id, value: &[u8]| {
+            entries.push(vk::SpecializationMapEntry { constant_id, offset: values.len() as u32, size: value.len() });
+            values.extend_from_slice(value);
+        };
+        for (setting, value) in Setting::ALL.into_iter().zip(settings) {
+            specialise(setting as u32, &value.to_ne_bytes());
+        }
+        for (dimension, value) in Dimension::ALL.into_iter().zip(shape.into_iter().flatten()) {
+            specialise(dimension as u32, &value.to_ne_bytes());
+        }
+        let settings = vk::SpecializationInfo::default().map_entries(&entries).data(&values);
+        let whole_subgroups = shape.map(|_| vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
         let stage = vk::PipelineShaderStageCreateInfo::default()
+            .flags(whole_subgroups.unwrap_or_default())
             .stage(vk::ShaderStageFlags::COMPUTE)
             .module(module)
             .name(ENTRY_POINT)
