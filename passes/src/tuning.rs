@@ -38,6 +38,8 @@ knobs! {
     CPU_COLUMNS = "cpu_columns" [4096, 256, 1024];
     /// The cells in the tile that products prefer. With 0, or where none has so many, the stub's estimate decides.
     GPU_PRODUCT_CELLS = "gpu_product_cells" [0, 1024, 4096, 8192, 16384, 32768];
+    /// The stages in the ring of asynchronous copies that feeds an `f32` product. With 0, registers feed it.
+    GPU_F32_STAGES = "gpu_f32_stages" [0, 2, 3];
     /// The threads in each group of a map or a reduction.
     GPU_GROUP_THREADS = "gpu_group_threads" [256, 64, 128];
     /// The accesses that a lane makes in one piece of a map.

@@ -9,6 +9,7 @@ use hetc_dialects::{Builder, Value};
 use super::{Variant, registers, subgroups, warp_groups, warps};
 use crate::Options;
 use crate::contraction::Contraction;
+use crate::tuning::GPU_F32_STAGES;
 
 /// A piece is a whole number of every tiling's stages, and at least two of these.
 const PIECE_GRAIN: i64 = 128;
@@ -33,6 +34,11 @@ const NARROW_REGISTERS: [registers::Tiling; 3] = [
 const WIDE_REGISTERS: [registers::Tiling; 2] = [
     registers::Tiling { speed: speed([registers::LEAST_CELLS; 2], 16, 6), thread: [4, 4], depth: 8, moves_back: false },
     registers::Tiling { speed: speed([64, 64], 20, 2), thread: [4, 4], depth: 8, moves_back: true },
+];
+/// Only tuning offers these, and sets their stages. Their rates are raised, so that large products then take them.
+const SINGLE_WARPS: [warps::Tiling; 2] = [
+    warps::Tiling { speed: speed([64, 128], 95, 2), warp: [32, 64], stages: 0 },
+    warps::Tiling { speed: speed([128, 128], 102, 2), warp: [64, 64], stages: 0 },
 ];
 const DOUBLE_WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 64], 81, 3), warp: [32, 32], stages: 3 },
@@ -89,7 +95,7 @@ pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options
     let types = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)];
     let mut ordinary =
         if types.iter().all(|ty| ty.bits() == 32) { NARROW_REGISTERS.to_vec() } else { WIDE_REGISTERS.to_vec() };
-    if !newer.is_empty() && !options.archs.contains(Arch::Sm70) {
+    if !newer.is_empty() && !options.archs.contains(Arch::Sm70) && formats != Some([Format::F32; 2]) {
         ordinary.truncate(1);
     }
     let on_vulkan = formats.filter(|_| options.vulkan).and_then(vulkan_variants).into_iter().flatten();
@@ -106,10 +112,13 @@ fn newer_variants([left, right]: [Format; 2], arch: Arch, options: &Options) -> 
     match left {
         Format::F64 => on_warps(DOUBLE_WARPS),
         // `wgmma` mixes signs only with a newer driver than we ask for.
-        _ if arch == Arch::Sm90a && left == right => {
+        _ if arch == Arch::Sm90a && left == right && left != Format::F32 => {
             WARP_GROUPS.map(|it| Variant::WarpGroups(warp_groups::Tiling { speed: it.speed.on(left), ..it })).to_vec()
         }
         _ if arch == Arch::Sm90a && options.archs.contains(Arch::Sm80) => Vec::new(),
+        Format::F32 => {
+            on_warps(SINGLE_WARPS.map(|it| warps::Tiling { stages: options.tuning.get(&GPU_F32_STAGES), ..it }))
+        }
         _ => on_warps(WARPS.map(|it| warps::Tiling { speed: it.speed.on(left), ..it })),
     }
 }

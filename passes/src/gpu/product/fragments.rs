@@ -23,13 +23,15 @@ pub struct Staging {
     pub memory: Value,
     pub size: i64,
     pub warp: Value,
+    /// How many neighbouring columns a lane holds: 2, or 4 if each two fragments are interleaved.
+    pub run: i64,
 }
 
 impl Staging {
     /// `sums` are rows of fragments, `columns` wide, that start at `origin`.
     pub fn finish(&self, b: Builder, work: &Work, origin: [Value; 2], columns: i64, sums: &[Value]) {
         let (lane, ty) = (b.remainder(b.grid_position(Kind::ThreadId), b.i64(LANES)), sums[0].ty());
-        let (row, pair) = (b.quotient(lane, b.i64(4)), b.times(b.remainder(lane, b.i64(4)), b.i64(2)));
+        let (row, pair) = (b.quotient(lane, b.i64(4)), b.times(b.remainder(lane, b.i64(4)), b.i64(self.run)));
         let at = |b: Builder, position: Value, distance: Value| {
             let position = b.plus(b.times(self.warp, b.i64(STAGED_SUMS)), position);
             Address::new(self.memory, &[b.plus(position, distance)], &[b.i64(self.size)])
@@ -39,7 +41,7 @@ impl Staging {
             for (number, sums) in (0..).zip(blocks) {
                 b.when(b.equal(block, b.i64(number)), |b| {
                     for (half, pair) in (0..).zip(sums.chunks(2)) {
-                        let distance = half % 2 * 8 * PITCH + half / 2 * FRAGMENT[1];
+                        let distance = half % 2 * 8 * PITCH + column_of(half / 2 * 2, self.run);
                         b.store(b.pack(pair), &at(b, first, b.i64(distance))).with_flag("aligned", true);
                     }
                 });
@@ -54,4 +56,9 @@ impl Staging {
             b.sync(Sync::Warp, 0, &[self.memory]);
         });
     }
+}
+
+/// How far a lane's column of this number is from its first.
+pub fn column_of(number: i64, run: i64) -> i64 {
+    number / run * 4 * run + number % run
 }

@@ -10,6 +10,7 @@ use hetc_dialects::{Builder, FloatPredicate, Kind, Predicate, Type, Value};
 use crate::contraction::Contraction;
 use crate::gpu::{Kernels, mapping};
 use crate::rows::device_scratch;
+use crate::tuning::GPU_F32_STAGES;
 use crate::{Options, nest};
 
 /// The copy engine's limit.
@@ -49,7 +50,7 @@ struct Source<'a> {
     packed_shape: [Value; 3],
 }
 
-/// The formats in which a matrix unit would multiply the operands, if one may.
+/// The formats in which the kernels that copy matrices would multiply the operands, if they may.
 pub fn formats(contraction: &Contraction, options: &Options) -> Option<[Format; 2]> {
     let ty = contraction.accumulator_type();
     if !contraction.is_sum_of_products() || ty.is_float() && options.strict_float {
@@ -60,7 +61,11 @@ pub fn formats(contraction: &Contraction, options: &Options) -> Option<[Format; 
         (true, 64) => Some([Format::F64; 2]),
         (true, _) => {
             let half = [Format::F16, Format::Bf16].into_iter().find(|format| holds(*format, 0) && holds(*format, 1));
-            half.or(options.tf32.then_some(Format::Tf32)).map(|format| [format; 2])
+            // Copies of computed operands would cost ordinary arithmetic more than it could gain.
+            let is_loaded = |side: usize| contraction.operands[side].value.defined_by(Kind::Load).is_some();
+            let is_plain = is_loaded(0) && is_loaded(1) && contraction.rows.inner.depth() == 1;
+            let single = (is_plain && options.tuning.get(&GPU_F32_STAGES) > 0).then_some(Format::F32);
+            half.or(options.tf32.then_some(Format::Tf32)).or(single).map(|format| [format; 2])
         }
         (false, 32) => {
             let byte = |side| [Format::S8, Format::U8].into_iter().find(|format| holds(*format, side));
@@ -84,6 +89,13 @@ fn is_exact(value: Value, format: Format) -> bool {
         Kind::If => all(&[0, 1].map(|side| op.block(side).yielded()[value.position()])),
         Kind::AbsF | Kind::MinNumF | Kind::MaxNumF => all(&op.operands()),
         _ => false,
+    }
+}
+
+impl Matrix {
+    /// A warp that reads only one row of a tile at a time has no bank conflicts to avoid.
+    pub fn is_swizzled(&self) -> bool {
+        self.is_along_depth || self.format != Format::F32
     }
 }
 
@@ -192,7 +204,7 @@ impl<'a> Source<'a> {
 
 /// The value in its format, if that takes no work.
 fn as_stored(value: Value, format: Format) -> Option<Value> {
-    if format == Format::F64 {
+    if matches!(format, Format::F32 | Format::F64) {
         return Some(value);
     }
     let widening = value.definition().filter(|op| matches!(op.kind(), Kind::ExtF | Kind::ExtSI | Kind::ExtUI))?;

@@ -10,6 +10,7 @@ mod fragments;
 mod job;
 mod matrices;
 mod registers;
+mod singles;
 mod subgroups;
 mod warp_groups;
 mod warps;

@@ -97,7 +97,7 @@ impl<'a> Group<'a> {
             if produces {
                 b.when(is_first, |b| self.each_tile(b, |b, work, first| self.produce(b, maps, work, first)));
             } else {
-                let staging = Staging { memory, size, warp: b.minus(warp, b.i64(WARPS)) };
+                let staging = Staging { memory, size, warp: b.minus(warp, b.i64(WARPS)), run: 2 };
                 let zero = job.contraction.neutral(b);
                 self.each_tile(b, |b, work, first| self.consume(b, &staging, zero, &work.settled(b), first));
             }

@@ -1,4 +1,5 @@
 //! Tiles for `mma.sync`, from sm_80: each warp multiplies fragments that it loads into registers.
+//! For `f32` the same kernel does ordinary arithmetic ([`singles`]).
 //!
 //! All threads copy the operands asynchronously into a ring of stages, each 128 bytes deep, with zeros beyond the
 //! edges. In a stage an operand is a swizzled tile with one row for each of its positions; or, if its memory runs
@@ -14,6 +15,8 @@ use super::choice::Speed;
 use super::fragments::{FRAGMENT, LANES, Staging};
 use super::job::{Job, Work, either};
 use super::matrices::Matrix;
+use super::singles;
+use crate::contraction::Contraction;
 use crate::gpu::Kernels;
 
 const CHUNKS: i64 = ROW_BYTES / CHUNK_BYTES;
@@ -37,11 +40,12 @@ impl Tiling {
                 memory: b.shared("stages", &[b.i64(size)], ty),
                 size,
                 warp: b.quotient(thread, b.i64(LANES)),
+                run: if matrices[1].is_swizzled() { 2 } else { singles::PACK },
             };
             let place =
                 b.delinearize(staging.warp, &[0, 1].map(|side| b.i64(self.speed.cells[side] / self.warp[side])));
             let offset = [0, 1].map(|side| b.times(place[side], b.i64(self.warp[side])));
-            Tile { tiling: self, matrices, work, thread, offset, staging }.run(b, job.contraction.neutral(b));
+            Tile { tiling: self, matrices, work, thread, offset, staging }.run(b, job.contraction);
         });
         kernel.set_attr(ARCH, Attr::string(arch.name()));
         kernel.set_attr(RESIDENT_GROUPS, Attr::i64(self.speed.busy_groups));
@@ -68,7 +72,7 @@ struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    fn run(&self, b: Builder, zero: Value) {
+    fn run(&self, b: Builder, contraction: &Contraction) {
         let (ring, memory) = (self.tiling.stages, [self.staging.memory]);
         let count = b.divide_up(self.work.steps, b.i64(self.depth()));
         let start_copies = |b: Builder, stage: Value| {
@@ -76,10 +80,20 @@ impl Tile<'_> {
             b.sync(Sync::CommitCopies, 0, &[]);
         };
         b.repeat(b.i64(ring - 1), start_copies).op().set_attr(UNROLL, Attr::i64(1));
-        let zeros = vec![zero; (self.tiling.warp[0] * self.tiling.warp[1] / LANES) as usize];
+        let zeros = vec![contraction.neutral(b); (self.tiling.warp[0] * self.tiling.warp[1] / LANES) as usize];
         let each = b.for_(count, &zeros, |b, stage, sums| {
             b.sync(Sync::AwaitCopies, ring - 2, &memory);
             b.barrier();
+            if self.matrices[0].format == Format::F32 {
+                start_copies(b, b.plus(stage, b.i64(ring - 1)));
+                let operands = [0, 1].map(|side| singles::Operand {
+                    start: self.start(b, side, stage),
+                    is_along_depth: self.matrices[side].is_along_depth,
+                    first: self.offset[side],
+                    positions: self.tiling.warp[side],
+                });
+                return singles::multiply(b, contraction, &self.staging, &operands, sums);
+            }
             // The matrix unit has work while the next copies' addresses are computed.
             let sums = self.multiply(b, stage, 0, sums);
             start_copies(b, b.plus(stage, b.i64(ring - 1)));
@@ -113,7 +127,9 @@ impl Tile<'_> {
         let (Matrix { format, is_along_depth, sizes, place }, depth) = (self.matrices[side], b.i64(self.depth()));
         let (row, chunk) = (b.quotient(self.thread, b.i64(CHUNKS)), b.remainder(self.thread, b.i64(CHUNKS)));
         let (byte, bytes) = (b.times(chunk, b.i64(CHUNK_BYTES)), b.i64(format.bytes()));
-        let target = b.plus(self.start(b, side, stage), swizzle(b, row, byte));
+        let is_swizzled = self.matrices[side].is_swizzled();
+        let in_tile = if is_swizzled { swizzle(b, row, byte) } else { b.times(self.thread, b.i64(CHUNK_BYTES)) };
+        let target = b.plus(self.start(b, side, stage), in_tile);
         let mut corner = [self.work.corner[side], b.plus(self.work.first_step, b.times(stage, depth))];
         corner.rotate_left(is_along_depth.into());
         // How far a row of the tile is from its first, along the matrix's rows and down them.
