@@ -43,6 +43,17 @@ impl Operand {
 }
 
 impl Generator {
+    /// The edge of a triangle.
+    fn diagonal(&self, counter: &str) -> String {
+        let shift = self.pick(&[0, 0, 1, 1, 2, 31, 64]);
+        self.weighted(&[
+            (4, format!("{counter} + {shift}")),
+            (2, format!("{counter} - {shift}")),
+            (1, format!("{shift} - {counter}")),
+            (1, format!("2 * {counter} - {shift}")),
+        ])
+    }
+
     pub(super) fn contraction(&mut self) {
         let (narrow, wide) = self.weighted(&PRODUCT_TYPES);
         let sizes = [Size::Named(0), Size::Named(1), Size::Named(2), Size::Constant(2)];
@@ -89,7 +100,7 @@ impl Generator {
                 (1, format!("{cell} += abs({x}) * ({y} + {});", wide.literal(1))),
             ]));
         };
-        self.loops_over(&chosen(&sizes, &order[..outer]), 95, |this| {
+        let finish = |this: &mut Self| {
             let at = counters(this, outer);
             let cell = output.at(&at);
             if !has_scalar {
@@ -97,15 +108,25 @@ impl Generator {
             }
             let total = this.name("total");
             this.line(format!("var {total} = {};", this.pick(&[wide.literal(0), wide.literal(0), cell.clone()])));
-            if this.chance(10) {
+            if this.chance(20) {
                 let (name, depth) = (this.name("j"), sizes[DEPTH]);
-                let head = format!("for {name} in 0..min({} + 1, {depth})", at[this.pick(&[ROW, COLUMN])]);
-                this.counted(head, Counter::whole(&name, depth), |this| step(this, &total));
+                let [low, high] = [(); 2].map(|()| this.diagonal(&at[this.pick(&[ROW, COLUMN])]));
+                let (low, high) = (format!("max({low}, 0)"), format!("min({high}, {depth})"));
+                let range = this.pick(&[format!("0..{high}"), format!("{low}..{depth}"), format!("{low}..{high}")]);
+                this.counted(format!("for {name} in {range}"), Counter::whole(&name, depth), |this| step(this, &total));
             } else {
                 this.loops_over(&[sizes[DEPTH]], 95, |this| step(this, &total));
             }
             let value = this.epilogue(&total, &cell, &at[COLUMN], wide);
             this.line(format!("{cell} = {value};"));
+        };
+        self.loops_over(&chosen(&sizes, &order[..outer]), 95, |this| {
+            if !this.chance(15) {
+                return finish(this);
+            }
+            let (at, relation) = (counters(this, outer), this.pick(&["<", "<=", ">", ">="]));
+            let other = if has_scalar { COLUMN } else { this.pick(&[COLUMN, DEPTH]) };
+            this.nested(format!("if {} {relation} {}", at[other], this.diagonal(&at[ROW])), finish);
         });
         if self.chance(25) {
             self.loops_over(&chosen(&sizes, &output.axes), 95, |this| {

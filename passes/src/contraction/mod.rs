@@ -10,6 +10,7 @@
 mod axis;
 mod factors;
 mod gather;
+mod limits;
 mod restate;
 mod strides;
 
@@ -17,7 +18,9 @@ use axis::Axis;
 use hetc_dialects::par::{Access, Reduction};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexSet;
-pub use restate::restate;
+use limits::Limit;
+pub use limits::Reach;
+pub use restate::{Restated, restate};
 use strides::Strides;
 
 use crate::analysis::effects::{captured, holds, is_repeatable, written_buffers};
@@ -37,6 +40,7 @@ pub struct Contraction {
     pub operands: [Operand; 2],
     /// The arithmetic on the accumulator and the operands.
     cell: Vec<Op>,
+    limits: Vec<Limit>,
 }
 
 pub struct Operand {
@@ -64,8 +68,10 @@ impl Contraction {
 
     /// With all the counters that can be in i, j and k. It may rewrite the nest; both are then right only if the
     /// condition holds.
-    pub fn joined(nest: Loop) -> Option<(Self, Value)> {
+    pub fn joined(restated: &Restated) -> Option<(Self, Value)> {
+        let nest = restated.nest;
         let (mut found, b) = (Self::find(nest, true)?, Builder::before(nest.op()));
+        found.limit_by(&restated.limits);
         let mut is_valid = b.all(found.axes.iter().map(|axis| axis.is_short(b)));
         if found.rows.inner.depth() > 1 {
             is_valid = b.and(is_valid, gather::narrow_indices(&found.rows));
@@ -239,7 +245,8 @@ impl Contraction {
             let is_along_depth = is_unit(&axes[2]) && !is_unit(&axes[side]);
             Operand { value: values[side], ops: ops[side].clone(), is_along_depth }
         });
-        Some(Self { rows: rows.clone(), batch: ordered.into_iter().filter(is_batch).collect(), axes, operands, cell })
+        let batch = ordered.into_iter().filter(is_batch).collect();
+        Some(Self { rows: rows.clone(), batch, axes, operands, cell, limits: Vec::new() })
     }
 }
 

@@ -8,14 +8,22 @@ use hetc_dialects::par::{Access, Reduction};
 use hetc_dialects::{Block, Builder, FloatPredicate, Kind, Loop, Mapping, Op, Predicate, Value};
 use indexmap::IndexSet;
 
+use super::limits::{self, Limit, Order};
 use super::{can_repeat, factors, sources};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::effects::{captured, holds, written_buffers};
 use crate::nest;
 use crate::simplify::remove_dead_code;
 
-/// Builds the new nest before the old one. It means the same if the condition holds and no range is empty.
-pub fn restate(nest: Loop, may_regroup_floats: bool) -> Option<(Loop, Value)> {
+pub struct Restated {
+    pub nest: Loop,
+    /// If this holds and no range is empty, it means what the old nest does.
+    pub is_same: Value,
+    pub(super) limits: Vec<Limit>,
+}
+
+/// Builds the new nest before the old one.
+pub fn restate(nest: Loop, may_regroup_floats: bool) -> Option<Restated> {
     let stub = Builder::before(nest.op());
     let written = written_buffers(nest.op());
     let mut levels =
@@ -25,20 +33,22 @@ pub fn restate(nest: Loop, may_regroup_floats: bool) -> Option<(Loop, Value)> {
     let (kinds, ty) = (reduction.reductions(), reduction.op().result(0).ty());
 
     let (mut sum, mut cell_masks, mut step_masks) = (None, Vec::new(), Vec::new());
+    let (mut cell_orders, mut step_orders) = (Vec::new(), Vec::new());
     let neutrals = stub.neutrals(&kinds, &reduction.inits());
     let copy = stub.par_for(&trips(&outer), &[], &[], |b, counters, _| {
         let mut mapping = Mapping::default();
-        enter(b, &outer, counters, &mut mapping, &mut cell_masks);
+        cell_orders = enter(b, &outer, counters, &mut mapping, &mut cell_masks);
         let each = b.par_for(&trips(&inner), &kinds, &neutrals, |b, counters, carried| {
             let mut mapping = mapping.clone();
             mapping.set(update.accumulator, carried[0]);
-            enter(b, &inner, counters, &mut mapping, &mut step_masks);
+            step_orders = enter(b, &inner, counters, &mut mapping, &mut step_masks);
             vec![mapping.get(update.next)]
         });
         sum = Some((each, mapping));
         Vec::new()
     });
     let (each, mut mapping) = sum.expect("the body was built");
+    let limits = limits::find(copy, each, &cell_orders, &step_orders);
     let is_masked = !step_masks.is_empty();
     let may_regroup = kinds == [Reduction::Add] && (may_regroup_floats || !ty.is_float());
     let sum = may_regroup.then(|| factors::regroup(copy, each, &step_masks, !cell_masks.is_empty())).flatten();
@@ -78,7 +88,7 @@ pub fn restate(nest: Loop, may_regroup_floats: bool) -> Option<(Loop, Value)> {
         copy.op().erase();
         return None;
     }
-    Some((copy, stub.and(levels.is_dense, levels.bounds.are_valid)))
+    Some(Restated { nest: copy, is_same: stub.and(levels.is_dense, levels.bounds.are_valid), limits })
 }
 
 /// One of the things that stand between a nest and its reduction, or between that and its update.
@@ -204,9 +214,15 @@ fn trips(levels: &[Level]) -> Vec<Value> {
     levels.iter().flat_map(of).collect()
 }
 
-/// Copies the levels in a straight line, for these counters, and collects their masks.
-fn enter(b: Builder, levels: &[Level], mut counters: &[Value], mapping: &mut Mapping, masks: &mut Vec<Value>) {
-    let mut variables = Vec::new();
+/// Copies the levels in a straight line, for these counters, and collects their masks. Gives what those imply.
+fn enter(
+    b: Builder,
+    levels: &[Level],
+    mut counters: &[Value],
+    mapping: &mut Mapping,
+    masks: &mut Vec<Value>,
+) -> Vec<Order> {
+    let (mut variables, mut orders) = (Vec::new(), Vec::new());
     for level in levels {
         let own = counters.split_off(..trips(std::slice::from_ref(level)).len()).expect("a counter for each range");
         match *level {
@@ -218,6 +234,7 @@ fn enter(b: Builder, levels: &[Level], mut counters: &[Value], mapping: &mut Map
                 variables.push(variable);
                 masks.push(b.compare(Predicate::Sge, value, low));
                 masks.push(is_before_end(b, value, low, mapping.get(trips)));
+                orders.extend(end_of_range(value, low, mapping.get(trips)));
             }
             Level::Mask { condition, truth: true } => masks.push(mapping.get(condition)),
             Level::Mask { condition, .. } => masks.push(b.invert(mapping.get(condition))),
@@ -227,6 +244,16 @@ fn enter(b: Builder, levels: &[Level], mut counters: &[Value], mapping: &mut Map
             }
         }
     }
+    orders.extend(masks.iter().flat_map(|mask| Order::implied_by(*mask, true)));
+    orders
+}
+
+/// What `is_before_end` implies where it tests a counter against its trips, which are not affine.
+fn end_of_range(counter: Value, low: Value, trips: Value) -> Option<Order> {
+    let is_plain = |range: &Op| low.as_int() == Some(0) && range.operand(2).as_int() == Some(1);
+    let range = trips.defined_by(Kind::Trips).filter(is_plain)?;
+    let (lesser, gap) = (vec![range.operand(0), counter], (!range.has("inclusive")).into());
+    Some(Order { greater: range.operand(1), lesser, gap })
 }
 
 /// Where it can, it tests against the source's own end, which may depend on less than the start does.

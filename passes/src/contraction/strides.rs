@@ -23,7 +23,13 @@ impl Strides {
             let (index, size) = (forms.of(*index)?, forms.of(*size)?);
             address = forms.each(Kind::AddI, &forms.product(&address, &size)?, &index);
         }
-        Some(Self { offset: address[0], strides: forms.counters.into_iter().zip(address.split_off(1)).collect() })
+        Some(forms.strides(&address))
+    }
+
+    /// Likewise for an integer in `nest`.
+    pub fn of_value(b: Builder, value: Value, nest: Op, counters: &[Value]) -> Option<Self> {
+        let mut forms = Forms { b, nest, counters: counters.to_vec(), known: HashMap::new() };
+        forms.of(value).map(|form| forms.strides(&form))
     }
 
     pub fn along(&self, counter: Value) -> Value {
@@ -40,16 +46,23 @@ struct Forms {
 }
 
 impl Forms {
+    fn strides(&self, form: &[Value]) -> Strides {
+        Strides { offset: form[0], strides: self.counters.iter().copied().zip(form[1..].iter().copied()).collect() }
+    }
+
     fn of(&mut self, value: Value) -> Option<Vec<Value>> {
         if let Some(known) = self.known.get(&value) {
             return Some(known.clone());
         }
-        let form = self.derive(value).filter(|_| value.ty() == Type::i64())?;
+        let form = self.derive(value)?;
         self.known.insert(value, form.clone());
         Some(form)
     }
 
     fn derive(&mut self, value: Value) -> Option<Vec<Value>> {
+        if value.ty() != Type::i64() {
+            return None;
+        }
         if !value.is_defined_inside(self.nest) {
             return Some(self.fixed(value));
         }

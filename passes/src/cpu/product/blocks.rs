@@ -15,6 +15,8 @@ const PACKING_STEPS: i64 = 32;
 const STEPS_PER_OPERATION: i64 = 8;
 /// Small blocks are not worth the time that it would take to choose well among more shapes.
 const MAX_SHAPES: i64 = 32;
+/// Where blocks differ in their work, as in a triangle, each thread gets at least so many.
+const UNEVEN_TURNS: i64 = 4;
 
 pub struct Blocks {
     /// A block's rows and columns, in whole tiles.
@@ -37,6 +39,8 @@ impl Blocks {
         let threads = b.max(b.min(b.processors(), worthwhile), one);
         let fewest = extents.map(|extent| b.divide_up(extent, b.i64(MAX_SIDE)));
         let turns = b.divide_up(contraction.work(b, fewest).0, threads);
+        let is_uneven = b.and(b.bool(contraction.is_limited()), b.less(one, threads));
+        let turns = b.select(is_uneven, b.max(turns, b.i64(UNEVEN_TURNS)), turns);
         let wanted = b.divide_up(b.times(turns, threads), batches);
 
         let start = [b.i64(i64::MAX), b.i64(tile[0]), b.i64(tile[1])];

@@ -30,8 +30,8 @@ const CELLS_PER_THREAD: i64 = 96;
 
 /// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
 pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> Loop {
-    let Some((copy, is_same)) = restate(nest, !options.strict_float) else { return nest };
-    if let Some((contraction, is_valid)) = Contraction::joined(copy) {
+    let Some(copy) = restate(nest, !options.strict_float) else { return nest };
+    if let Some((contraction, is_valid)) = Contraction::joined(&copy) {
         let b = Builder::before(nest.op());
         let counts = contraction.extents().into_iter().chain([contraction.work(b, [b.i64(1); 2]).0]);
         let is_large = counts
@@ -41,7 +41,7 @@ pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> Loop {
         let wanted_cells = b.times(b.processors(), b.i64(CELLS_PER_THREAD));
         let is_shared =
             b.or(b.less(depth, b.i64(LONG_SUM)), b.less(wanted_cells, contraction.work(b, [rows, columns]).0));
-        b.branch(b.all([is_same, is_valid, is_shared].into_iter().chain(is_large)), |b, suits| {
+        b.branch(b.all([copy.is_same, is_valid, is_shared].into_iter().chain(is_large)), |b, suits| {
             if suits {
                 for_each_width(b, &options.vector_bytes, &mut |b, bytes| {
                     fork(b, &contraction, Tile::new(&contraction, bytes, &options.tuning), workers)
@@ -52,7 +52,7 @@ pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> Loop {
             Vec::new()
         });
     }
-    copy.op().erase();
+    copy.nest.op().erase();
     nest
 }
 
@@ -104,7 +104,7 @@ fn fork(b: Builder, contraction: &Contraction, tile: Tile, workers: &mut Workers
         let own = Span::part(b, Span::whole(b, blocks.count), chunk, share);
         b.repeat(own.count, |b, block| {
             let (batch, cells) = blocks.locate(b, b.plus(own.first, block));
-            product.block(b, &batch, cells);
+            product.where_needed(b, cells, Span::whole(b, depth), |b, steps| product.block(b, &batch, cells, steps));
         });
     });
 }
@@ -122,10 +122,25 @@ struct Product<'a> {
 }
 
 impl Product<'_> {
-    fn block(&self, b: Builder, batch: &[Value], [rows, columns]: [Span; 2]) {
-        let ([left, right], depth) = (&self.operands, self.contraction.extents()[2]);
-        Span::whole(b, depth).each_part(b, self.stage_steps, |b, stage, steps| {
-            let (is_first, is_last) = (b.equal(stage, b.i64(0)), b.equal(b.plus(steps.first, steps.count), depth));
+    /// Runs `body` if any of the cells is wanted, with those of the steps that they need, counted from the first.
+    fn where_needed(&self, b: Builder, cells: [Span; 2], steps: Span, body: impl FnOnce(Builder, Span)) {
+        if !self.contraction.is_limited() {
+            return body(b, Span::whole(b, steps.count));
+        }
+        let reach = self.contraction.reach(b, cells.map(|it| it.first), cells.map(|it| it.count));
+        b.when(reach.is_wanted, |b| body(b, steps.needed(b, &reach)));
+    }
+
+    fn block(&self, b: Builder, batch: &[Value], [rows, columns]: [Span; 2], mut sum: Span) {
+        let [left, right] = &self.operands;
+        if self.contraction.is_limited() {
+            // The last stage finishes the cells, so there must be one.
+            let last = b.minus(self.contraction.extents()[2], b.i64(1));
+            sum = Span { first: b.min(sum.first, last), count: b.max(sum.count, b.i64(1)) };
+        }
+        let end = b.plus(sum.first, sum.count);
+        sum.each_part(b, self.stage_steps, |b, stage, steps| {
+            let (is_first, is_last) = (b.equal(stage, b.i64(0)), b.equal(b.plus(steps.first, steps.count), end));
             left.fill(b, batch, rows, steps);
             columns.each_part(b, self.totals_shape[1], |b, slab, columns| {
                 right.fill(b, batch, columns, steps);
@@ -139,7 +154,9 @@ impl Product<'_> {
                     };
                     b.repeat(b.divide_up(columns.count, width), |b, panel| {
                         let home = |b: Builder, row, column| home(b, row, b.plus(b.times(panel, width), column));
-                        self.tile.run(b, &self.operands, [strip, panel], steps.count, is_first, home);
+                        self.where_needed(b, [rows, Span::part(b, columns, panel, width)], steps, |b, steps| {
+                            self.tile.run(b, &self.operands, [strip, panel], steps, is_first, home)
+                        });
                     });
                     b.when(is_last, |b| self.finish(b, batch, [rows, columns], home));
                 });

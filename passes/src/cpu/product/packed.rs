@@ -5,7 +5,7 @@ use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Type, Value};
 
 use super::{keep_rolled, scratch};
-use crate::contraction::Contraction;
+use crate::contraction::{Contraction, Reach};
 
 /// The most rows of memory that are read side by side. More would evict each other where strides are powers of two.
 const STREAMS: i64 = 8;
@@ -35,6 +35,13 @@ impl Span {
     pub fn part(b: Builder, whole: Self, number: Value, length: Value) -> Self {
         let before = b.times(number, length);
         Self { first: b.plus(whole.first, before), count: b.min(length, b.minus(whole.count, before)) }
+    }
+
+    /// The steps of this span that a tile needs, counted from its start. There may be none.
+    pub fn needed(self, b: Builder, reach: &Reach) -> Self {
+        let [first, end] = [reach.first_step, reach.end_step]
+            .map(|step| b.min(b.max(b.minus(step, self.first), b.i64(0)), self.count));
+        Self { first, count: b.max(b.minus(end, first), b.i64(0)) }
     }
 
     /// `body` gets each part's number and the part.

@@ -4,7 +4,7 @@ use hetc_dialects::par::Address;
 use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
-use super::packed::Packed;
+use super::packed::{Packed, Span};
 use crate::contraction::Contraction;
 use crate::tuning::{CPU_TILE_VECTORS, Tuning};
 
@@ -36,7 +36,7 @@ impl<'a> Tile<'a> {
         b: Builder,
         operands: &[Packed; 2],
         panels: [Value; 2],
-        steps: Value,
+        steps: Span,
         is_first_stage: Value,
         home: impl Fn(Builder, Value, Value) -> Address,
     ) {
@@ -59,10 +59,11 @@ impl<'a> Tile<'a> {
         });
     }
 
-    fn accumulate(self, b: Builder, [left, right]: &[Packed; 2], panels: [Value; 2], steps: Value) -> Vec<Value> {
+    fn accumulate(self, b: Builder, [left, right]: &[Packed; 2], panels: [Value; 2], steps: Span) -> Vec<Value> {
         let (contraction, lanes) = (self.contraction, self.lanes as usize);
         let cells = vec![b.broadcast(contraction.neutral(b), lanes); (self.rows * self.vectors) as usize];
-        let each = b.for_(steps, &cells, |b, step, cells| {
+        let each = b.for_(steps.count, &cells, |b, step, cells| {
+            let step = b.plus(steps.first, step);
             let ty = Type::vector(contraction.operand_type(1), lanes);
             let load = |vector| b.load(&right.address(panels[1], step, b.i64(vector * self.lanes)), ty);
             let across: Vec<_> = (0..self.vectors).map(load).collect();

@@ -12,7 +12,7 @@ use crate::contraction::Contraction;
 use crate::tuning::GPU_F32_STAGES;
 
 /// A piece is a whole number of every tiling's stages, and at least two of these.
-const PIECE_GRAIN: i64 = 128;
+pub const PIECE_GRAIN: i64 = 128;
 /// What a kernel that adds pieces or packs an operand costs to start, and what a multiprocessor then does in a cycle.
 const LAUNCH_CYCLES: i64 = 6000;
 const PARTIALS_PER_CYCLE: i64 = 2;

@@ -4,8 +4,8 @@ use hetc_dialects::par::Address;
 use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Kind, Predicate, Type, Value};
 
-use super::choice::Choice;
-use crate::contraction::Contraction;
+use super::choice::{Choice, PIECE_GRAIN};
+use crate::contraction::{Contraction, Reach};
 use crate::gpu::{Kernels, mapping};
 use crate::nest;
 use crate::rows::device_scratch;
@@ -43,7 +43,11 @@ pub struct Work<'a> {
     pub batch_counters: Vec<Value>,
     /// The tile's first cell.
     pub corner: [Value; 2],
+    /// Whether any of its cells may be.
+    is_wanted: Value,
+    /// A multiple of [`PIECE_GRAIN`].
     pub first_step: Value,
+    /// At least one. Any more up to the next multiple add nothing.
     pub steps: Value,
 }
 
@@ -116,20 +120,37 @@ impl<'a> Grid<'a> {
         let (band, in_band) = divide(b, tile, b.times(b.min(band_tiles, down), across));
         let top = b.times(band, band_tiles);
         let (column, row) = divide(b, in_band, b.min(band_tiles, b.minus(down, top)));
+        let (contraction, cells) = (job.contraction, self.cells.map(|cells| b.i64(cells)));
+        // The longest sums start first, so that short ones fill the gaps at the end.
+        let corner = [(0, b.plus(top, row)), (1, column)].map(|(side, tile)| {
+            let from_end = b.minus(b.minus(self.tiles[side], b.i64(1)), tile);
+            b.times(if contraction.grows_along(side) { from_end } else { tile }, cells[side])
+        });
         let first_step = b.times(piece, job.choice.piece_steps);
-        Work {
+        let work = Work {
             job,
             piece,
             batch,
-            batch_counters: b.delinearize(batch, &job.contraction.batch_trips()),
-            corner: [b.times(b.plus(top, row), b.i64(self.cells[0])), b.times(column, b.i64(self.cells[1]))],
+            batch_counters: b.delinearize(batch, &contraction.batch_trips()),
+            corner,
+            is_wanted: b.bool(true),
             first_step,
-            steps: b.min(job.choice.piece_steps, b.minus(job.contraction.extents()[2], first_step)),
-        }
+            steps: b.min(job.choice.piece_steps, b.minus(contraction.extents()[2], first_step)),
+        };
+        if contraction.is_limited() { work.within(b, contraction.reach(b, corner, cells)) } else { work }
     }
 }
 
 impl Work<'_> {
+    /// A tile that needs no step still makes one, which spares each kernel a branch around its barriers.
+    fn within(self, b: Builder, reach: Reach) -> Self {
+        let end = b.plus(self.first_step, self.steps);
+        let first = b.min(b.max(reach.first_step, self.first_step), b.minus(end, b.i64(1)));
+        let first_step = b.and(first, b.i64(-PIECE_GRAIN));
+        let needed = b.select(reach.is_wanted, b.minus(b.min(reach.end_step, end), first_step), b.i64(0));
+        Self { is_wanted: reach.is_wanted, first_step, steps: b.max(needed, b.i64(1)), ..self }
+    }
+
     /// The same, for a whole warp, in values that LLVM neither computes again nor takes apart.
     pub fn settled(&self, b: Builder) -> Self {
         let (piece, corner) = (agreed(b, self.piece), self.corner.map(|position| agreed(b, position)));
@@ -162,7 +183,7 @@ impl Work<'_> {
             }
             rolled(b, count / together, |b, number| turn(b, b.times(number, b.i64(together))));
         };
-        b.when(is_own(b, 1, column), |b| {
+        b.when(b.and(self.is_wanted, is_own(b, 1, column)), |b| {
             either(b, b.all([0, count - 1].map(|cell| is_own(b, 0, row(b, b.i64(cell))))), |b, is_whole| {
                 if is_whole {
                     return either(b, job.is_partial, finish_all);

@@ -48,8 +48,8 @@ pub enum Variant {
 
 /// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
 pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
-    let Some((copy, is_same)) = restate(nest, !options.strict_float) else { return nest };
-    if let Some((contraction, is_valid)) = Contraction::joined(copy) {
+    let Some(copy) = restate(nest, !options.strict_float) else { return nest };
+    if let Some((contraction, is_valid)) = Contraction::joined(&copy) {
         let (b, [rows, columns, steps]) = (Builder::before(nest.op()), contraction.extents());
         let (cells, batches) = (b.times(rows, columns), contraction.work(b, [b.i64(1); 2]).0);
         let extent = b.select(b.less(steps, b.i64(LONG_SUM)), b.i64(MIN_EXTENT), b.i64(MIN_EXTENT_OF_LONG_SUMS));
@@ -57,7 +57,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
             .map(|(count, least)| b.compare(Predicate::Sge, count, least));
         let tiles = [rows, columns].map(|extent| b.divide_up(extent, b.i64(registers::LEAST_CELLS)));
         let fits_grid = b.less(contraction.work(b, tiles).0, b.i64(1 << 30));
-        b.branch(b.all([is_same, is_valid, fits_grid].into_iter().chain(is_large)), |b, suits| {
+        b.branch(b.all([copy.is_same, is_valid, fits_grid].into_iter().chain(is_large)), |b, suits| {
             if suits {
                 launch(b, &contraction, kernels, options)
             } else {
@@ -66,7 +66,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
             Vec::new()
         });
     }
-    copy.op().erase();
+    copy.nest.op().erase();
     nest
 }
 
