@@ -55,7 +55,7 @@ const WARP_GROUPS: [warp_groups::Tiling; 2] = [
 ];
 const SUBGROUPS: [subgroups::Tiling; 2] = [
     subgroups::Tiling { speed: speed([64, 64], 300, 4), threads: 128, across: 2 },
-    subgroups::Tiling { speed: speed([128, 128], 500, 2), threads: 256, across: 4 },
+    subgroups::Tiling { speed: speed([128, 128], 530, 2), threads: 128, across: 2 },
 ];
 
 #[derive(Clone, Copy)]
