@@ -95,6 +95,10 @@ pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options
     let types = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)];
     let mut ordinary =
         if types.iter().all(|ty| ty.bits() == 32) { NARROW_REGISTERS.to_vec() } else { WIDE_REGISTERS.to_vec() };
+    if contraction.is_limited() {
+        // The largest tile leaves a thread no registers for a triangle's masks.
+        ordinary.truncate(2);
+    }
     if !newer.is_empty() && !options.archs.contains(Arch::Sm70) && formats != Some([Format::F32; 2]) {
         ordinary.truncate(1);
     }
