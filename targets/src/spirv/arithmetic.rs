@@ -4,9 +4,9 @@ use hetc_abi::Scalar;
 use hetc_dialects::{Attr, FloatPredicate, Kind, Op, Predicate, Type, Value};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spv};
 
-use super::floats;
 use super::function::Function;
 use super::value::{Id, Term, Ty};
+use super::{floats, interface};
 
 impl<'w> Function<'w> {
     /// A vector is computed lane by lane.
@@ -108,8 +108,12 @@ fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
         .filter(|divisor| *divisor > 0 && divisor.count_ones() == 1)
         .map(|divisor| u64::from(divisor.ilog2()));
     let quotient = |lhs: Id<'w>, rhs: Id<'w>| {
-        if lhs.ty != Ty::U64 || op.operand(1).is_constant() {
+        if lhs.ty != Ty::U64 || power_of_two.is_some() {
             return lhs / rhs;
+        }
+        if op.operand(1).is_constant() {
+            // NVIDIA's driver 580 has made 5 of `i % 5` where it could see how `i` was computed.
+            return (lhs ^ -interface::hidden_zero(lhs.writer).resize(64)) / rhs;
         }
         // GPUs take far longer to divide in 64 bits, and most indices fit in 32.
         lhs.writer.choose(((lhs | rhs) >> 32).equals(0), || (lhs.resize(32) / rhs.resize(32)).resize(64), || lhs / rhs)
