@@ -42,13 +42,24 @@ pub fn map_task(nest: Loop, workers: &mut Workers) {
     };
     let (main, finish) = rows.split(piece_length, true);
     fork(main, chunks, workers);
-    finish
-        .into_iter()
-        .for_each(|finish| fork(finish, chunks_for(Builder::before(finish.op()), finish, tuning), workers));
+    if let Some(finish) = finish {
+        fork_as(finish, chunks_for(Builder::before(finish.op()), finish, tuning), Code::Compact, workers);
+    }
+}
+
+/// Whether a nest has enough work to repay the time that copies of its loops take to compile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Code {
+    Fast,
+    Compact,
 }
 
 /// Replaces the nest by a fork of about `wanted` chunks.
 pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
+    fork_as(nest, wanted, Code::Fast, workers);
+}
+
+fn fork_as(nest: Loop, wanted: Value, code: Code, workers: &mut Workers) {
     let (b, reductions, trips) = (Builder::before(nest.op()), nest.reductions(), nest.trips());
     let total = nest::iterations(b, &trips);
     let size = b.max(b.divide_up(total, b.max(wanted, b.i64(1))), b.i64(1));
@@ -56,7 +67,7 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
     let partials: Vec<_> =
         nest.inits().iter().map(|init| device_scratch(b, "partials", chunks, init.ty().bytes())).collect();
     let (rows, together) = (Rows::of(nest).filter(columns::suits), workers.tuning.get(&CPU_COLUMNS));
-    let short = Rows::of(nest).filter(|short| rows.is_none() && short_rows::suits(short));
+    let short = Rows::of(nest).filter(|short| code == Code::Fast && rows.is_none() && short_rows::suits(short));
     workers.fork(b, chunks, |b, chunk| {
         let start = b.times(chunk, size);
         let end = b.min(b.plus(start, size), total);
@@ -67,7 +78,7 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
             &b.neutrals(&reductions, &nest.inits()),
             |b, outer, from, count, carried| {
                 if let Some(rows) = &rows {
-                    columns::build(b, rows, outer, from, count, together);
+                    columns::build(b, rows, outer, from, count, together, code);
                     return Vec::new();
                 }
                 let done = short.as_ref().map_or(b.i64(0), |rows| short_rows::build(b, rows, outer, from, count));

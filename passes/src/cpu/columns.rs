@@ -4,6 +4,7 @@
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Value};
 
+use super::chunks::Code;
 use super::short_rows::{keep_scalar, prefetch};
 use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
@@ -35,7 +36,7 @@ pub fn suits(rows: &Rows) -> bool {
 }
 
 /// Builds the `count` rows from `from` along the nest's last counter, so many `together`.
-pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value, together: i64) {
+pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value, together: i64, code: Code) {
     let inner = rows.inner;
     let down = Variation::of(inner.counters()[inner.depth() - 1]);
     let may_be_narrow = inner.depth() == 1
@@ -80,7 +81,7 @@ pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value
             });
             done = b.plus(start, b.times(turns, b.i64(at_once)));
         };
-        if inner.op().descendants().len() <= SHORT_STEP {
+        if code == Code::Fast && inner.op().descendants().len() <= SHORT_STEP {
             if may_be_narrow {
                 advance(NARROW_STEPS_AT_ONCE, Some(b.less(width, b.i64(NARROW))));
             }
