@@ -76,6 +76,8 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
         if count.is_constant() { b.i64(count.as_int().unwrap_or(1).ilog2().into()) } else { b.unary(Kind::Cttz, count) }
     };
     let (log_lanes, log_rows) = (log(lanes), log(rows_per_group));
+    let is_wide = layout.is_some_and(|layout| layout.lanes_adjacent);
+    let is_narrow = is_wide && held.is_none() && rounds::resident_groups(nest).is_some();
 
     let kernel = kernels.dispatch(b, groups, threads, |b| {
         let (thread, group) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));
@@ -96,7 +98,8 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
             roles,
             exchange: &exchange,
             lanes: Lanes { lane, log_count: log_lanes, spacing },
-            is_wide: layout.is_some_and(|layout| layout.lanes_adjacent),
+            is_wide,
+            is_narrow,
             held,
             registers: Vec::new(),
         };
@@ -116,6 +119,9 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
             }
         });
         each_turn.op().with_flag(POLL, true).set_attr(UNROLL, Attr::i64(1));
+        if is_narrow {
+            rounds::mark_streams(each_turn.op(), nest);
+        }
         if !reductions.is_empty() {
             let own = keep_if(b, team.is_leader(b), each_turn.op().results(), &neutrals);
             let everyone = Lanes { lane: thread, log_count: b.i64(threads.ilog2().into()), spacing: b.i64(1) };
@@ -128,7 +134,7 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
             });
         }
     });
-    if held.is_none() && layout.is_some_and(|layout| layout.lanes_adjacent) {
+    if is_narrow {
         rounds::allow_registers(kernel, nest);
     }
     if held.is_some() && promote_scalars::promote_in(kernel) {
@@ -176,6 +182,8 @@ struct Team<'a> {
     lanes: Lanes,
     /// Whether a lane may take several neighbouring elements at once.
     is_wide: bool,
+    /// Whether the nest does little but sum values of fewer than 32 bits.
+    is_narrow: bool,
     held: Option<&'a Held>,
     /// For each element that a lane holds, what stands for each placeholder.
     registers: Vec<Vec<Value>>,
@@ -303,14 +311,20 @@ impl Team<'_> {
         mut body: impl FnMut(Builder, Value, &[Value]) -> Vec<Value>,
     ) -> Vec<Value> {
         let Lanes { lane, log_count, .. } = self.lanes;
+        let (is_short, is_packed) = (is_light(inner) && !inits.is_empty(), inits.len() > inner.op().result_count());
+        let in_rounds = is_short && is_packed && rounds::suits(inner);
+        let (done, inits) = match in_rounds && self.is_narrow {
+            true => rounds::fold_runs(b, count, self.lanes, inits, &mut body),
+            false => (b.i64(0), inits.to_vec()),
+        };
+        let lane = b.plus(lane, done);
         let steps = b
             .shift_right(b.plus(b.minus(count, lane), b.minus(b.shift_left(b.i64(1), log_count), b.i64(1))), log_count);
         let step = |b: Builder, step, carried: &[Value]| body(b, b.plus(b.shift_left(step, log_count), lane), carried);
-        let (is_short, is_packed) = (is_light(inner) && !inits.is_empty(), inits.len() > inner.op().result_count());
-        if is_short && is_packed && rounds::suits(inner) {
-            return rounds::fold(b, steps, inits, step);
+        if in_rounds {
+            return rounds::fold(b, steps, &inits, step);
         }
-        let each = b.for_(steps, inits, step);
+        let each = b.for_(steps, &inits, step);
         each.op().set_attr(UNROLL, Attr::i64(if is_short { rounds::STEPS } else { 1 }));
         each.op().with_flag(POLL, true).results()
     }

@@ -2,13 +2,18 @@
 
 use std::collections::HashSet;
 
+use hetc_dialects::par::Access;
 use hetc_dialects::plan::{POLL, RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Op, Value};
 
+use super::exchange::Lanes;
 use super::{kernel, wide_access};
-use crate::analysis::effects::has_side_effects;
+use crate::analysis::effects::{has_side_effects, written_buffers};
+use crate::analysis::stride::{Stride, Variation};
 
 pub const STEPS: i64 = 4;
+/// The lanes whose packs fill a cache line.
+const RUN: i64 = 8;
 /// So many groups on a multiprocessor leave each thread 80 registers, which is enough for a nest of this weight.
 const RESIDENT: i64 = 3;
 const MAX_WEIGHT: usize = 128;
@@ -28,6 +33,41 @@ pub fn resident_groups(nest: Loop) -> Option<i64> {
 /// Unless it knows that it has the registers, the assembler holds loads back.
 pub fn allow_registers(kernel: Op, nest: Loop) {
     resident_groups(nest).into_iter().for_each(|groups| kernel.set_attr(RESIDENT_GROUPS, Attr::i64(groups)));
+}
+
+/// Marks the loads in `code` from arrays of which the nest reads no element twice, so that they displace nothing.
+pub fn mark_streams(code: Op, nest: Loop) {
+    let (written, inner) = (written_buffers(nest.op()), kernel::shared_loops(nest)[0]);
+    let counters = [nest, inner].into_iter().flat_map(|each| each.counters().into_iter().zip(each.trips()));
+    let walks: Vec<_> = counters.filter(|(_, trips)| trips.as_int() != Some(1)).map(|it| Variation::of(it.0)).collect();
+    let is_read_once = |load: &Access| walks.iter().all(|walk| walk.stride(load) != Stride::Fixed);
+    let streams: HashSet<_> =
+        Access::within(inner.op()).into_iter().filter(is_read_once).map(|it| it.buffer()).collect();
+    for load in Access::within(code).into_iter().filter(|it| it.op.has("aligned") && !written.contains(&it.buffer())) {
+        load.op.with_flag("streaming", streams.contains(&load.buffer()));
+    }
+}
+
+/// Shares out as much of `0..count` as fills whole rounds, and returns how much that is. A *run* of lanes has one
+/// stretch of a round to itself, so a lane's packs lie at constant distances and need no registers for addresses.
+pub fn fold_runs(
+    b: Builder,
+    count: Value,
+    Lanes { lane, log_count, .. }: Lanes,
+    inits: &[Value],
+    mut step: impl FnMut(Builder, Value, &[Value]) -> Vec<Value>,
+) -> (Value, Vec<Value>) {
+    let log_round = b.plus(log_count, b.i64(STEPS.ilog2().into()));
+    let rounds = b.select(b.less(log_count, b.i64(RUN.ilog2().into())), b.i64(0), b.shift_right(count, log_round));
+    let within = b.and(lane, b.i64(RUN - 1));
+    let start = b.plus(b.times(b.minus(lane, within), b.i64(STEPS)), within);
+    let whole = b.for_(rounds, inits, |b, round, carried| {
+        let first = b.plus(b.shift_left(round, log_round), start);
+        (0..STEPS).fold(carried.to_vec(), |totals, own| step(b, b.plus(first, b.i64(own * RUN)), &totals))
+    });
+    load_first(whole.body());
+    whole.op().with_flag(POLL, true).set_attr(UNROLL, Attr::i64(1));
+    (b.shift_left(rounds, log_round), whole.op().results())
 }
 
 /// A loop over `0..steps`, in order.

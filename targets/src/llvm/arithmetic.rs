@@ -32,9 +32,9 @@ impl Function<'_> {
             }
             (IndexCast, _) => self.get(operands[0]).to_owned(),
             (Call, _) => compute!(self, "call {ty} {}({})", symbol(&op.callee()), typed.join(", ")),
-            (Extract, _) => {
+            (Extract, _) => platform.extract(self, op).unwrap_or_else(|| {
                 compute!(self, "extractelement {}, i64 {}", typed[0], op.get("static_position").as_i64s()[0])
-            }
+            }),
             (FromElements, _) => typed.iter().enumerate().fold("poison".into(), |vector, (lane, element)| {
                 compute!(self, "insertelement {ty} {vector}, {element}, i64 {lane}")
             }),

@@ -60,7 +60,7 @@ impl Function<'_> {
         self.point(alloc.result(0), Pointer::plain(memory));
     }
 
-    pub(super) fn memory<P: Platform>(&mut self, _: &P, op: Op) {
+    pub(super) fn memory<P: Platform>(&mut self, platform: &P, op: Op) {
         let Some(access) = Access::of(op) else {
             let table = self.unit.bytes(&op.get("bytes").as_bytes(), P::CONSTANT_SPACE);
             return self.point(op.result(0), Pointer::Direct(format!("ptr {}", P::CONSTANT_SPACE), table));
@@ -77,7 +77,8 @@ impl Function<'_> {
                 return emit!(self, "store {ty} {value}, {place}, align {align}");
             }
             Kind::Load => {
-                let value = compute!(self, "load {ty}, {place}, align {align}");
+                let own = platform.load(self, op, &place);
+                let value = own.unwrap_or_else(|| compute!(self, "load {ty}, {place}, align {align}"));
                 if is_bool { compute!(self, "icmp ne i8 {value}, 0") } else { value }
             }
             Kind::Cas => {

@@ -31,6 +31,14 @@ pub trait Platform {
     fn hide(&self, f: &mut Function, float: Value) -> String {
         f.get(float).to_owned()
     }
+    /// A better spelling than LLVM's of a load from `place`, if there is one.
+    fn load(&self, _: &mut Function, _load: Op, _place: &str) -> Option<String> {
+        None
+    }
+    /// Likewise of a `vector.extract`.
+    fn extract(&self, _: &mut Function, _: Op) -> Option<String> {
+        None
+    }
     /// Reports a failed check and leaves, ending the current block.
     fn fail(&self, f: &mut Function, check: Op);
     /// Leaves if another thread has failed.

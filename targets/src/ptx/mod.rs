@@ -2,6 +2,7 @@
 
 pub mod extended;
 mod nv;
+mod packs;
 
 use hetc_abi::Arch;
 use hetc_abi::call::{ring, status};
@@ -126,6 +127,14 @@ impl Platform for Gpu<'_> {
             f,
             "call {ty} asm \"mov.b{bits} $0, $1;\", \"={class},{class}\"({input}) nounwind willreturn memory(none)"
         )
+    }
+
+    fn load(&self, f: &mut Function, load: Op, place: &str) -> Option<String> {
+        packs::stream(f, load, place)
+    }
+
+    fn extract(&self, f: &mut Function, op: Op) -> Option<String> {
+        packs::brain_float(f, op)
     }
 
     fn special(&self, f: &mut Function, op: Op) -> Result {
