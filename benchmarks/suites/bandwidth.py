@@ -36,18 +36,19 @@ def workloads(device: str, shrink: int) -> Iterator[Workload]:
         floor=1,
     )
     side = 2800 // shrink
-    yield Workload(
-        name=f"jacobi f64 {side}x{side}, 2000 sweeps",
-        program="jacobi",
-        inputs={"start": Random((side, side), "f64"), "sweeps": 2000},
-        reference=jacobi,
-        peers=[Torch(copies, "a copy of the grid for each sweep")],
-        must=0.9,
-        goal=2.5,
-        tolerance=1e-11,
-        # The peer only moves the bytes.
-        peer_tolerance=math.inf,
-    )
+    for program in ("jacobi", "jacobi_there_and_back", "jacobi_by_helper"):
+        yield Workload(
+            name=f"{program} f64 {side}x{side}, 2000 sweeps",
+            program=program,
+            inputs={"start": Random((side, side), "f64"), "sweeps": 2000},
+            reference=jacobi,
+            peers=[Torch(copies, "a copy of the grid for each sweep")],
+            must=0.9,
+            goal=2.5,
+            tolerance=1e-11,
+            # The peer only moves the bytes.
+            peer_tolerance=math.inf,
+        )
 
 
 def jacobi(start: Any, sweeps: int) -> Any:

@@ -12,6 +12,7 @@ mod fuse;
 mod gpu;
 mod hoist_checks;
 mod inline;
+mod join_steps;
 mod lower_code;
 mod marks;
 mod names;
@@ -93,6 +94,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
     pass("fuse", fuse::run, "join the nests that share arrays, and drop the temporaries between them"),
     pass("spread-rows", spread_rows::run, "let a few very long rows each use the whole device"),
+    pass("join-steps", join_steps::run, "let a GPU make several steps of a stencil in one pass over memory"),
     pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
     pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
     pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),
@@ -124,12 +126,13 @@ pub fn analyse(module: Module, options: &Options) -> Result<Vec<LoopReport>, Vec
     parallelize::parallelize(module, options)
 }
 
-/// Runs the passes that are the same for every target. It leaves out `spread-rows`, whose second copy of a nest for
-/// unusual sizes would read as more work.
+/// Runs the passes that are the same for every target. It leaves out `spread-rows` and `join-steps`, whose second
+/// copies of a nest would read as more work.
 pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Diagnostic>> {
     let loops = analyse(module, options)?;
     up_to("fuse")[up_to("parallelize").len() + 1..].iter().try_for_each(|pass| pass.run(module, options))?;
     let fusions = fuse::fusion_reports(module, options);
+    join_steps::mark_sweeps(module, options);
     place_transfers::run(module, options)?;
     Ok(Explanation { loops, fusions, graphs: task_graph::task_graphs(module) })
 }

@@ -32,3 +32,9 @@ pub const VERSIONED: &str = "versioned";
 pub const FUSED: &str = "fused";
 /// On a function of which some part is `@unchecked`.
 pub const HAS_UNCHECKED: &str = "has_unchecked";
+/// On a loop that has a `@no_fusion` statement in it.
+pub const FENCED: &str = "fenced";
+/// On a sweep, for `hetc explain`: how many steps of its time loop one launch may make.
+pub const JOINED_STEPS: &str = "joined_steps";
+/// On a `plan.processors` that gives zero on `cpu`, and on a `par.kernel` that is never reached there.
+pub const GPU_ONLY: &str = "gpu_only";

@@ -50,6 +50,8 @@ knobs! {
     GPU_SHORT_ROW = "gpu_short_row" [8, 0, 32];
     /// The rows that one thread of a stencil takes.
     GPU_STENCIL_ROWS = "gpu_stencil_rows" [4, 2, 8];
+    /// The steps of a stencil that one launch makes, if each reads only the nearest neighbours.
+    GPU_STENCIL_STEPS = "gpu_stencil_steps" [7, 1, 3, 5, 9, 11, 15];
     /// The longest side of a transposition's tile.
     GPU_TRANSPOSE_SIDE = "gpu_transpose_side" [64, 32];
 }

@@ -250,7 +250,12 @@ impl Platform for Host<'_> {
                 return Ok(());
             }
             Kind::Processors => {
-                let count = field(f, offset_of!(Call, processors), "i64");
+                let mut count = field(f, offset_of!(Call, processors), "i64");
+                if op.has("gpu_only") {
+                    let device = field(f, offset_of!(Call, device), "i64");
+                    let is_cpu = compute!(f, "icmp eq i64 {device}, {DEVICE_CPU}");
+                    count = compute!(f, "select i1 {is_cpu}, i64 0, i64 {count}");
+                }
                 f.set(op.result(0), count);
                 return Ok(());
             }

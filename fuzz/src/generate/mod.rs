@@ -15,6 +15,7 @@ mod kernels;
 mod loops;
 mod reductions;
 mod stencils;
+mod steps;
 mod stores;
 mod tiled;
 mod traffic;

@@ -1,6 +1,7 @@
 //! Stencils, alone in their programs so that they can afford the sizes at which tiles are used.
 //!
 //! No other statement sees their arrays, so their floats need only be exact: each of a few steps adds at most three bits.
+//! Only integers take many steps.
 
 use super::Generator;
 use super::chains::plain_shape;
@@ -12,6 +13,9 @@ use crate::types::{OFFSET, Size, Type, subscripted};
 
 impl Generator {
     pub(super) fn stencil(&mut self) {
+        if self.chance(45) {
+            return self.many_steps();
+        }
         let ty = self.pick(&[F32, F32, Type::Float(64), Type::Signed(32), Type::Unsigned(8)]);
         let axes = self.weighted(&[(2, &[0][..]), (6, &[0, 1]), (2, &[0, 0]), (1, &[0, 1, 2])]);
         let sizes: Vec<_> = axes.iter().copied().map(Size::Named).collect();

@@ -19,13 +19,17 @@ use crate::analysis::bounds::may_be_reached;
 use crate::analysis::effects::is_unconditional;
 use crate::extract::{extract, new_stubs};
 use crate::simplify::{remove_dead_code, simplify};
-use crate::{Options, Outcome, Tuning, nest, outline};
+use crate::{Options, Outcome, Tuning, marks, nest, outline};
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     outline::run(module, options)?;
     for stub in if options.cpu { new_stubs(module, CPU_STUB) } else { Vec::new() } {
         let mut workers = Workers { stub, count: 0, tuning: &options.tuning };
         for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
+            if found.op().has(marks::GPU_ONLY) {
+                found.op().erase();
+                continue;
+            }
             if found.op().kind() == Kind::Kernel {
                 explicit::build(found, &mut workers);
                 continue;

@@ -3,6 +3,7 @@
 //! Arrays beyond what every device allows a thread live in device memory. If those of all groups would take too
 //! much of it, the groups run in several dispatches.
 
+use hetc_dialects::plan::RESIDENT_GROUPS;
 use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 
 use super::Kernels;
@@ -59,6 +60,7 @@ fn dispatch(
         });
         b.absorb_block(kernel.body(), &ids.concat());
     });
+    kernel.op().attr(RESIDENT_GROUPS).into_iter().for_each(|groups| built.set_attr(RESIDENT_GROUPS, groups));
     let is_it = |op: &Op| op.kind() == Kind::Dispatch && op.callee() == built.symbol();
     if let Some((bytes, dispatch)) = overflow_bytes(built).zip(b.block().iter().find(is_it)) {
         let memory = device_scratch(Builder::before(dispatch), "overflow", count, bytes);

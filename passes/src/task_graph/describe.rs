@@ -53,7 +53,7 @@ fn kernel(launch: Op, task: Op) -> Step {
     let [reads, writes] = [0, 1].map(|way| uses.iter().filter(|it| it.1[way]).map(|it| array_name(it.0)).collect());
     let fused = task.descendants().into_iter().filter_map(|op| op.attr(marks::FUSED)).flat_map(Attr::as_strings);
     let fused: BTreeSet<_> = fused.filter_map(|place| parse_position(&place)).collect();
-    let reason = if task.has(outline::STRETCH) {
+    let mut reason = if task.has(outline::STRETCH) {
         "these statements run in one thread, so that the host need not wait for what they read".into()
     } else if holds(task, &[Kind::Kernel]) {
         "the source launches it".into()
@@ -63,6 +63,9 @@ fn kernel(launch: Op, task: Op) -> Step {
     } else {
         "it runs this parallel loop".into()
     };
+    if let Some(steps) = task.descendants().into_iter().find_map(|op| op.attr(marks::JOINED_STEPS)) {
+        reason += &format!("; on a GPU, one launch may stand for up to {} steps of the loop around it", steps.as_i64());
+    }
     Step::Kernel { reason, reads, writes }
 }
 
