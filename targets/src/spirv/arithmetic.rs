@@ -19,7 +19,7 @@ impl<'w> Function<'w> {
                 Some(vec![self.lane(op.operand(0), *op.get("static_position").as_i64s().first()? as usize)])
             }
             Kind::FromElements => Some(self.get_all(&op.operands())),
-            _ => lanes.map(|lane| self.contracted(op, lane).or_else(|| self.scalar(op, lane))).collect(),
+            _ => lanes.map(|lane| self.contracted(op, lane).or_else(|| self.guarded(op, lane))).collect(),
         }
     }
 
@@ -38,6 +38,12 @@ impl<'w> Function<'w> {
         Some(self.writer.glsl(Glsl::Fma, &[factor, self.lane(product.operand(1), lane), addend]))
     }
 
+    /// NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so no use may see one.
+    fn guarded(&self, op: Op, lane: usize) -> Option<Id<'w>> {
+        let value = self.scalar(op, lane)?;
+        Some(if matches!(value.ty.bits(), 8..=32) && may_negate(op) { self.hidden(value) } else { value })
+    }
+
     fn scalar(&self, op: Op, lane: usize) -> Option<Id<'w>> {
         use Kind::*;
         let x: Vec<_> = op.operands().into_iter().map(|operand| self.lane(operand, lane)).collect();
@@ -52,13 +58,6 @@ impl<'w> Function<'w> {
             ExtSI => first.sign_extend(ty.bits()),
             ExtUI | TruncI => first.resize(ty.bits()),
             AddI => first + x[1],
-            // NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so it must see none.
-            // In 16 bits it also loses that of a difference.
-            SubI if matches!(ty.bits(), 8..=16) => first + self.veiled(x[1] ^ ((1 << ty.bits()) - 1)) + 1,
-            SubI if ty.bits() == 32 => self.veiled(first) - x[1],
-            MulI if matches!(ty.bits(), 8..=32) && op.operands().iter().any(|it| it.as_int() == Some(-1)) => {
-                self.veiled(first) * self.veiled(x[1])
-            }
             SubI => first - x[1],
             MulI => first * x[1],
             AndI => first & x[1],
@@ -96,6 +95,16 @@ impl<'w> Function<'w> {
             }
             _ => integer(op, first, *x.get(1)?)?,
         })
+    }
+}
+
+fn may_negate(op: Op) -> bool {
+    let takes_all_ones = |op: Op| op.operands().iter().any(|it| it.as_int() == Some(-1));
+    match op.kind() {
+        Kind::SubI => true,
+        Kind::MulI => takes_all_ones(op),
+        Kind::AddI => op.operands().iter().filter_map(|it| it.defined_by(Kind::XorI)).any(takes_all_ones),
+        _ => false,
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Function<'w> {
     pub buffers: FxHashMap<Value, Memory<'w>>,
     /// The lanes of each scalar or vector.
     values: FxHashMap<Value, Vec<Id<'w>>>,
+    /// Zero, which no driver can see.
+    hidden_zero: Id<'w>,
     /// Zero, which only a driver that oversimplifies cannot see.
     veil: Id<'w>,
     /// Whether no `plan.failed` can have run yet.
@@ -25,8 +27,10 @@ pub struct Function<'w> {
 
 impl<'w> Function<'w> {
     pub fn new(writer: &'w Writer, kernel: &'w Kernel<'w>) -> Self {
-        let veil = interface::hidden_zero(writer) & writer.setting(Setting::Oversimplifies).resize(32);
-        Self { writer, kernel, veil, buffers: FxHashMap::default(), values: FxHashMap::default(), is_first_look: true }
+        let hidden_zero = interface::hidden_zero(writer);
+        let veil = hidden_zero & writer.setting(Setting::Oversimplifies).resize(32);
+        let (buffers, values) = Default::default();
+        Self { writer, kernel, hidden_zero, veil, buffers, values, is_first_look: true }
     }
 
     /// Translates a block with these arguments, and gives what it yields. Vectors are listed lane by lane,
@@ -64,6 +68,11 @@ impl<'w> Function<'w> {
     /// float that does not come from another is veiled, and so is every one that is negated or subtracted.
     pub fn veiled(&self, value: Id<'w>) -> Id<'w> {
         (value.bits() ^ self.veil.resize(value.ty.bits())).read_as(value.ty)
+    }
+
+    /// The same integer, veiled from every driver.
+    pub fn hidden(&self, value: Id<'w>) -> Id<'w> {
+        value ^ self.hidden_zero.resize(value.ty.bits())
     }
 
     fn set_all(&mut self, values: &[Value], lanes: &[Id<'w>]) {
