@@ -121,7 +121,9 @@ impl Cuda {
 
     fn allocate_with(&mut self, bytes: u64, allocate: impl FnOnce(&mut u64) -> CUresult) -> Result<u64, Failure> {
         let mut address = 0;
-        let result = allocate(&mut address);
+        // The driver takes a tenth of a second to refuse a vast size.
+        let result =
+            if bytes > self.card.memory_bytes { CUresult::CUDA_ERROR_OUT_OF_MEMORY } else { allocate(&mut address) };
         if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
             let (free, total, index) = (self.free_bytes()?, self.card.memory_bytes, self.card.index);
             return Err(Failure::Device(format!(
