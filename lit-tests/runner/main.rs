@@ -17,6 +17,8 @@ use libtest_mimic::{Arguments, Completion, Failed};
 use walkdir::WalkDir;
 
 const HETC: &str = env!("CARGO_BIN_EXE_hetc");
+/// For tests of device code alone, which need not wait for the host code to be optimised.
+const QUICK_HOST_CODE: (&str, &str) = ("HETC_QUICK_CODE", "1");
 /// Turns a hang into a failure. No test measures speed.
 const PATIENCE: &str = "600s";
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use libtest_mimic::{Completion, Failed, Trial};
 
-use crate::{HETC, TestFile, command, device_code, races, succeed, unavailable};
+use crate::{HETC, QUICK_HOST_CODE, TestFile, command, device_code, races, succeed, unavailable};
 
 const FOLDERS: [&str; 2] = ["lit-tests/run/", "examples/"];
 pub const DEVICES: [&str; 5] = ["ref", "cpu", "cuda", "vulkan", "opencl"];
@@ -20,8 +20,7 @@ pub fn trials(file: &TestFile) -> Vec<Trial> {
     };
     let mut trials = Vec::from(DEVICES.map(|device| trial(device, run_cases)));
     if file.text.contains("pub fn") && !file.text.contains("// compile error") {
-        trials.push(trial("ptx", |file, _| device_code::assemble_ptx(file)));
-        trials.push(trial("spirv", |file, _| device_code::validate_spirv(file)));
+        trials.push(trial("modules", |file, _| device_code::check(file)));
         trials.push(trial("races", |file, _| races::detect(file)));
     }
     trials
@@ -42,6 +41,9 @@ fn run_cases(file: &TestFile, device: &str) -> Result<Completion, Failed> {
         return Ok(skipped);
     }
     let scratch = tempfile::tempdir()?;
-    succeed(command(HETC, scratch.path()).arg("test").arg(&file.path).args(["--device", device]))?;
+    let mut hetc = command(HETC, scratch.path());
+    // `opencl` runs the same host code, optimised.
+    hetc.envs((device == "vulkan").then_some(QUICK_HOST_CODE));
+    succeed(hetc.arg("test").arg(&file.path).args(["--device", device]))?;
     Ok(Completion::Completed)
 }

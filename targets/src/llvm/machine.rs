@@ -10,7 +10,7 @@ use llvm_sys::{analysis::*, core::*, error::*, ir_reader::*, target::*, transfor
 
 use super::processor::Processor;
 
-/// If this variable is set, host code is compiled quickly rather than well. It is for fuzzing, and unstable.
+/// If this variable is set, host code is compiled quickly rather than well. It is for testing, and unstable.
 const QUICK: &str = "HETC_QUICK_CODE";
 
 struct Machine {
