@@ -21,7 +21,8 @@ pub struct Program {
     pub entries: *const Entry,
     /// One module for each kernel, so that a driver compiles only those that run. Empty without the target.
     pub spirv: Slice<Slice<u8>>,
-    /// Likewise: OpenCL C, a zero byte, and the contents of a buffer that is the last argument unless it is empty.
+    /// Likewise, and then one source with every kernel. Zero bytes divide a module into the kernel's name in that
+    /// source, its own OpenCL C, and the contents of a buffer that is the last argument unless it is empty.
     pub opencl: Slice<Slice<u8>>,
 }
 

@@ -15,10 +15,12 @@ pub const PORTABLE_KERNELS: &str = "portable_kernels";
 
 /// On a copy of the entry point that follows it: the position and the value of each argument word that it assumes.
 pub const GUARD: &str = "guard";
-/// On a loop in a kernel or a worker: how many times the emitter should unroll it.
+/// On a loop in a kernel or a worker: how many times the emitter should unroll it. With 0 it is not vectorised either.
 pub const UNROLL: &str = "unroll";
 /// On a loop in a kernel that may be very long: it stops soon after another thread fails.
 pub const POLL: &str = "poll";
+/// On a portable kernel: a branch decided which barriers it reaches, though that branch may be gone.
+pub const STEERS_BARRIERS: &str = "steers_barriers";
 /// On a kernel: how many groups must fit on one multiprocessor at once.
 pub const RESIDENT_GROUPS: &str = "resident_groups";
 /// On a kernel: what its cooperative matrices multiply. Such a kernel cannot fail, and has no form but SPIR-V.

@@ -5,7 +5,7 @@
 //! wrong, so before data steers the way to a barrier, the group leaves together if any thread has failed.
 
 use hetc_dialects::par::Address;
-use hetc_dialects::plan::{NATIVE_KERNELS, POLL, PORTABLE_KERNELS, group_size};
+use hetc_dialects::plan::{NATIVE_KERNELS, POLL, PORTABLE_KERNELS, STEERS_BARRIERS, group_size};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Type, Value, nv};
 use indexmap::IndexSet;
 
@@ -54,7 +54,7 @@ fn straighten_barriers(kernel: Op) {
                 Builder::before(branch).insert(inside[0]);
             }
             branch.erase();
-            kernel.with_flag("steers_barriers", true);
+            kernel.with_flag(STEERS_BARRIERS, true);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use hetc_abi::{Feature, Kernel, KernelParameter, Need};
 use hetc_dialects::par::{Access, constant_bytes};
-use hetc_dialects::plan::{PORTABLE_KERNELS, RESIDENT_GROUPS, group_size};
+use hetc_dialects::plan::{PORTABLE_KERNELS, RESIDENT_GROUPS, STEERS_BARRIERS, group_size};
 use hetc_dialects::{Kind, Module, Op, Type, Value};
 use indexmap::IndexSet;
 
@@ -71,7 +71,7 @@ fn steers_barriers(kernel: Op) -> bool {
         Kind::While => holds(*op, Kind::Barrier),
         kind => kind == Kind::Leave && op.operand(0).defined_by(Kind::Failed).is_none(),
     };
-    kernel.has("steers_barriers") || holds(kernel, Kind::Barrier) && kernel.descendants().iter().any(steers)
+    kernel.has(STEERS_BARRIERS) || holds(kernel, Kind::Barrier) && kernel.descendants().iter().any(steers)
 }
 
 fn array_bytes(kernel: Op, is_shared: bool) -> u64 {
