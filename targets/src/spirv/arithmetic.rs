@@ -120,12 +120,13 @@ fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
         if lhs.ty != Ty::U64 || power_of_two.is_some() {
             return lhs / rhs;
         }
-        if op.operand(1).is_constant() {
-            // NVIDIA's driver 580 has made 5 of `i % 5` where it could see how `i` was computed.
-            return (lhs ^ -interface::hidden_zero(lhs.writer).resize(64)) / rhs;
-        }
+        // NVIDIA's driver 580 has made 0 of `5 / 5` in 64 bits where it could see the divisor.
+        let wide = || match op.operand(1).is_constant() {
+            true => lhs / (rhs ^ -interface::hidden_zero(lhs.writer).resize(64)),
+            false => lhs / rhs,
+        };
         // GPUs take far longer to divide in 64 bits, and most indices fit in 32.
-        lhs.writer.choose(((lhs | rhs) >> 32).equals(0), || (lhs.resize(32) / rhs.resize(32)).resize(64), || lhs / rhs)
+        lhs.writer.choose(((lhs | rhs) >> 32).equals(0), || (lhs.resize(32) / rhs.resize(32)).resize(64), wide)
     };
     // NVIDIA's driver 580 gets some signed divisions by a constant wrong, so this divides magnitudes.
     let signed_quotient = || {

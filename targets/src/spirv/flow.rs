@@ -3,7 +3,8 @@
 use rspirv::dr::Operand::{self, IdRef};
 use rspirv::spirv::{LoopControl, Op, SelectionControl, Word};
 
-use super::value::Id;
+use super::interface::hidden_zero;
+use super::value::{Id, Ty};
 use super::writer::Writer;
 
 const WHOLLY: u32 = u32::MAX;
@@ -71,12 +72,13 @@ impl Writer {
 
     /// `unroll` is how many iterations the driver should run as one.
     pub fn cycle<'w>(&'w self, inits: &[Id], unroll: Option<u32>) -> Cycle<'w> {
+        let firsts: Vec<_> = inits.iter().map(|init| travelling(*init)).collect();
         let (entry, [header, condition, latch, exit]) = (self.label(), [(); 4].map(|()| self.fresh()));
         self.effect(Op::Branch, vec![IdRef(header)]);
         self.start_block(header);
         let header_position = self.blocks.borrow().len() - 1;
-        let carried =
-            inits.iter().map(|init| self.compute_with(Op::Phi, init.ty, vec![init.operand(), IdRef(entry)])).collect();
+        let phis: Vec<_> =
+            firsts.iter().map(|init| self.compute_with(Op::Phi, init.ty, vec![init.operand(), IdRef(entry)])).collect();
         let control: Vec<Operand> = match unroll {
             None => vec![LoopControl::NONE.into()],
             Some(1) => vec![LoopControl::DONT_UNROLL.into()],
@@ -86,6 +88,8 @@ impl Writer {
         self.effect(Op::LoopMerge, [vec![IdRef(exit), IdRef(latch)], control].concat());
         self.effect(Op::Branch, vec![IdRef(condition)]);
         self.start_block(condition);
+        let arrived = |(phi, init): (Id<'w>, &Id)| if init.ty == Ty::Bool { phi.differs(0) } else { phi };
+        let carried = phis.into_iter().zip(inits).map(arrived).collect();
         self.has_loops.set(true);
         self.descend();
         Cycle { carried, writer: self, header_position, header, latch, exit }
@@ -115,6 +119,7 @@ impl Cycle<'_> {
     }
 
     pub fn close(&self, next: &[Id]) {
+        let next: Vec<_> = next.iter().map(|value| travelling(*value)).collect();
         self.writer.effect(Op::Branch, vec![IdRef(self.latch)]);
         self.writer.start_block(self.latch);
         self.writer.effect(Op::Branch, vec![IdRef(self.header)]);
@@ -123,4 +128,9 @@ impl Cycle<'_> {
         }
         self.writer.ascend(self.exit);
     }
+}
+
+/// A value as it goes round a loop. NVIDIA's driver 580 crashes on some loops that carry a boolean.
+fn travelling(value: Id) -> Id {
+    if value.ty == Ty::Bool { value.resize(32) ^ hidden_zero(value.writer) } else { value }
 }
