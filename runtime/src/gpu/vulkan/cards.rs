@@ -213,6 +213,8 @@ impl Offer {
         let Self { features_12, properties_12, .. } = self;
         let parts = [
             features_12.vulkan_memory_model,
+            // With the model switched on, the atomics of every other kernel need this.
+            features_12.vulkan_memory_model_device_scope,
             features_12.shader_float16,
             properties_12.shader_signed_zero_inf_nan_preserve_float16,
         ];

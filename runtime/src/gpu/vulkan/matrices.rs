@@ -91,7 +91,8 @@ impl Switches {
     /// It also sets those that lie in `features_12`.
     pub fn on(matrices: &Matrices, features_12: &mut vk::PhysicalDeviceVulkan12Features) -> Self {
         let (has_any, has_bfloat) = (matrices.factors().next().is_some(), matrices.shape(Factors::Bf16).is_some());
-        *features_12 = features_12.vulkan_memory_model(has_any).shader_float16(has_any);
+        *features_12 =
+            features_12.vulkan_memory_model(has_any).vulkan_memory_model_device_scope(has_any).shader_float16(has_any);
         let extensions = [has_any.then_some(cooperative_matrix::NAME), has_bfloat.then_some(BFLOAT_EXTENSION)];
         Self {
             extensions: extensions.into_iter().flatten().map(CStr::as_ptr).collect(),
