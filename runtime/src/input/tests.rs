@@ -195,7 +195,7 @@ fn csv_reads_as_people_save_it() {
     for text in ["2024 sales\nid\n7\n", "ID,note\n7,a;b\n", "note,id\n\"1;2;3\",7\n"] {
         assert_eq!(echo_file(&lone, "x.csv", text), r#"[{"id":7}]"#);
     }
-    assert_eq!(["1\n2\n", "1,2"].map(|text| echo_file(&of(I32, 1), "x.csv", text)), ["[1,2]"; 2]);
+    assert_eq!(["1\n2\n", "1,2", "v;\n1;\n2;\n"].map(|text| echo_file(&of(I32, 1), "x.csv", text)), ["[1,2]"; 3]);
     assert_eq!(echo_file(&identity(pair(), 1), "x.csv", "w,name,id\n0.5,Ada,7\n"), r#"[{"id":7,"w":0.5}]"#);
 }
 
@@ -215,6 +215,7 @@ fn csv_names_what_it_cannot_read() {
     }
     assert_says(refusal("12 kg\n1\n"), "line 1: `12 kg` may be a title, a header or bad values");
     assert_says(refusal("a,b\n3 kg\n1,2\n"), "line 2, column 1: expected f32, got `3 kg`");
+    assert_says(refusal("a,b\nn.d.,n.d.\n1,2\n"), "line 2: `n.d.,n.d.` may be a header or a bad value");
     assert_says(refusal(""), "no row of values");
     assert_says(refusal("$5\n1\n"), "got `$5`");
     assert_says(refusal(",a\n0,7\n"), "it may be an index");

@@ -31,7 +31,7 @@ pub fn with_names(rows: &mut Rows, names: &[&str]) -> Result<Top, Failure> {
             closest = (found, row.clone());
         }
         // A row of values must not be lost, even if the header follows.
-        if found == names.len() || row.cells.len() >= names.len().max(2) && is_values(&row) {
+        if found == names.len() || row.texts().filter(|text| number::is_scalar(text)).count() >= names.len().max(2) {
             break;
         }
     }
@@ -76,7 +76,7 @@ pub fn without_names(rows: &mut Rows) -> Result<Top, Failure> {
 fn refuse_doubtful(above: &[Row], values: &[Row]) -> Result<(), Failure> {
     match (above, values) {
         ([.., title, header], [first, ..])
-            if first.cells.len() == 1
+            if (first.cells.len() == 1 || first.cells.len() == title.cells.len())
                 && is_words(title)
                 && !title.cells[0].starts_with(b"sep=")
                 && title.line + 1 == header.line

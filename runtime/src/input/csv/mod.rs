@@ -27,7 +27,7 @@ pub fn read(text: impl Read, element: &Element, rank: usize) -> Result<Value, Fa
         return Err(bad("the file has no row of values"));
     }
     let (table, mut elements, mut rows) = (Table::new(element, &heading, width).map_err(bad)?, Vec::new(), 0);
-    let mut add = |Row { cells, line }: &Row| {
+    let mut add = |Row { cells, line, .. }: &Row| {
         let start = elements.len();
         grow(&mut elements, table.row_bytes)?;
         rows += 1;

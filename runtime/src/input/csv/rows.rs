@@ -18,6 +18,7 @@ pub struct Row {
     /// Trimmed, and without the empty ones with which spreadsheets pad a row. There are none if all were `""`.
     pub cells: ByteRecord,
     pub line: u64,
+    has_separator: bool,
 }
 
 pub struct Rows<'a> {
@@ -47,6 +48,7 @@ impl<'a> Rows<'a> {
             // A writer quotes an empty cell to tell a missing value from a blank line.
             let written = (end.byte() - start.byte()) - (end.line() - start.line());
             let has_quotes = written >= (cells.as_slice().len() + cells.len()) as u64;
+            row.has_separator = cells.len() > 1;
             cells.trim();
             cells.truncate((0..cells.len()).rfind(|&column| !cells[column].is_empty()).map_or(0, |last| last + 1));
             row.line = (end.line() - 1).max(end.record());
@@ -69,7 +71,7 @@ impl<'a> Rows<'a> {
     fn fitness(mut self, names: &[&str]) -> (bool, usize) {
         let (mut row, mut has_header, mut values) = (Row::default(), false, 0);
         for _ in 0..SAMPLE_ROWS {
-            if self.read(&mut row).unwrap_or(false) && row.cells.len() > 1 {
+            if self.read(&mut row).unwrap_or(false) && row.has_separator {
                 has_header |= !names.is_empty() && row.has_all(names);
                 values += row.texts().filter(|cell| number::is_scalar(&cell.replace(',', ""))).count();
             }
