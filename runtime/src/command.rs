@@ -55,10 +55,12 @@ impl Args {
         let results = self.out.iter().flat_map(|folder| output::result_paths(folder, signature));
         let reports = [(&self.profile, "--profile"), (&self.trace, "--trace")];
         let reports = reports.into_iter().filter_map(|(path, flag)| Some((path.clone()?, flag)));
-        let own = results.map(|path| (path, "--out")).chain(reports);
-        let own = own.map(|(path, flag)| FileUse::new(path, format!("the output of {flag}")));
-        let outputs: Vec<_> = outputs.iter().cloned().chain(own).collect();
-        refuse_overwrites(&outputs, &[inputs, &input::files(&self.arguments)].concat())
+        let output = |(path, flag)| FileUse::new(path, format!("the output of {flag}"));
+        let mut outputs: Vec<_> = outputs.iter().cloned().chain(reports.map(output)).collect();
+        refuse_overwrites(&outputs, &input::files(&self.arguments))?;
+        // Results may replace arguments, which is how one run goes on from another.
+        outputs.extend(results.map(|path| output((path, "--out"))));
+        refuse_overwrites(&outputs, inputs)
     }
 
     /// Loads the arguments, calls the entry point, and prints and saves its results.

@@ -1,7 +1,7 @@
 //! Keeps a command from writing over a file that it reads, or writing one file twice.
 
 use std::fs;
-use std::path::{self, Path, PathBuf};
+use std::path::{self, Component, Path, PathBuf};
 
 use hetc_abi::Failure;
 
@@ -26,7 +26,12 @@ impl FileUse {
         let path = path::absolute(&self.path).ok()?;
         let resolve = |above: &Path| {
             let mut place = fs::canonicalize(above).ok()?;
-            place.extend(path.strip_prefix(above).ok()?);
+            for part in path.strip_prefix(above).ok()?.components() {
+                match part {
+                    Component::ParentDir => _ = place.pop(),
+                    _ => place.push(part),
+                }
+            }
             Some(place)
         };
         path.ancestors().find_map(resolve)
@@ -42,7 +47,7 @@ pub fn refuse_overwrites(outputs: &[FileUse], inputs: &[FileUse]) -> Result<(), 
             return Err(Failure::BadInput(problem));
         }
         // Files that share standard output follow one another there.
-        if !output.path.starts_with("/dev") {
+        if !["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|stream| output.path.starts_with(stream)) {
             taken.push((place, output));
         }
     }

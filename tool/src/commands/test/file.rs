@@ -37,7 +37,8 @@ impl Outcome {
 
 /// A file with no case for these devices counts as one: that it is free of errors.
 pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: &Flags) -> Result<Vec<Outcome>> {
-    let cases = Cases::parse(&String::from_utf8_lossy(&std::fs::read(path).map_err(cannot_read(path))?));
+    let bytes = std::fs::read(path).map_err(cannot_read(path))?;
+    let cases = Cases::parse(&hetc_frontend::plain_text(&String::from_utf8_lossy(&bytes)));
     let flags = &flags.with(&cases.flags);
     let mut outcomes: Vec<_> =
         cases.malformed.iter().map(|(line, why)| Outcome::at(*line, Some(why.clone()))).collect();
