@@ -19,7 +19,7 @@ pub fn read(text: impl Read, element: &Element, rank: usize) -> Result<Value, Fa
     let mut parser = serde_json::Deserializer::from_reader(&mut text);
     let part = Part { element, sizes: &mut sizes, elements: &mut elements };
     if let Err(error) = part.deserialize(&mut parser).and_then(|()| parser.end()) {
-        let hint = if error.is_syntax() && text.is_at_special_float() { SPELLING } else { "" };
+        let hint = if error.is_syntax() && text.meets_special_float() { SPELLING } else { "" };
         return Err(bad(format!("{error}{hint}")));
     }
     Ok(Value { shape: sizes.into_iter().flatten().collect(), bytes: into_bytes(elements)? })
@@ -49,7 +49,7 @@ struct Recent<R> {
 
 impl<R: Read> Recent<R> {
     /// Whether reading has stopped within a bare `NaN` or `Infinity`, in any spelling.
-    fn is_at_special_float(self) -> bool {
+    fn meets_special_float(self) -> bool {
         let mut near = self.last.to_be_bytes().to_vec();
         _ = self.text.take(2).read_to_end(&mut near);
         near.to_ascii_lowercase().windows(4).any(|word| matches!(&word[1..], b"nan" | b"inf") && word[0] != b'"')
