@@ -12,6 +12,7 @@ mod fuse;
 mod gpu;
 mod hoist_checks;
 mod inline;
+mod join_launches;
 mod join_steps;
 mod lower_code;
 mod marks;
@@ -27,12 +28,15 @@ mod reduce;
 mod remove_checks;
 mod remove_copies;
 mod rows;
+mod scan;
 mod shuffle;
 mod simplify;
 mod specialise;
 mod spread_rows;
 mod task_graph;
 mod tuning;
+mod unflatten;
+mod wavefront;
 
 use std::collections::BTreeMap;
 
@@ -87,14 +91,17 @@ pub const PIPELINE: &[Pass] = &[
     pass("specialise", specialise::run, "copy each entry point for the sizes given with --size"),
     pass("promote-scalars", promote_scalars::run, "turn variables into SSA values"),
     pass("simplify", simplify::run, "fold, share and hoist computations, and drop dead code"),
+    pass("unflatten", unflatten::run, "recover the axes of indices such as `i * n + j`"),
     pass("remove-checks", remove_checks::run, "drop the checks that can be proved"),
     pass("hoist-checks", hoist_checks::run, "test before a loop what every iteration would check"),
     pass("parallelize", parallelize::run, "find the parallel loops, and bring them outermost"),
     pass("reduce", reduce::run, "make parallel loops of reductions"),
+    pass("skew", wavefront::run, "run the nests whose loops all carry dependences as wavefronts"),
     pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
     pass("fuse", fuse::run, "join the nests that share arrays, and drop the temporaries between them"),
     pass("spread-rows", spread_rows::run, "let a few very long rows each use the whole device"),
     pass("join-steps", join_steps::run, "let a GPU make several steps of a stencil in one pass over memory"),
+    pass("join-launches", join_launches::run, "run a loop around small nests inside one kernel"),
     pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
     pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
     pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),
@@ -129,8 +136,13 @@ pub fn analyse(module: Module, options: &Options) -> Result<Vec<LoopReport>, Vec
 /// Runs the passes that are the same for every target. It leaves out `spread-rows` and `join-steps`, whose second
 /// copies of a nest would read as more work.
 pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Diagnostic>> {
-    let loops = analyse(module, options)?;
-    up_to("fuse")[up_to("parallelize").len() + 1..].iter().try_for_each(|pass| pass.run(module, options))?;
+    let mut loops = analyse(module, options)?;
+    reduce::run(module, options)?;
+    for (position, note) in wavefront::skew(module, options) {
+        let is_due = |report: &&mut LoopReport| report.position == position && !report.reason.contains(&note);
+        loops.iter_mut().filter(is_due).for_each(|report| report.reason += &format!("; {note}"));
+    }
+    forward_zeros::run(module, options)?;
     let fusions = fuse::fusion_reports(module, options);
     join_steps::mark_sweeps(module, options);
     place_transfers::run(module, options)?;

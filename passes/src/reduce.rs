@@ -16,10 +16,11 @@ use indexmap::IndexSet;
 use crate::analysis::accumulator::{Chain, Extreme, Update};
 use crate::analysis::effects::has_side_effects;
 use crate::simplify::simplify;
-use crate::{Options, Outcome, marks, nest, promote_scalars};
+use crate::{Options, Outcome, marks, nest, promote_scalars, scan};
 
-pub fn run(module: Module, _: &Options) -> Outcome {
+pub fn run(module: Module, options: &Options) -> Outcome {
     for function in module.items(Kind::Func) {
+        scan::expand(function, options);
         visit(function.block(0).ops());
         simplify(function);
         nest::collapse_all(function);

@@ -10,16 +10,23 @@ mod chains;
 mod control;
 mod expressions;
 mod floats;
+mod indexing;
 mod indices;
+mod irregular;
 mod kernels;
 mod loops;
+mod patterns;
 mod reductions;
+mod scans;
+mod splitting;
 mod stencils;
 mod steps;
 mod stores;
 mod tiled;
 mod traffic;
+mod triangles;
 mod variables;
+mod wavefronts;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -78,6 +85,20 @@ pub enum Theme {
     Products,
     /// One large stencil, with its time loop
     Stencils,
+    /// Scans, filters and promised reductions, or nearly
+    Scans,
+    /// Argmin, histograms and searches, or nearly
+    Patterns,
+    /// Nests whose loops all carry dependences
+    Wavefronts,
+    /// Nests that need an expansion or a split
+    Splitting,
+    /// Flattened indices, parities, strides and fields
+    Indexing,
+    /// Rows of uneven length, and loops around small nests
+    Irregular,
+    /// Factorisations and substitutions, or nearly
+    Triangles,
 }
 
 const THEMES: [(u32, Theme); 5] =
@@ -176,6 +197,13 @@ impl Generator {
             Theme::Transfers => among_others(self, Self::traffic),
             Theme::Products => self.contraction(),
             Theme::Stencils => self.stencil(),
+            Theme::Scans => self.scan_theme(),
+            Theme::Patterns => self.pattern_theme(),
+            Theme::Wavefronts => self.wavefront_theme(),
+            Theme::Splitting => self.splitting_theme(),
+            Theme::Indexing => self.indexing_theme(),
+            Theme::Irregular => self.irregular_theme(),
+            Theme::Triangles => self.triangle_theme(),
         }
     }
 

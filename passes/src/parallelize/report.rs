@@ -5,7 +5,7 @@ use std::fmt;
 
 use hetc_dialects::{Diagnostic, Op, Position};
 
-use super::verdict::Judgement;
+use super::judgement::Judgement;
 use crate::marks;
 
 /// From best to worst.
@@ -13,6 +13,7 @@ use crate::marks;
 pub enum Verdict {
     Parallel,
     Reduction,
+    Scan,
     Sequential,
 }
 
@@ -38,7 +39,7 @@ pub struct Reports {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(["parallel", "reduction", "sequential"][*self as usize])
+        f.pad(["parallel", "reduction", "scan", "sequential"][*self as usize])
     }
 }
 

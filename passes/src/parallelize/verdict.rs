@@ -1,38 +1,16 @@
 //! Decides whether a loop's iterations interact, and how.
 
 use hetc_dialects::par::{Access, Reduction, source_name};
-use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Position, Value};
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::IndexSet;
 
+use super::judgement::{Judgement, carried_by, conflicting, line_of};
 use super::report::Verdict;
 use super::updates::{ElementUpdate, may_be_reduction, stores_to, updates};
 use crate::analysis::accumulator::{Chain, Update};
-use crate::analysis::dependence::{Conflict, Dependences, Meeting};
-
+use crate::analysis::dependence::{Conflict, Dependences};
 use crate::analysis::private::can_privatize;
 use crate::{marks, outline, reduce};
-
-pub struct Judgement {
-    pub verdict: Verdict,
-    pub reason: String,
-    pub can_run_in_parallel: bool,
-    /// Whether the dependence that makes it sequential is proved, not just possible.
-    pub is_certain: bool,
-    /// The accesses that the reason speaks of.
-    pub places: Vec<(Position, String)>,
-}
-
-impl Judgement {
-    pub fn sequential(reason: impl Into<String>) -> Self {
-        Self {
-            verdict: Verdict::Sequential,
-            reason: reason.into(),
-            can_run_in_parallel: false,
-            is_certain: false,
-            places: Vec::new(),
-        }
-    }
-}
 
 /// What a loop that is not sequential needs.
 #[derive(Default)]
@@ -229,29 +207,4 @@ fn privatize(buffer: Value, nest: Loop) {
         nest.op(),
         Builder::at_start(nest.body()).clone_op(alloc, &mut Mapping::default()).result(0),
     );
-}
-
-fn conflicting(Conflict { write, other, meeting }: &Conflict) -> Judgement {
-    let name = source_name(write.buffer());
-    let mut judgement =
-        carried_by(&name, write.op, other.op, if other.writes() { "may write it too" } else { "may read it" });
-    if *meeting == Meeting::TooHard {
-        judgement.reason = format!("it is too hard to analyse: {}", judgement.reason);
-    }
-    judgement
-}
-
-fn carried_by(name: &str, write: Op, other: Op, what: &str) -> Judgement {
-    let reason = format!(
-        "one iteration writes `{name}` at line {}, and another {what} at line {}",
-        line_of(write),
-        line_of(other)
-    );
-    let places = [(write, format!("`{name}` is written here")), (other, format!("another iteration {what} here"))];
-    let places = places.into_iter().filter_map(|(op, note)| Some((op.position()?, note))).collect();
-    Judgement { places, ..Judgement::sequential(reason) }
-}
-
-fn line_of(op: Op) -> u32 {
-    op.position().map_or(0, |position| position.line)
 }
