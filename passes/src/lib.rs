@@ -2,8 +2,10 @@
 //! Only the passes' names are stable.
 
 mod analysis;
+mod block_triangles;
 mod contraction;
 mod cpu;
+mod distribute;
 mod expand_arithmetic;
 mod extract;
 mod fence;
@@ -94,9 +96,11 @@ pub const PIPELINE: &[Pass] = &[
     pass("unflatten", unflatten::run, "recover the axes of indices such as `i * n + j`"),
     pass("remove-checks", remove_checks::run, "drop the checks that can be proved"),
     pass("hoist-checks", hoist_checks::run, "test before a loop what every iteration would check"),
+    pass("block-triangles", block_triangles::run, "run factorisations and substitutions in blocks"),
     pass("parallelize", parallelize::run, "find the parallel loops, and bring them outermost"),
     pass("reduce", reduce::run, "make parallel loops of reductions"),
     pass("skew", wavefront::run, "run the nests whose loops all carry dependences as wavefronts"),
+    pass("distribute", distribute::run, "give each product or walk down columns in a parallel nest its own nest"),
     pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
     pass("fuse", fuse::run, "join the nests that share arrays, and drop the temporaries between them"),
     pass("spread-rows", spread_rows::run, "let a few very long rows each use the whole device"),
@@ -142,6 +146,7 @@ pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Dia
         let is_due = |report: &&mut LoopReport| report.position == position && !report.reason.contains(&note);
         loops.iter_mut().filter(is_due).for_each(|report| report.reason += &format!("; {note}"));
     }
+    distribute::run(module, options)?;
     forward_zeros::run(module, options)?;
     let fusions = fuse::fusion_reports(module, options);
     join_steps::mark_sweeps(module, options);

@@ -59,11 +59,15 @@ impl Parallelizer {
             }
             op.blocks().into_iter().for_each(|inner| self.visit(inner));
             let source = op.has(marks::SOURCE_LOOP).then(|| report::Source::of(op));
-            let judgement = match op.kind() {
+            let is_blocked = op.has(marks::BLOCKED);
+            let mut judgement = match op.kind() {
                 Kind::For => settle::settle(op, self.strict_float),
                 Kind::While => exits::settle(op, self.strict_float),
                 _ => continue,
             };
+            if is_blocked {
+                judgement.reason.push_str("; at large sizes it runs in blocks, most of whose work is parallel");
+            }
             source.into_iter().for_each(|source| self.reports.add(source, &judgement));
         }
     }
