@@ -5,6 +5,7 @@ use std::io::Write;
 
 use hetc_abi::Failure;
 use hetc_frontend::Sources;
+use hetc_passes::LoopReport;
 
 use crate::excerpt::{Excerpts, Label, Remark};
 
@@ -46,10 +47,14 @@ impl Error {
     pub fn from_ir(diagnostics: Vec<hetc_dialects::Diagnostic>, excerpts: Excerpts) -> Self {
         let remark = |hetc_dialects::Diagnostic { position, message, notes }| {
             let places = position.map(|position| (position, String::new())).into_iter().chain(notes);
-            let labels = places.map(|(position, message)| Label { position, width: None, message }).collect();
-            Remark { message, labels, help: None }
+            let labels = places.map(|(position, message)| excerpts.label(position, message)).collect();
+            match message.split_once(LoopReport::HELP) {
+                Some((message, help)) => Remark { message: message.into(), labels, help: Some(help.into()) },
+                None => Remark { message, labels, help: None },
+            }
         };
-        Self::Compile(diagnostics.into_iter().map(remark).collect(), excerpts)
+        let remarks = diagnostics.into_iter().map(remark).collect();
+        Self::Compile(remarks, excerpts)
     }
 
     pub fn exit_status(&self) -> u8 {

@@ -1,5 +1,7 @@
 //! Draws messages against the source text, through ariadne.
 
+mod mention;
+
 use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::ops::Range;
@@ -46,6 +48,33 @@ impl Excerpts {
         source.get_line_text(line).map(str::trim_end)
     }
 
+    /// A label for a pass's note. If the note quotes a variable, the label covers an access to it on that line.
+    pub fn label(&self, position: Position, message: String) -> Label {
+        let line = self.line(&position.file, position.line).unwrap_or_default();
+        let before = (position.column as usize).saturating_sub(1);
+        match mention::find(line, before, &message) {
+            Some(found) => Label {
+                position: Position { column: found.start as u32 + 1, ..position },
+                width: Some(found.len()),
+                message,
+            },
+            None => Label { position, width: None, message },
+        }
+    }
+
+    /// The label's characters within its line, if that line can be drawn.
+    pub fn columns(&self, label: &Label) -> Option<Range<usize>> {
+        let Position { file, line, column } = &label.position;
+        let text = self.line(file, *line)?;
+        let before = (*column as usize).checked_sub(1)?;
+        if before > self.files[file].line(*line as usize - 1)?.len() {
+            return None;
+        }
+        let rest = || text.chars().skip(before);
+        let word = || rest().take_while(|letter| mention::is_in_word(*letter)).count();
+        Some(before..before + label.width.unwrap_or_else(word).max(1).min(rest().count()))
+    }
+
     /// The remark as an error. Its place always appears as `FILE:LINE:COLUMN`.
     pub fn error(&self, remark: &Remark, colour: bool) -> String {
         let spans: Vec<_> = remark.labels.iter().map(|label| self.span(label)).collect();
@@ -77,20 +106,10 @@ impl Excerpts {
         }
     }
 
-    /// The label's characters within its first line, if that line can be drawn.
     fn span(&self, label: &Label) -> Option<(String, Range<usize>)> {
-        let Position { file, line, column } = &label.position;
-        let text = self.line(file, *line)?;
-        let line = self.files[file].line(*line as usize - 1)?;
-        let before = (*column as usize).checked_sub(1)?;
-        if before > line.len() {
-            return None;
-        }
-        let rest = || text.chars().skip(before);
-        let word = || rest().take_while(|&letter| letter.is_alphanumeric() || letter == '_').count();
-        let width = label.width.unwrap_or_else(word).max(1).min(rest().count());
-        let start = line.offset() + before;
-        Some((file.clone(), start..start + width))
+        let (Position { file, line, .. }, columns) = (&label.position, self.columns(label)?);
+        let offset = self.files[file].line(*line as usize - 1)?.offset();
+        Some((file.clone(), offset + columns.start..offset + columns.end))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Whether two accesses in a loop can touch one place.
 //!
-//! Accesses that see a buffer in the same shape are compared index by index, since each index is in bounds or
-//! the call fails. Any others are assumed to meet.
+//! Accesses are compared index by index, since each index is in bounds or the call fails. Where they see a buffer in
+//! different shapes, only the axes that both have are compared.
 
 use std::cell::Cell;
 
@@ -9,7 +9,7 @@ use hetc_dialects::par::Access;
 use hetc_dialects::{Kind, Loop, Op, Value};
 use indexmap::{IndexMap, IndexSet};
 
-use super::effects::{is_unconditional, same_values, written_buffers};
+use super::effects::{is_unconditional, same_value, same_values, written_buffers};
 use super::facts::{Facts, Path};
 use super::linear::stepped_range;
 use super::problem::{Instance, Problem, Sum, cannot_wrap_into_bounds};
@@ -37,6 +37,7 @@ pub enum Meeting {
 /// Two accesses in different iterations that may touch one place. The first writes.
 #[derive(Clone)]
 pub struct Conflict {
+    pub nest: Loop,
     pub write: Access,
     pub other: Access,
     pub meeting: Meeting,
@@ -74,16 +75,39 @@ impl Dependences {
         });
         pairs.filter_map(move |(write, other)| {
             let meeting = self.meeting(write, other, Order::Differ(counter));
-            (meeting != Meeting::Never).then(|| Conflict { write: write.clone(), other: other.clone(), meeting })
+            (meeting != Meeting::Never).then(|| Conflict {
+                nest: self.nest,
+                write: write.clone(),
+                other: other.clone(),
+                meeting,
+            })
         })
     }
 
     pub fn meeting(&self, first: &Access, second: &Access, order: Order) -> Meeting {
-        if first.buffer() != second.buffer() || first.ty != second.ty {
+        if self.are_plainly_apart(first, second, order) {
             return Meeting::Never;
         }
-        let comparable = same_values(&first.address.shape, &second.address.shape);
-        if comparable && self.are_plainly_apart(first, second, order) {
+        self.meeting_where(first, second, |problem, instances| {
+            let counter = if let Order::Differ(counter) = order { counter } else { self.nest.counters()[0] };
+            let [here, there] = instances.map(|instance| problem.exact(counter, instance));
+            match order {
+                Order::Differ(_) => problem.require(here.differs(&there)),
+                Order::Earlier => problem.require(here.below(&there)),
+                Order::Same => problem.require(here.equals(&there)),
+                Order::Any => {}
+            }
+        })
+    }
+
+    /// Whether the accesses can meet in two executions that `relate` constrains.
+    pub fn meeting_where(
+        &self,
+        first: &Access,
+        second: &Access,
+        relate: impl FnOnce(&mut Problem, [Instance; 2]),
+    ) -> Meeting {
+        if first.buffer() != second.buffer() || first.ty != second.ty {
             return Meeting::Never;
         }
         self.questions.set(self.questions.get() + 1);
@@ -92,16 +116,9 @@ impl Dependences {
         }
         let mut problem = Problem::new(&self.facts.ranges);
         let (one, other) = (self.instance(1), self.instance(2));
-        let counter = if let Order::Differ(counter) = order { counter } else { self.nest.counters()[0] };
-        let (here, there) = (problem.exact(counter, one), problem.exact(counter, other));
-        match order {
-            Order::Differ(_) => problem.require(here.differs(&there)),
-            Order::Earlier => problem.require(here.below(&there)),
-            Order::Same => problem.require(here.equals(&there)),
-            Order::Any => {}
-        }
+        relate(&mut problem, [one, other]);
         let (left, right) = (subscripts(&mut problem, first, one), subscripts(&mut problem, second, other));
-        left.iter().zip(&right).filter(|_| comparable).for_each(|(x, y)| problem.require(x.equals(y)));
+        common_axes(first, second).into_iter().for_each(|[x, y]| problem.require(left[x].equals(&right[y])));
         problem.relate_products([one, other]);
         problem.assume_path(&Path::to(first.op, self.nest.op()), one);
         problem.assume_path(&Path::to(second.op, self.nest.op()), other);
@@ -155,8 +172,8 @@ impl Dependences {
     /// The common cases, without isl: on some axis, both are the same multiple of the counter, or differ by a constant.
     fn are_plainly_apart(&self, first: &Access, second: &Access, order: Order) -> bool {
         let ranges = &self.facts.ranges;
-        first.address.indices.iter().zip(&second.address.indices).any(|(x, y)| {
-            let (mut x, y) = (ranges.expansion(*x), ranges.expansion(*y));
+        common_axes(first, second).into_iter().any(|[x, y]| {
+            let (mut x, y) = (ranges.expansion(first.address.indices[x]), ranges.expansion(second.address.indices[y]));
             let Some(distance) = x.clone().plus(&y, -1).as_constant() else { return false };
             x.terms.retain(|term| self.varies(term.0));
             match (&x.terms[..], order) {
@@ -183,4 +200,15 @@ pub fn subscripts(problem: &mut Problem, access: &Access, instance: Instance) ->
         index
     };
     access.address.indices.iter().zip(&access.address.shape).map(one).collect()
+}
+
+/// The pairs of axes on which the indices are equal wherever the accesses meet: those of equal size at either end.
+fn common_axes(first: &Access, second: &Access) -> Vec<[usize; 2]> {
+    let shapes = [first, second].map(|access| &access.address.shape);
+    let ranks = shapes.map(Vec::len);
+    let agree = |[x, y]: &[usize; 2]| same_value(shapes[0][*x], shapes[1][*y]);
+    let count = ranks[0].min(ranks[1]);
+    let leading: Vec<_> = (0..count).map(|axis| [axis; 2]).take_while(agree).collect();
+    let trailing = (1..=count - leading.len()).map(|back| ranks.map(|rank| rank - back)).take_while(agree);
+    trailing.chain(leading).collect()
 }

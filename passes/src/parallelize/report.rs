@@ -5,7 +5,7 @@ use std::fmt;
 
 use hetc_dialects::{Diagnostic, Op, Position};
 
-use super::judgement::Judgement;
+use super::judgement::{Judgement, Note};
 use crate::marks;
 
 /// From best to worst.
@@ -22,6 +22,9 @@ pub struct LoopReport {
     pub position: Position,
     pub verdict: Verdict,
     pub reason: String,
+    /// The accesses that the reason speaks of, each with a note.
+    pub accesses: Vec<(Position, String)>,
+    pub remedy: Option<String>,
 }
 
 /// What the source says of a loop.
@@ -29,6 +32,7 @@ pub struct Source {
     position: Position,
     is_promised: bool,
     is_expected: bool,
+    is_in_order: bool,
 }
 
 #[derive(Default)]
@@ -43,12 +47,18 @@ impl fmt::Display for Verdict {
     }
 }
 
+impl LoopReport {
+    /// In an error's message, this comes before the remedy.
+    pub const HELP: &str = "\nhelp: ";
+}
+
 impl Source {
     pub fn of(op: Op) -> Self {
         Self {
             position: op.position().unwrap_or_default(),
             is_promised: op.has(marks::PROMISED),
             is_expected: op.has(marks::EXPECTED),
+            is_in_order: op.has(marks::IN_ORDER),
         }
     }
 }
@@ -56,8 +66,15 @@ impl Source {
 impl Reports {
     /// A loop that is inlined more than once gets its worst verdict.
     pub fn add(&mut self, source: Source, judgement: &Judgement) {
-        let Source { position, is_promised, is_expected } = source;
+        let Source { position, is_promised, is_expected, is_in_order } = source;
         let (verdict, reason) = (judgement.verdict, judgement.reason.clone());
+        let (mut accesses, mut remedy) = (Vec::new(), is_in_order.then(|| "drop `@sequential`".to_owned()));
+        for note in judgement.places.iter().cloned() {
+            match note {
+                Note::Place(position, text) => accesses.push((position, text)),
+                Note::Remedy(text) => remedy = Some(text),
+            }
+        }
         let complaint = match verdict {
             Verdict::Sequential if is_promised && judgement.is_certain => {
                 Some("this loop breaks its `@parallel` promise")
@@ -66,11 +83,12 @@ impl Reports {
             _ => None,
         };
         if let Some(complaint) = complaint {
-            let (message, notes) = (format!("{complaint}: {reason}"), judgement.places.clone());
+            let help = remedy.as_ref().map(|remedy| format!("{}{remedy}", LoopReport::HELP)).unwrap_or_default();
+            let (message, notes) = (format!("{complaint}: {reason}{help}"), accesses.clone());
             self.errors.insert(position.clone(), Diagnostic { position: Some(position.clone()), message, notes });
         }
         if self.loops.get(&position).is_none_or(|known| known.verdict < verdict) {
-            self.loops.insert(position.clone(), LoopReport { position, verdict, reason });
+            self.loops.insert(position.clone(), LoopReport { position, verdict, reason, accesses, remedy });
         }
     }
 

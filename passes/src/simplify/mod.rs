@@ -288,7 +288,7 @@ fn hoist(op: Op, root: Op) {
     let crossed = op
         .ancestors()
         .take_while(|outer| *outer != limit && !operands.iter().any(|value| value.is_defined_inside(*outer)))
-        .take_while(|outer| !is_vector || outer.kind() != Kind::ParFor);
+        .take_while(|outer| !is_vector || !matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
     if let Some(outermost) = crossed.filter(|outer| outer.kind().is_loop() || operands.is_empty()).last() {
         Builder::before(outermost).insert(op);
     }

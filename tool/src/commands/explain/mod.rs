@@ -44,6 +44,21 @@ pub struct Loop {
     column: u32,
     pub verdict: String,
     pub reason: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    accesses: Vec<Underline>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<String>,
+}
+
+/// An access that a loop's reason speaks of.
+#[derive(Serialize)]
+struct Underline {
+    file: String,
+    line: u32,
+    column: u32,
+    /// In characters.
+    width: usize,
+    note: String,
 }
 
 impl Explain {
@@ -66,12 +81,22 @@ pub fn loops(unit: &Unit, flags: &Flags) -> Result<Vec<Loop>> {
 /// One for each `for` of the root file, in order.
 fn source_loops(unit: &Unit, reports: &[LoopReport]) -> Vec<Loop> {
     let by_position: HashMap<_, _> = reports.iter().map(|report| (&report.position, report)).collect();
+    let excerpts = Excerpts::of(&unit.sources);
+    let underline = |(position, note): &(Position, String)| {
+        let label = excerpts.label(position.clone(), note.clone());
+        let width = excerpts.columns(&label).map_or(1, |columns| columns.len());
+        let Position { file, line, column } = label.position;
+        Underline { file, line, column, width, note: label.message }
+    };
     let explain = |position: Position| {
-        let (verdict, reason) = match by_position.get(&position) {
+        let report = by_position.get(&position);
+        let (verdict, reason) = match report {
             Some(report) => (report.verdict.to_string(), report.reason.clone()),
             None => ("sequential".into(), UNREACHED.into()),
         };
-        Loop { file: position.file, line: position.line, column: position.column, verdict, reason }
+        let accesses = report.into_iter().flat_map(|report| &report.accesses).map(underline).collect();
+        let (Position { file, line, column }, remedy) = (position, report.and_then(|report| report.remedy.clone()));
+        Loop { file, line, column, verdict, reason, accesses, remedy }
     };
     unit.sources.loops().into_iter().map(explain).collect()
 }

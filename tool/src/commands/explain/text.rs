@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use hetc_dialects::Position;
 use hetc_passes::{Explanation, FusionReport, Step, TaskGraph};
 
-use super::{Loop, direction};
+use super::{Loop, Underline, direction};
 use crate::excerpt::{Excerpts, printable};
 
 struct Page<'a> {
@@ -19,9 +19,7 @@ pub fn write(out: &mut dyn Write, loops: &[Loop], explanation: &Explanation, exc
     if loops.is_empty() {
         writeln!(page.out, "the file has no `for` loop\n")?;
     }
-    for Loop { file, line, column, verdict, reason } in loops {
-        page.remark(&[&Position { file: file.clone(), line: *line, column: *column }], verdict, &[reason])?;
-    }
+    loops.iter().try_for_each(|found| page.verdict(found))?;
     if !explanation.fusions.is_empty() {
         page.heading("Fusion")?;
     }
@@ -32,7 +30,27 @@ pub fn write(out: &mut dyn Write, loops: &[Loop], explanation: &Explanation, exc
     explanation.graphs.iter().try_for_each(|graph| page.plan(graph))
 }
 
-impl Page<'_> {
+impl<'a> Page<'a> {
+    fn verdict(&mut self, Loop { file, line, column, verdict, reason, accesses, remedy }: &Loop) -> io::Result<()> {
+        writeln!(self.out, "{}", printable(&format!("{file}:{line}:{column}: {verdict}")))?;
+        let mut shown = (file, *line);
+        let mut text = self.source_line(file, *line)?;
+        for Underline { file: own_file, line, column, width, note } in accesses {
+            if own_file != shown.0 {
+                writeln!(self.out, "      : {}", printable(own_file))?;
+            }
+            if std::mem::replace(&mut shown, (own_file, *line)) != shown {
+                text = self.source_line(own_file, *line)?;
+            }
+            if let Some(text) = text {
+                let blank = |letter| if letter == '\t' { letter } else { ' ' };
+                let indent: String = text.chars().take((*column as usize).saturating_sub(1)).map(blank).collect();
+                writeln!(self.out, "      | {indent}{} {}", "^".repeat(*width), printable(note))?;
+            }
+        }
+        self.notes(&[reason, &remedy.as_ref().map(|remedy| format!("help: {remedy}")).unwrap_or_default()])
+    }
+
     fn plan(&mut self, graph: &TaskGraph) -> io::Result<()> {
         self.heading(&format!("`{}` on a GPU", graph.entry))?;
         if !graph.nodes.iter().any(|node| matches!(node.step, Step::Kernel { .. })) {
@@ -61,10 +79,19 @@ impl Page<'_> {
     fn remark(&mut self, places: &[&Position], title: &str, notes: &[&str]) -> io::Result<()> {
         writeln!(self.out, "{}", printable(&format!("{}: {title}", places[0])))?;
         for Position { file, line, .. } in places {
-            if let Some(text) = self.excerpts.line(file, *line) {
-                writeln!(self.out, "{line:5} | {text}")?;
-            }
+            self.source_line(file, *line)?;
         }
+        self.notes(notes)
+    }
+
+    /// Returns the line, if it could be shown.
+    fn source_line(&mut self, file: &str, line: u32) -> io::Result<Option<&'a str>> {
+        let text = self.excerpts.line(file, line);
+        text.iter().try_for_each(|text| writeln!(self.out, "{line:5} | {text}"))?;
+        Ok(text)
+    }
+
+    fn notes(&mut self, notes: &[&str]) -> io::Result<()> {
         for note in notes.iter().filter(|note| !note.is_empty()) {
             writeln!(self.out, "      = {}", printable(note))?;
         }
