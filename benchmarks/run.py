@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Runs hetc and its peers side by side, checks both against f64, and prints the tables of docs/performance.md.
 
-Each file in suites/ defines the rows of one topic. It needs NumPy, gcc for `cpu`, and PyTorch and nvcc for a GPU.
-The exit status is 1 if a row fails or gives a wrong answer.
+Each file in suites/ defines the rows of one topic. It needs NumPy and SciPy; gcc and clang with Polly for `cpu`; and
+PyTorch, JAX and nvcc for a GPU. The exit status is 1 if a row fails or gives a wrong answer.
 """
 
 import argparse
 import importlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -19,10 +20,12 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from types import ModuleType
 
 from harness import gpu, overheads, report
 from harness.data import Input
 from harness.hetc import Hetc
+from harness.peers import clang
 from harness.reference import Reference
 from harness.report import Comparison, Overhead, Row, recording_failure
 from harness.workload import BENCHMARKS, Workload
@@ -41,11 +44,12 @@ def main() -> int:
         if missing := set(devices) - set(hardware):
             sys.exit(f"hetc finds no {missing.pop()} device here")
         costs = list(measure_overheads(hetc, devices, options))
+        suites = [suite for suite in options.suite or SUITES if suite in SUITES]
         tables = {
             (suite, device): [it for it in workloads(suite, device, options.shrink) if options.filter.search(it.name)]
             for device in devices
-            for suite in options.suite or SUITES
-            if suite in SUITES
+            for suite in suites
+            if hasattr(module(suite), "workloads")
         }
         warm(tables, hetc, options.shrink, has_gpu)
         rows: list[Row] = [*costs]
@@ -54,6 +58,11 @@ def main() -> int:
             report.print_comparisons(f"{suite.capitalize()} on `{device}`: {hardware[device]}.", comparisons)
             rows += comparisons
             save(options.json, hardware, rows)
+        for device, measuring in itertools.product(devices, map(module, suites)):
+            if hasattr(measuring, "measure"):
+                for row in measuring.measure(hetc, device, hardware[device], options.filter, options.shrink):
+                    rows.append(row)
+                    save(options.json, hardware, rows)
     save(options.json, hardware, rows)
     report.print_overheads(costs)
     if not rows:
@@ -78,8 +87,12 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def module(suite: str) -> ModuleType:
+    return importlib.import_module(f"suites.{suite}")
+
+
 def workloads(suite: str, device: str, shrink: int) -> list[Workload]:
-    return list(importlib.import_module(f"suites.{suite}").workloads(device, shrink))
+    return list(module(suite).workloads(device, shrink))
 
 
 def warm(tables: dict[tuple[str, str], list[Workload]], hetc: Hetc, shrink: int, has_gpu: bool) -> None:
@@ -138,9 +151,11 @@ def measure_overheads(hetc: Hetc, devices: list[str], options: argparse.Namespac
 
 
 def peer_versions() -> dict[str, str]:
-    versions = {"PyTorch": str(gpu.torch.__version__)} if "torch" in sys.modules else {}
-    if shutil.which("gcc"):
-        versions["gcc"] = subprocess.check_output(["gcc", "-dumpfullversion"], text=True).strip()
+    packages = {"PyTorch": "torch", "JAX": "jax"}
+    versions = {name: str(sys.modules[it].__version__) for name, it in packages.items() if it in sys.modules}
+    for name, path in [("gcc", shutil.which("gcc")), ("clang", clang())]:
+        if path:
+            versions[name] = subprocess.check_output([path, "-dumpfullversion", "-dumpversion"], text=True).strip()
     return versions
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -19,6 +20,8 @@ from harness.gpu import on_gpu, on_host, torch
 from harness.hetc import Hetc
 from harness.reference import by_name
 from harness.workload import BENCHMARKS, Measurement, Peer, Workload
+
+Clock = Callable[[Callable[[], Any]], float]
 
 GPU_FLUSH_BYTES = 256 << 20
 CPU_FLUSH_BYTES_PER_THREAD = 8 << 20
@@ -53,18 +56,7 @@ class Torch(Peer):
     def measure(self, workload: Workload, hetc: Hetc, device: str) -> Measurement:
         call = self.bind(workload.arguments(lambda definition: on_gpu(definition).clone()))
         results = copy.deepcopy(dict(by_name(call())))
-        ballast = torch.empty(GPU_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-
-        def run() -> float:
-            ballast.zero_()
-            start.record()
-            call()
-            end.record()
-            end.synchronize()
-            return float(start.elapsed_time(end)) / 1e3
-
-        return Measurement(median_seconds(run), results)
+        return Measurement(median_seconds(partial(gpu_clock(), call)), results)
 
 
 @dataclass(frozen=True)
@@ -110,30 +102,60 @@ class FromHost(Peer):
 
 @dataclass(frozen=True)
 class OpenMp(Peer):
-    """C on the CPU. `prepare` takes the inputs by name, as NumPy's arrays, and gives the call to time."""
+    """C or a library, on the CPU. `prepare` takes the inputs by name, as NumPy's arrays, and gives the call to time."""
 
     prepare: Callable[..., Callable[[], Any]]
     description: str = "C with OpenMP"
 
     def measure(self, workload: Workload, hetc: Hetc, device: str) -> Measurement:
-        call, caches = self.prepare(**workload.arguments(Input.array)), native("caches.c")
-        ballast = np.ones(caches.threads() * CPU_FLUSH_BYTES_PER_THREAD, np.uint8)
+        call = self.prepare(**workload.arguments(Input.array))
         results = copy.deepcopy(call())
+        return Measurement(median_seconds(partial(cpu_clock(), call)), results)
 
-        def run() -> float:
-            caches.flush(address(ballast), ctypes.c_int64(ballast.size))
-            return wall_seconds(call)
 
-        return Measurement(median_seconds(run), results)
+def gpu_clock() -> Clock:
+    """Flushes the L2 cache, then times a call that queues work on the default stream."""
+    ballast = torch.empty(GPU_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+
+    def seconds(call: Callable[[], Any]) -> float:
+        ballast.zero_()
+        start.record()
+        call()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3
+
+    return seconds
+
+
+def cpu_clock() -> Clock:
+    """Flushes every core's L2 cache, then times a call."""
+    caches = native("caches.c")
+    ballast = np.ones(caches.threads() * CPU_FLUSH_BYTES_PER_THREAD, np.uint8)
+
+    def seconds(call: Callable[[], Any]) -> float:
+        caches.flush(address(ballast), ctypes.c_int64(ballast.size))
+        return wall_seconds(call)
+
+    return seconds
 
 
 @cache
 def native(name: str) -> ctypes.CDLL:
     """A C or CUDA file of native/, compiled and loaded."""
     source = BENCHMARKS / "native" / name
+    return shared_library(COMPILERS[source.suffix], source)
+
+
+def clang() -> str | None:
+    return shutil.which("clang-22") or shutil.which("clang")
+
+
+def shared_library(compiler: Sequence[str], source: Path) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "peer.so")
-        subprocess.run([*COMPILERS[source.suffix], source, "-o", path], check=True)
+        subprocess.run([*compiler, str(source), "-o", str(path), "-lm"], check=True)
         return ctypes.CDLL(str(path))
 
 
