@@ -12,14 +12,17 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::{Workers, chunks};
 use crate::analysis::effects::{holds, slice};
-use crate::{nest, shuffle};
+use crate::{nest, shuffle, wavefront};
 
 /// The most operations that are repeated to avoid keeping a value.
 const MAX_RECOMPUTED: usize = 12;
 
 pub fn build(kernel: Loop, workers: &mut Workers) {
     let (b, trips) = (Builder::before(kernel.op()), kernel.trips());
-    let wanted = chunks::chunks_for(b, kernel, workers.tuning);
+    let wanted = match kernel.op().has(wavefront::CPU_ONLY) {
+        true => nest::iterations(b, &trips),
+        false => chunks::chunks_for(b, kernel, workers.tuning),
+    };
     let mut group = Group { kernel, uniform: HashSet::new() };
 
     nest::make_all_sequential(kernel.op());

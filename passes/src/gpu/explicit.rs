@@ -8,9 +8,9 @@ use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 
 use super::Kernels;
 use super::scratch::Scratch;
-use crate::nest;
 use crate::overflow::{add_overflow_parameter, overflow_bytes};
 use crate::rows::device_scratch;
+use crate::{nest, wavefront};
 
 /// The most that NVIDIA's Vulkan driver is known to give a thread.
 const THREAD_STACK_BYTES: u64 = 8000;
@@ -18,6 +18,9 @@ const THREAD_STACK_BYTES: u64 = 8000;
 const GROUP_STACK_BYTES: u64 = 4 << 20;
 
 pub fn build(kernel: Loop, kernels: &mut Kernels) {
+    if kernel.op().has(wavefront::CPU_ONLY) {
+        return kernel.op().erase();
+    }
     let (b, threads) = (Builder::before(kernel.op()), nest::group_size(kernel));
     let count = nest::iterations(b, &kernel.trips()[..3]);
     let scratch = Scratch::beyond_stack(kernel, THREAD_STACK_BYTES.min(GROUP_STACK_BYTES / threads as u64));

@@ -1,15 +1,157 @@
-//! `skew`: runs a nest whose loops all carry dependences as wavefronts.
+//! `skew`: runs a nest whose loops all carry dependences as wavefronts of tiles.
+//!
+//! The nest is a [`band`], whose [`skewing`] comes from its dependences alone. The host then loops over the waves of a
+//! [`tiling`], each of which is an explicit kernel: one for a [`gpu`], and another for the [`cpu`]. Every cell computes
+//! what it would in order, from the same values. The nest itself stays for the sizes at which waves would not pay.
 
-use hetc_dialects::{Module, Position};
+mod band;
+mod carried;
+mod cpu;
+mod domain;
+mod forms;
+mod gpu;
+mod row;
+mod skewing;
+mod terms;
+mod tiling;
 
-use crate::{Options, Outcome};
+use band::Band;
+use carried::{Carried, Total};
+use domain::Domain;
+use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Position, Type, Value};
+use skewing::{Distances, Skew};
+use terms::Terms;
+
+use crate::simplify::simplify;
+use crate::{Options, Outcome, marks, nest};
+
+/// On a `par.kernel` that a GPU never reaches. Each of its groups is worth a chunk.
+pub const CPU_ONLY: &str = "cpu_only";
+
+const NOTE: &str = "the nest was skewed, and its tiles run in parallel wavefronts";
+/// The iterations assumed of a loop in a cell, unless its length is fixed.
+const UNKNOWN_TRIPS: i64 = 32;
+/// A parallel loop this long is worth a task of its own in a nest that runs in order.
+const LONG_LOOP: i64 = 1 << 14;
+
+/// A band that can run as wavefronts.
+struct Wavefront {
+    band: Band,
+    skew: Skew,
+    domain: Domain,
+    totals: Vec<Total>,
+    terms: Option<Terms>,
+}
 
 pub fn run(module: Module, options: &Options) -> Outcome {
-    skew(module, options);
+    rewrite(module, options, true);
     Ok(())
 }
 
-/// Returns what to add to the reason of each source loop that it changed.
-pub fn skew(_module: Module, _options: &Options) -> Vec<(Position, String)> {
-    Vec::new()
+/// For `hetc explain`: leaves one version of each nest, and returns what to add to the reasons of its loops.
+pub fn skew(module: Module, options: &Options) -> Vec<(Position, String)> {
+    rewrite(module, options, false).into_iter().map(|position| (position, NOTE.into())).collect()
+}
+
+fn rewrite(module: Module, options: &Options, keeps_alternatives: bool) -> Vec<Position> {
+    let mut skewed = Vec::new();
+    for function in module.items(Kind::Func).into_iter().filter(|function| function.has("signature")) {
+        let mut found = Vec::new();
+        collect(function.block(0), options, &mut found);
+        // A nest's results may be in a later one's bounds.
+        for front in found.iter().rev() {
+            let loops = front.band.outer.iter().chain(&front.band.pieces);
+            let positions: Vec<_> = loops.filter_map(|level| level.op().position()).collect();
+            if front.replace(options, keeps_alternatives) {
+                skewed.extend(positions);
+            }
+        }
+        if !found.is_empty() {
+            simplify(function);
+        }
+    }
+    skewed
+}
+
+fn collect(block: Block, options: &Options, found: &mut Vec<Wavefront>) {
+    for op in block.iter().filter(|op| !matches!(op.kind(), Kind::ParFor | Kind::Kernel)) {
+        match Wavefront::at(op, options) {
+            Some(front) => found.push(front),
+            None => op.blocks().into_iter().for_each(|inner| collect(inner, options, found)),
+        }
+    }
+}
+
+impl Wavefront {
+    fn at(root: Op, options: &Options) -> Option<Self> {
+        Band::all_from(root).into_iter().find_map(|band| {
+            let (totals, mut domain) = (Total::all_of(&band, options.strict_float)?, Domain::of(&band)?);
+            let distances = Distances::new(&band);
+            let skew = Skew::find(&distances)?;
+            let terms = Terms::of(&band, &skew, &distances, &mut domain.inputs);
+            Some(Self { band, skew, domain, totals, terms })
+        })
+    }
+
+    /// About how many cells there are, with each iteration of a loop in them as one more.
+    fn work(&self, b: Builder) -> Value {
+        let root = self.band.root();
+        let length = |trips: Value| match &self.terms {
+            _ if !trips.is_defined_inside(root) => trips,
+            Some(_) => b.binary(Kind::ShrSI, self.domain.middle_length(b, &self.band), b.i64(1)),
+            None => b.i64(UNKNOWN_TRIPS),
+        };
+        let lengths = self.band.long_loops().into_iter().filter_map(Loop::of).flat_map(Loop::trips).map(length);
+        nest::iterations(b, &[self.domain.cells(b, &self.band), lengths.fold(b.i64(1), |most, it| b.max(most, it))])
+    }
+
+    /// Returns false if constant sizes show that waves would never pay.
+    fn replace(&self, options: &Options, keeps_alternatives: bool) -> bool {
+        let (root, b) = (self.band.root(), Builder::before(self.band.root()));
+        let is_on_gpu = match options.gpu && options.cpu && keeps_alternatives {
+            true => b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())])),
+            false => b.bool(options.gpu),
+        };
+        let holds = self.domain.holds(b, &self.band);
+        let plans = [(is_on_gpu, gpu::plan(b, self)), (b.invert(is_on_gpu), cpu::plan(b, self))];
+        let suit = plans.each_ref().map(|(is_here, (_, pays))| b.all([*is_here, holds, *pays]));
+        if suit.iter().all(|suits| suits.as_int() == Some(0)) {
+            return false;
+        }
+        let [on_gpu, on_cpu] = if keeps_alternatives { suit } else { plans.each_ref().map(|plan| plan.0) };
+        let [(_, (gpu_tiling, _)), (_, (cpu_tiling, _))] = &plans;
+        let results = b.branch(b.or(on_gpu, on_cpu), |b, suits| {
+            if !suits {
+                return self.in_order(b);
+            }
+            let carried = Carried::new(b, &self.band, &self.totals);
+            let vector_bytes = options.vector_bytes.iter().copied().fold(16, i64::max);
+            if on_gpu.as_int() != Some(0) {
+                b.when(on_gpu, |b| gpu::build(b, gpu_tiling, &carried));
+            }
+            if on_cpu.as_int() != Some(0) {
+                b.when(on_cpu, |b| cpu::build(b, cpu_tiling, &carried, vector_bytes));
+            }
+            carried.finish(b, &self.band, &self.totals)
+        });
+        root.replace_with(&results);
+        true
+    }
+
+    /// A copy of the nest, whose parallel loops stay so only if one is long.
+    fn in_order(&self, b: Builder) -> Vec<Value> {
+        let root = self.band.root();
+        let parallel = root.descendants().into_iter().filter_map(Loop::parallel).flat_map(Loop::trips);
+        let are_short = b.all(parallel.filter(|it| !it.is_defined_inside(root)).map(|it| b.less(it, b.i64(LONG_LOOP))));
+        b.branch(are_short, |b, are_short| {
+            let copy = b.clone_op(root, &mut Mapping::default());
+            if are_short {
+                nest::make_all_sequential(copy);
+            }
+            copy.with_descendants()
+                .into_iter()
+                .for_each(|op| _ = op.with_flag(marks::IN_ORDER, op.kind() == Kind::For));
+            copy.results()
+        })
+    }
 }

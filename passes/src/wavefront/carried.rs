@@ -1,0 +1,119 @@
+//! The scalars that a band's loops carry.
+//!
+//! A row's wait in arrays while the row passes from tile to tile. Those that all the loops carry must be reductions:
+//! each row keeps a total of its own, and the totals are combined in order afterwards.
+
+use hetc_dialects::par::{Address, Reduction};
+use hetc_dialects::{Builder, FloatPredicate, Kind, Loop, Mapping, Op, Predicate, Value};
+
+use super::band::Band;
+use crate::analysis::accumulator::{Chain, Update};
+use crate::nest;
+
+/// A result of the band.
+pub struct Total {
+    /// Its place among the band's slots.
+    slot: usize,
+    rule: Rule,
+}
+
+enum Rule {
+    Plain(Reduction),
+    /// It is replaced whenever this strict comparison finds a new extreme of the total with that number.
+    Selected(Op, usize),
+}
+
+/// An array for each of the band's slots.
+pub struct Carried {
+    arrays: Vec<Value>,
+    shape: Vec<Value>,
+    /// Gives each row's totals their starts.
+    pub starts: Mapping,
+}
+
+impl Total {
+    pub fn all_of(band: &Band, strict_float: bool) -> Option<Vec<Self>> {
+        let passes_on = |pair: &[Loop]| nest::shares_carried_values(pair[0], pair[1]);
+        band.outer.windows(2).all(passes_on).then_some(())?;
+        let row = band.outer[band.outer.len() - 1];
+        let slot_of = |(carried, next): (Value, Value)| {
+            let is_private = carried.uses().len() == 1 && next.uses().len() == 1;
+            band.slots.iter().position(|slot| is_private && slot.first == carried && slot.last == next)
+        };
+        let slots: Vec<_> = row.carried().into_iter().zip(row.body().yielded()).map(slot_of).collect::<Option<_>>()?;
+        let total = |slot: &usize| {
+            let last = band.slots[*slot].last;
+            let rule = match Chain::of_carried(Loop::of(last.definition()?)?, last.position()) {
+                Ok(chain) if strict_float && chain.regroups_floats() => return None,
+                Ok(Chain { update: Update::Plain(reduction), .. }) => Rule::Plain(reduction),
+                _ => selection(band, &slots, *slot)?,
+            };
+            Some(Self { slot: *slot, rule })
+        };
+        slots.iter().map(total).collect()
+    }
+}
+
+impl Carried {
+    pub fn new(b: Builder, band: &Band, totals: &[Total]) -> Self {
+        let (shape, mut starts) = (band.outer_trips(), Mapping::default());
+        for (total, init) in totals.iter().zip(band.outer[0].inits()) {
+            let start =
+                if let Rule::Plain(reduction) = total.rule { b.neutrals(&[reduction], &[init])[0] } else { init };
+            starts.set(band.slots[total.slot].first, start);
+        }
+        let arrays = band.slots.iter().map(|slot| b.alloc("carried", &shape, slot.first.ty().bytes())).collect();
+        Self { arrays, shape, starts }
+    }
+
+    pub fn home(&self, slot: usize, row: &[Value]) -> Address {
+        Address::new(self.arrays[slot], row, &self.shape)
+    }
+
+    /// The band's results, once all rows have run.
+    pub fn finish(&self, b: Builder, band: &Band, totals: &[Total]) -> Vec<Value> {
+        let rows = b.product(&self.shape);
+        b.fold(rows, &band.outer[0].inits(), |b, row, so_far| {
+            let load = |(total, like): (&Total, &Value)| {
+                b.load(&Address::new(self.arrays[total.slot], &[row], &[rows]), like.ty())
+            };
+            let own: Vec<_> = totals.iter().zip(so_far).map(load).collect();
+            let combined = |(at, total): (usize, &Total)| match total.rule {
+                Rule::Plain(reduction) => b.combine(&[reduction], &[so_far[at]], &[own[at]])[0],
+                Rule::Selected(test, key) => {
+                    let (extreme, mut mapping) = (band.slots[totals[key].slot].current, Mapping::default());
+                    test.operands().into_iter().for_each(|operand| mapping.set(operand, own[key]));
+                    mapping.set(extreme, so_far[key]);
+                    b.select(b.clone_op(test, &mut mapping).result(0), own[at], so_far[at])
+                }
+            };
+            totals.iter().enumerate().map(combined).collect()
+        })
+    }
+}
+
+/// As in `if score > best { best = score; at = j; }`, where nothing else sees the test or the variables.
+fn selection(band: &Band, slots: &[usize], slot: usize) -> Option<Rule> {
+    let replacement = |slot: &usize| {
+        let slot = &band.slots[*slot];
+        let keeps = |select: &Op| select.operand(2) == slot.current && slot.next.uses().len() == 1;
+        slot.next.defined_by(Kind::Select).filter(keeps)
+    };
+    let (own, selects): (_, Vec<_>) = (replacement(&slot)?, slots.iter().map(replacement).collect());
+    let test = own.operand(0).definition()?;
+    let is_strict = match test.kind() {
+        Kind::CmpI => matches!(Predicate::of(test), Predicate::Slt | Predicate::Sgt | Predicate::Ult | Predicate::Ugt),
+        Kind::CmpF => matches!(FloatPredicate::of(test), Some(FloatPredicate::Olt | FloatPredicate::Ogt)),
+        _ => false,
+    };
+    let is_key = |select: Op| {
+        let (offer, kept) = (select.operand(1), select.operand(2));
+        select.operand(0) == own.operand(0) && [[offer, kept], [kept, offer]].iter().any(|it| test.operands() == it)
+    };
+    let key = selects.iter().position(|select| select.is_some_and(is_key))?;
+    let is_unseen = |(user, position): (Op, usize)| {
+        let expected = 1 + usize::from(selects[key] == Some(user));
+        position == 0 && selects.contains(&Some(user)) && user.operand(2).uses().len() == expected
+    };
+    (is_strict && own.operand(0).uses().into_iter().all(is_unseen)).then_some(Rule::Selected(test, key))
+}
