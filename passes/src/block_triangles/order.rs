@@ -8,10 +8,10 @@ use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 use indexmap::IndexSet;
 
 use super::expand::changeable_values;
-use super::triangle::{Triangle, is_ordered};
+use super::triangle::{Triangle, is_ordered, leaves};
 use crate::analysis::accumulator::{Chain, Update};
 use crate::analysis::dependence::subscripts;
-use crate::analysis::effects::{between, captured, same_values, slice, written_buffers};
+use crate::analysis::effects::{between, same_values, written_buffers};
 use crate::analysis::facts::{Facts, Path};
 use crate::analysis::problem::{Formula, Instance, Problem};
 
@@ -84,10 +84,9 @@ pub fn keeps_dependences(triangle: &Triangle, statements: &[Statement]) -> bool 
 impl Statement {
     fn stays_on_its_element(&self) -> bool {
         let Some(step) = self.step.map(|step| self.sides[step]) else { return false };
-        let scope = step.block().owner();
-        let counter = scope.block(0).argument(0);
-        let varies = |index: &Value| *index == counter || captured(&slice(*index, scope)).contains(&counter);
-        !self.store.address.indices.iter().any(varies)
+        // Another side may start from the step, but is a coordinate of its own.
+        let inputs = leaves(&self.store.address.indices, |op| !self.sides.contains(&op.result(0)));
+        !inputs.contains(&step) && !inputs.contains(&step.block().argument(0))
     }
 }
 

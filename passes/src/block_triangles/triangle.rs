@@ -1,6 +1,7 @@
 //! The loops of a nest that are bounded by each other's variables.
 
 use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Type, Value};
+use indexmap::IndexSet;
 
 use crate::analysis::effects::slice;
 use crate::analysis::facts::Facts;
@@ -49,7 +50,7 @@ impl Triangle {
         let sides: Vec<_> =
             loops.iter().copied().filter(is_side).map(|inner| Side::of(inner, root, outside)).collect::<Option<_>>()?;
         let fixed = sides.iter().flat_map(|side| &side.highs).filter(|high| !high.is_defined_inside(root));
-        let end = fixed.copied().reduce(|x, y| if x == y { x } else { outside.max(x, y) })?;
+        let end = fixed.copied().collect::<IndexSet<_>>().into_iter().reduce(|x, y| outside.max(x, y))?;
         let triangle = Self {
             nest,
             sides,
@@ -101,7 +102,8 @@ impl Side {
             (true, false) => (next(end)?, next(first)?),
             (true, true) => (end, next(first)?),
         };
-        let (lows, highs) = (alternatives(low, Kind::MaxSI), alternatives(high, Kind::MinSI));
+        let (lows, highs) =
+            (leaves(&[low], |op| op.kind() == Kind::MaxSI), leaves(&[high], |op| op.kind() == Kind::MinSI));
         Some(Self { nest, variable: name_variable(nest, first, descends), first, lows, highs, descends })
     }
 }
@@ -114,10 +116,15 @@ pub fn is_ordered(b: Builder, lesser: Value, greater: Value) -> bool {
     is_proved
 }
 
-/// The operands of a tree of minima, or of maxima.
-fn alternatives(value: Value, kind: Kind) -> Vec<Value> {
-    let parts = |op: Op| op.operands().into_iter().flat_map(|part| alternatives(part, kind)).collect();
-    value.defined_by(kind).map_or_else(|| vec![value], parts)
+/// What some values are made of, looking through the operations that `is_open` accepts.
+pub fn leaves(values: &[Value], is_open: impl Fn(Op) -> bool) -> Vec<Value> {
+    let opened = |value: &Value| value.definition().filter(|op| is_open(*op));
+    let (mut found, mut next) = (values.iter().copied().collect::<IndexSet<_>>(), 0);
+    while let Some(value) = found.get_index(next) {
+        next += 1;
+        found.extend(opened(value).into_iter().flat_map(Op::operands));
+    }
+    found.into_iter().filter(|value| opened(value).is_none()).collect()
 }
 
 /// Computes the source's variable first in the body, and makes that its only spelling.
