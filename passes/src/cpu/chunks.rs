@@ -4,7 +4,8 @@ use hetc_dialects::par::Address;
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Value};
 
 use super::{Workers, columns, short_rows};
-use crate::rows::{Rows, combine_partials, device_scratch};
+use crate::analysis::bounds::{Bounds, can_bound};
+use crate::rows::{LongRows, Pieces, Rows, Uneven, combine_partials, device_scratch, indexed_size, is_data};
 use crate::tuning::{CPU_CHUNKS_PER_THREAD, CPU_COLUMNS, CPU_GRAIN};
 use crate::{Tuning, nest, outline};
 
@@ -13,12 +14,21 @@ const MAX_CHUNK_WORK: i64 = 1 << 22;
 const MAX_CHUNKS: i64 = 1 << 16;
 /// The iterations assumed of a loop whose length is not known at the fork.
 const UNKNOWN_TRIPS: i64 = 32;
+/// Where the lengths of loops vary, each thread gets so many times more chunks.
+const UNEVEN_CHUNKS: i64 = 4;
+const PIECES: Pieces = Pieces { length: 1 << 15, fewest_entries: 1 << 18 };
 /// The most columns for which each piece of a column reduction keeps its own totals.
 const MAX_PIECE_COLUMNS: i64 = 1 << 14;
 
 pub fn map_task(nest: Loop, workers: &mut Workers) {
     let (b, tuning) = (Builder::before(nest.op()), workers.tuning);
     let wanted = chunks_for(b, nest, tuning);
+    let long_rows = Uneven::of(nest).and_then(|rows| LongRows::cut(&rows, PIECES, b.less(b.i64(1), b.processors())));
+    if let Some(LongRows { plan, pieces }) = long_rows {
+        fork_as(plan, chunks_for(Builder::before(plan.op()), plan, tuning), Code::Compact, workers);
+        fork_as(pieces, pieces.trips()[0], Code::Compact, workers);
+        return fork(nest, wanted, workers);
+    }
     let Some(rows) = Rows::of(nest).filter(|rows| rows.can_split() && !outline::is_tiny(rows.inner)) else {
         return fork(nest, wanted, workers);
     };
@@ -131,11 +141,22 @@ fn each_stretch(
 
 pub fn chunks_for(b: Builder, nest: Loop, tuning: &Tuning) -> Value {
     let work = nest::iterations(b, &[nest::iterations(b, &nest.trips()), cost(b, nest.body(), nest)]);
-    let for_threads = b.min(
-        b.quotient(work, b.i64(tuning.get(&CPU_GRAIN))),
-        b.times(b.processors(), b.i64(tuning.get(&CPU_CHUNKS_PER_THREAD))),
-    );
-    b.max(b.max(for_threads, b.min(b.quotient(work, b.i64(MAX_CHUNK_WORK)), b.i64(MAX_CHUNKS))), b.i64(1))
+    let mut lengths = nest.op().descendants().into_iter().filter_map(Loop::of).flat_map(Loop::trips);
+    let varies = lengths.any(|trips| trips.is_defined_inside(nest.op()) && !trips.is_constant());
+    let each = tuning.get(&CPU_CHUNKS_PER_THREAD) * if varies { UNEVEN_CHUNKS } else { 1 };
+    let for_threads = b.min(b.quotient(work, b.i64(tuning.get(&CPU_GRAIN))), b.times(b.processors(), b.i64(each)));
+    let for_balance = b.quotient(sparse_work(b, nest), b.i64(tuning.get(&CPU_GRAIN)));
+    let many = b.min(b.max(b.quotient(work, b.i64(MAX_CHUNK_WORK)), for_balance), b.i64(MAX_CHUNKS));
+    b.max(b.max(for_threads, many), b.i64(1))
+}
+
+/// Roughly the operations in the loops whose lengths are data, if between them they walk an array once. Any chunk may
+/// have many times its share, so those of such a nest are as small as pays, and threads take them as they fall idle.
+fn sparse_work(b: Builder, nest: Loop) -> Value {
+    let loops = nest.op().descendants().into_iter().filter_map(Loop::of);
+    let sparse = loops.filter(|inner| is_data(inner.trips()[0], nest));
+    let work = |inner: Loop| Some([indexed_size(inner.counters()[0], nest.op())?, cost(b, inner.body(), nest)]);
+    sparse.filter_map(work).fold(b.i64(0), |most, factors| b.max(most, nest::iterations(b, &factors)))
 }
 
 /// Roughly how many operations one run of a block is.
@@ -143,8 +164,16 @@ fn cost(b: Builder, block: Block, nest: Loop) -> Value {
     let plain = block.iter().map(|op| if op.kind() == Kind::Call { 20 } else { 1 }).sum();
     block.iter().flat_map(|op| op.blocks()).fold(b.i64(plain), |sum, inner| {
         let owner = inner.owner();
-        let known = |trips: Value| {
-            if trips.is_defined_inside(nest.op()) { b.i64(trips.as_int().unwrap_or(UNKNOWN_TRIPS)) } else { trips }
+        let known = |trips: Value| match trips.as_int() {
+            _ if !trips.is_defined_inside(nest.op()) => trips,
+            Some(constant) => b.i64(constant),
+            // Half of the most, as in a triangle.
+            None if can_bound(trips, nest.op()) => {
+                let mut bounds = Bounds::new(b, nest.op());
+                let most = b.max(bounds.of(trips).1, b.i64(0));
+                b.select(bounds.are_valid, b.divide_up(most, b.i64(2)), b.i64(UNKNOWN_TRIPS))
+            }
+            None => b.i64(UNKNOWN_TRIPS),
         };
         let mut factors: Vec<_> = Loop::of(owner).into_iter().flat_map(Loop::trips).map(known).collect();
         factors.extend((owner.kind() == Kind::While).then(|| b.i64(UNKNOWN_TRIPS)));

@@ -10,9 +10,9 @@ use super::stencil::{self, Tiled};
 use super::{Kernels, rounds, scratch, transpose, wide_access};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::stride::{Stride, Variation};
-use crate::nest;
-use crate::rows::Rows;
+use crate::rows::{Rows, Uneven};
 use crate::tuning::{GPU_MAP_STEPS, GPU_REDUCTION_GROUPS, GPU_SHORT_ROW, GPU_STENCIL_ROWS};
+use crate::{join_launches, nest};
 
 /// The threads that one multiprocessor keeps in flight.
 const RESIDENT_THREADS: i64 = 2048;
@@ -22,6 +22,12 @@ const REDUCTION_STEPS: i64 = 8;
 const UNKNOWN_LENGTH: i64 = 16;
 
 pub fn map_task(nest: Loop, kernels: &mut Kernels) {
+    if join_launches::is_joined(nest) {
+        return kernel::one_group::build(nest, kernels);
+    }
+    if let Some(rows) = Uneven::of(nest).filter(kernel::tiers::suits) {
+        return kernel::tiers::map(rows, kernels);
+    }
     match stencil::tile(nest, kernels.tuning.get(&GPU_STENCIL_ROWS)) {
         Some(Tiled { nest: tiled, keeps_original }) => {
             map_plainly(tiled, kernels);
@@ -189,7 +195,7 @@ fn length(b: Builder, inner: Loop, nest: Loop) -> Value {
 }
 
 /// The least power of two that is at least `count`, but at most a group of `threads`.
-fn power_of_two(b: Builder, count: Value, threads: i64) -> Value {
+pub fn power_of_two(b: Builder, count: Value, threads: i64) -> Value {
     let below = b.minus(b.max(b.min(count, b.i64(threads)), b.i64(1)), b.i64(1));
     b.shift_left(b.i64(1), b.minus(b.i64(64), b.unary(Kind::Ctlz, below)))
 }

@@ -7,7 +7,7 @@ mod away;
 mod cells;
 mod stretch;
 
-pub use cells::is_totals;
+pub use cells::{allocate as allocate_cells, export, is_totals};
 use hetc_dialects::par::{Access, Address, constant_bytes};
 use hetc_dialects::plan::UNCLEARED;
 use hetc_dialects::{Attr, Block, Builder, Diagnostic, Kind, Loop, Module, Op};
@@ -110,7 +110,7 @@ fn visit(block: Block) {
 fn draft(nest: Op) {
     nest.descendants().into_iter().filter(|op| op.kind() == Kind::Swap).for_each(swap_by_elements);
     let draft = group(Builder::before(nest), |b| b.insert(nest)).with_flag(DRAFT, true);
-    cells::export(&nest.results(), draft.block(0), draft);
+    export(&nest.results(), draft.block(0), draft);
 }
 
 fn outline(draft: Op, entry: Op, name: &str) {
@@ -124,7 +124,7 @@ fn outline(draft: Op, entry: Op, name: &str) {
 }
 
 /// Only the host can exchange storage.
-fn swap_by_elements(swap: Op) {
+pub fn swap_by_elements(swap: Op) {
     let (count, unit) = (swap.operand(2), swap.get("unit").as_type());
     Builder::before(swap).par_for(&[count], &[], &[], |b, index, _| {
         let [lhs, rhs] = [0, 1].map(|side| Address::new(swap.operand(side), index, &[count]));

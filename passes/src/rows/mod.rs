@@ -1,10 +1,15 @@
 //! A parallel nest seen as *rows*: each iteration is a prologue, one inner loop and an epilogue.
 //! Both targets map such nests specially, and split a long inner loop when the rows are too few.
 
+mod long;
+mod uneven;
+
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::Intent;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
+pub use self::long::{LongRows, Pieces};
+pub use self::uneven::{Uneven, indexed_size, is_data};
 use crate::analysis::effects::{has_side_effects, holds, same_values, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
 use crate::{nest, outline};
