@@ -232,7 +232,7 @@ fn finish_extreme(b: Builder, extreme: Extreme, init: Value, totals: &[Value], m
 }
 
 /// The infinity that every number beats.
-fn farthest(b: Builder, extreme: Extreme, ty: Type) -> Value {
+pub fn farthest(b: Builder, extreme: Extreme, ty: Type) -> Value {
     let infinity = if extreme.is_minimum { f32::INFINITY } else { f32::NEG_INFINITY };
     let single = b.constant(Type::scalar(hetc_abi::Scalar::F32), infinity.to_bits().into());
     b.convert(if ty.bits() < 32 { Kind::TruncF } else { Kind::ExtF }, single, ty)

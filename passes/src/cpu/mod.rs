@@ -8,6 +8,7 @@ mod chunks;
 mod columns;
 mod explicit;
 mod product;
+mod scan;
 mod short_rows;
 
 use hetc_dialects::par::{Address, Reduction, fits_on_stack};
@@ -25,6 +26,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     outline::run(module, options)?;
     for stub in if options.cpu { new_stubs(module, CPU_STUB) } else { Vec::new() } {
         let mut workers = Workers { stub, count: 0, tuning: &options.tuning };
+        scan::implement(stub, &mut workers);
         for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
             if found.op().has(marks::GPU_ONLY) {
                 found.op().erase();

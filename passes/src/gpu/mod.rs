@@ -16,6 +16,7 @@ mod mapping;
 mod packs;
 mod product;
 mod rounds;
+mod scan;
 mod scratch;
 mod stencil;
 mod transpose;
@@ -40,6 +41,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         module.builder().create(Kind::GpuModule, &[], &[], &[("sym_name", Attr::string(NATIVE_KERNELS))], &[&[]]);
     let mut kernels = Kernels { home, count: 0, tuning: options.tuning.clone() };
     for stub in stubs {
+        scan::implement(stub, &mut kernels);
         for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
             if found.op().kind() == Kind::Kernel {
                 explicit::build(found, &mut kernels);
