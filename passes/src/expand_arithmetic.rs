@@ -7,11 +7,12 @@
 use hetc_abi::Scalar;
 use hetc_dialects::{Builder, FloatPredicate, Kind, Module, Op, Predicate, Type, Value, nv};
 
-use crate::{Options, Outcome};
+use crate::{Options, Outcome, scan};
 
 pub fn run(module: Module, _: &Options) -> Outcome {
     use Kind::*;
     let (single, brain) = (Type::scalar(Scalar::F32), Type::scalar(Scalar::Bf16));
+    scan::combiners::remove(module);
     for op in module.op().descendants() {
         let b = Builder::before(op);
         let value = match op.kind() {

@@ -5,17 +5,18 @@ use std::collections::{HashMap, HashSet};
 use hetc_dialects::code::Code;
 use hetc_dialects::{Builder, Diagnostic, Kind, Mapping, Module, Op};
 
-use crate::lower_code::library_symbol;
+use crate::lower_code::{COMBINES, library_symbol, set_combiners_apart};
 use crate::{Options, Outcome};
 
 /// The most operations that a program may have once its calls are inlined.
 const MAX_OPERATIONS: u64 = 500_000;
 
 pub fn run(module: Module, _: &Options) -> Outcome {
+    set_combiners_apart(module);
     let functions = module.items(Kind::CodeFunc);
     let by_name: HashMap<_, _> = functions.iter().map(|function| (function.symbol(), *function)).collect();
     let everything = module.op().descendants();
-    let called: HashSet<_> = everything.iter().filter(|op| op.kind() == Kind::CodeCall).map(|op| op.callee()).collect();
+    let called: HashSet<_> = calls_among(&[module.op()]).into_iter().map(Op::callee).collect();
     let built_in: HashSet<_> = everything.iter().filter_map(|op| library_symbol(*op)).collect();
     // A function that nothing calls stays, so that its loops get verdicts too.
     let (roots, callees): (Vec<_>, Vec<_>) = functions.into_iter().partition(|function| {
@@ -49,8 +50,12 @@ pub fn returns_early(function: Op) -> bool {
         || function.descendants().iter().any(|op| op.kind() == Kind::CodeReturn && *op != end && leaves_function(op))
 }
 
+/// Without those of combiners, which stay.
 fn calls_among(ops: &[Op]) -> Vec<Op> {
-    ops.iter().flat_map(|op| op.with_descendants()).filter(|op| op.kind() == Kind::CodeCall).collect()
+    ops.iter()
+        .flat_map(|op| op.with_descendants())
+        .filter(|op| op.kind() == Kind::CodeCall && !op.has(COMBINES))
+        .collect()
 }
 
 /// `sizes` holds `None` for the functions that are being measured.

@@ -28,7 +28,7 @@ use report::Reports;
 
 use crate::analysis::effects::holds;
 use crate::simplify::simplify;
-use crate::{Options, Outcome, nest};
+use crate::{Options, Outcome, nest, scan};
 
 /// One fusion can make way for another, by freeing an array.
 const MAX_ROUNDS: usize = 4;
@@ -140,7 +140,8 @@ impl Fuser {
 }
 
 fn is_candidate(op: Op) -> bool {
-    !outermost_nests(op).is_empty() && !holds(op, &[Kind::Kernel])
+    let nests = outermost_nests(op);
+    !nests.is_empty() && !holds(op, &[Kind::Kernel]) && !nests.into_iter().any(scan::is_shared_out)
 }
 
 /// A nest itself, or those that a branch runs at most once.

@@ -1,13 +1,16 @@
 //! Copies and swaps of places. They become ordinary loops, which later passes parallelise like any other.
 
+use std::cell::RefCell;
+
 use hetc_abi::Element;
+use hetc_dialects::par::Address;
 use hetc_dialects::{Attr, Builder, Kind, Op, Predicate, Type, Value};
 
 use super::view::View;
 use crate::marks;
 
 /// A copy of at most this many bytes is written out without a loop, so that its scalars can become values.
-const UNROLLED_BYTES: u64 = 128;
+pub const UNROLLED_BYTES: u64 = 128;
 
 pub fn clone_of(b: Builder, name: &str, source: &View) -> View {
     let target = View::allocate(b, name, source.element.clone(), &source.shape());
@@ -52,6 +55,13 @@ pub fn check_disjoint(b: Builder, lhs: &View, rhs: &View) {
     if lhs.buffer == rhs.buffer {
         b.check(are_apart(b, lhs, rhs), OVERLAP, &[]);
     }
+}
+
+/// Where each scalar of a place lies, given a small one of the same shape.
+pub fn scalars(b: Builder, view: &View, model: &View) -> Vec<(Address, Type)> {
+    let found = RefCell::new(Vec::new());
+    each_scalar(b, view, model, &|b, scalar, _, ty| found.borrow_mut().push((scalar.address(b), ty)));
+    found.into_inner()
 }
 
 const OVERLAP: &str = "the two places overlap";

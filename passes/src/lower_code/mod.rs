@@ -5,6 +5,7 @@
 //!
 //! A function takes and returns each place as a buffer followed by its sizes.
 
+mod combiners;
 mod control;
 mod copy;
 mod kernel;
@@ -13,6 +14,7 @@ mod view;
 
 use std::collections::HashMap;
 
+pub use combiners::{COMBINES, set_apart as set_combiners_apart};
 use hetc_abi::{Element, Size};
 use hetc_dialects::code::{Atomic, Code};
 use hetc_dialects::par::Address;
@@ -71,6 +73,9 @@ struct Lowering<'a> {
 
 impl Lowering<'_> {
     fn function(&mut self, source: Op) {
+        if source.has(COMBINES) {
+            return self.combiner(source);
+        }
         let body = source.block(0);
         let result_types = source.get("function_type").as_type().results();
         let inputs: Vec<_> = body.arguments().into_iter().flat_map(|argument| lowered_types(argument.ty())).collect();
@@ -116,6 +121,7 @@ impl Lowering<'_> {
             Code::If { condition, then_body, else_body } => {
                 self.branch(b, op, self.scalar(condition), [then_body, else_body])
             }
+            Code::Call { .. } => vec![self.call_combiner(b, op)],
             Code::Inlined { body } => self.function_body(b, body, &op.result_types()),
             Code::For { header, body } => {
                 self.for_loop(b, &header, body);

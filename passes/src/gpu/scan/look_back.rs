@@ -1,0 +1,118 @@
+//! A scan in one pass over memory, after Merrill and Garland's decoupled look-back.
+//!
+//! A group draws a ticket for its tile, so every earlier tile is already running, and posts the tile's partial. Unlike
+//! theirs, what a group then combines never depends on timing, so floats repeat: tiles form *blocks*, one for each
+//! thread of a group, and a tile takes the partials of all before it in its block, and the state that the last tile
+//! of the block before has posted.
+
+use hetc_dialects::par::Address;
+use hetc_dialects::plan::Intent;
+use hetc_dialects::{Builder, Kind, Type, Value};
+
+use super::Kernels;
+use super::passes::Job;
+use super::tile::{Shape, Tile};
+use crate::scan::Table;
+
+/// Set in a word that has been posted, beside 32 bits of a value. So no fence need order the two.
+const POSTED: i64 = 1 << 32;
+
+/// Memory that starts as zeros, in which each entry is written once.
+struct Board {
+    buffer: Value,
+    types: Vec<Type>,
+    shape: [Value; 2],
+}
+
+pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
+    let (monoid, frame, word) = (job.work.monoid, job.frame, Type::i64());
+    let tiles = b.divide_up(frame.length, b.i64(shape.size()));
+    let groups = b.times(frame.rows, tiles);
+    let tickets = Board::new(b, &[Type::int(32)], b.i64(1));
+    let [partials, states] = [monoid.partial_types(), monoid.state_types()].map(|types| Board::new(b, &types, groups));
+    job.launch(b, kernels, groups, shape, |b| {
+        let (tile, only) = (Tile::new(b, &job.work, shape), [b.i64(0)]);
+        let (thread, is_first) = (tile.group.thread, tile.group.is_first(b));
+        let (drawn, carry) =
+            (Table::shared(b, "ticket", &[word], 1), Table::shared(b, "carry", &monoid.state_types(), 1));
+        b.when(is_first, |b| drawn.store(b, &only, &[b.atomic("add", b.i64(1), &tickets.home(b, b.i64(0), 0))]));
+        b.barrier();
+        // After a failure elsewhere, the first thread may have left without drawing.
+        let ticket = b.binary(Kind::MinUI, drawn.load(b, &only)[0], b.minus(groups, b.i64(1)));
+        let (row, number) = frame.locate(b, ticket, tiles);
+        let (mapping, start) = (frame.begin(b, row), b.times(number, b.i64(shape.size())));
+        let (own, inputs) = job.work.summarise(b, shape, start, Some(frame.length), &mapping);
+        let (before, total) = tile.gather(b, &own);
+        b.when(is_first, |b| partials.post(b, ticket, &total));
+
+        let place = b.and(number, b.i64(shape.threads - 1));
+        let block = b.minus(ticket, place);
+        let earlier = b.branch(b.less(thread, place), |b, exists| {
+            if exists { partials.wait_for(b, b.plus(block, thread)) } else { monoid.neutral(b) }
+        });
+        let earlier = tile.group.scan(b, &earlier).1;
+        b.when(is_first, |b| {
+            let base = b.branch(b.equal(number, place), |b, starts_row| {
+                if starts_row { mapping.get_all(&job.inits) } else { states.wait_for(b, b.minus(block, b.i64(1))) }
+            });
+            let state = monoid.advance(b, &base, &earlier);
+            b.when(b.equal(place, b.i64(shape.threads - 1)), |b| {
+                states.post(b, ticket, &monoid.advance(b, &state, &total))
+            });
+            carry.store(b, &only, &state);
+        });
+        b.barrier();
+        let carry = carry.load(b, &only);
+        let last = tile.run(b, [start, frame.length], [&carry, &before, &carry], &mapping, inputs);
+        job.end(b, shape, b.equal(b.plus(number, b.i64(1)), tiles), row, &last, &mapping);
+    });
+    [tickets, partials, states].iter().for_each(|board| _ = b.effect(Kind::Free, &[board.buffer]));
+}
+
+impl Board {
+    fn new(b: Builder, types: &[Type], entries: Value) -> Self {
+        let shape = [b.i64(types.iter().map(|ty| i64::from(ty.bits().div_ceil(32))).sum()), entries];
+        let buffer = b.alloc("board", &shape, 8);
+        b.transfer(Kind::Upload, buffer, Intent::Update);
+        Self { buffer, types: types.to_vec(), shape }
+    }
+
+    fn home(&self, b: Builder, entry: Value, word: usize) -> Address {
+        Address::new(self.buffer, &[b.i64(word as i64), entry], &self.shape)
+    }
+
+    fn post(&self, b: Builder, entry: Value, values: &[Value]) {
+        let halves = values.iter().flat_map(|value| {
+            let bits = b.convert(Kind::Bitcast, *value, Type::int(value.ty().bits()));
+            let bits = b.convert(Kind::ExtUI, bits, Type::i64());
+            (0..value.ty().bits()).step_by(32).map(move |shift| b.shift_right(bits, b.i64(shift.into())))
+        });
+        for (word, half) in halves.enumerate() {
+            b.atomic("exchange", b.or(b.and(half, b.i64(POSTED - 1)), b.i64(POSTED)), &self.home(b, entry, word));
+        }
+    }
+
+    fn wait_for(&self, b: Builder, entry: Value) -> Vec<Value> {
+        let count = self.shape[0].as_int().unwrap_or(0) as usize;
+        let homes: Vec<_> = (0..count).map(|word| self.home(b, entry, word)).collect();
+        // A plain load may be stale, but mostly spares the memory an atomic on a word that many groups want.
+        let seen: Vec<_> = homes.iter().map(|home| b.load(home, Type::i64())).collect();
+        let types = vec![Type::i64(); count];
+        let wait = b.create(Kind::While, &seen, &types, &[], &[&types, &types]);
+        let (test, again, words) = (b.inside(wait.block(0)), b.inside(wait.block(1)), wait.block(0).arguments());
+        let all = words.iter().fold(test.i64(POSTED), |all, word| test.and(all, *word));
+        test.effect(Kind::Condition, &[vec![test.equal(all, test.i64(0))], words].concat());
+        again.effect(
+            Kind::Yield,
+            &homes.iter().map(|home| again.atomic("umax", again.i64(0), home)).collect::<Vec<_>>(),
+        );
+        let mut halves = wait.results().into_iter().map(|word| b.and(word, b.i64(POSTED - 1)));
+        let value = |ty: &Type| {
+            let shifted =
+                (0..ty.bits()).step_by(32).zip(&mut halves).map(|(by, half)| b.shift_left(half, b.i64(by.into())));
+            let bits = shifted.fold(b.i64(0), |all, half| b.or(all, half));
+            b.convert(Kind::Bitcast, b.convert(Kind::TruncI, bits, Type::int(ty.bits())), *ty)
+        };
+        self.types.iter().map(value).collect()
+    }
+}

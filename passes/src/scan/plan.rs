@@ -1,0 +1,137 @@
+//! Decides whether a scan's iterations meet in nothing but its accumulators, and what it takes to make them so.
+
+use hetc_dialects::par::{Access, Address, source_name};
+use hetc_dialects::{Attr, Builder, Kind, Loop, Predicate, Type, Value};
+
+use super::accumulators::{Scan, late_values};
+use super::recurrences::Walk;
+use super::streams::{self, Stream};
+use crate::analysis::dependence::{Dependences, Meeting, Order};
+use crate::analysis::linear::Ranges;
+use crate::marks;
+
+/// A loop with fewer iterations runs faster as it is than through a copy, or after a pass that tests it.
+const SHORTEST_GUARDED: i64 = 1 << 15;
+
+pub struct Plan {
+    pub scan: Scan,
+    /// For each buffer that is filled like a filter's.
+    outputs: Vec<Vec<Stream>>,
+    /// Loads of elements that only the same or a later iteration stores, which read a copy instead. With each, the
+    /// output that must not start ahead of it.
+    copied: Vec<(Walk, Option<usize>)>,
+}
+
+impl Plan {
+    pub fn of(nest: Loop) -> Option<Self> {
+        let mut plan = Self { scan: Scan::of(nest)?, outputs: Vec::new(), copied: Vec::new() };
+        let dependences = Dependences::of(nest);
+        for (buffer, accesses) in &dependences.accesses {
+            if dependences.conflicts(*buffer, nest.counters()[0]).next().is_some() {
+                plan.separate(accesses, &dependences)?;
+            }
+        }
+        Some(plan)
+    }
+
+    pub fn is_filter(&self) -> bool {
+        !self.outputs.is_empty()
+    }
+
+    /// Whether it needs work before the loop, and the loop as it stands for when a test there fails.
+    pub fn needs_guard(&self) -> bool {
+        !self.copied.is_empty() || self.outputs.iter().any(|streams| needs_measuring(streams))
+    }
+
+    pub fn longest_run(&self) -> i64 {
+        self.outputs.iter().flatten().map(Stream::longest_run).min().unwrap_or(i64::MAX)
+    }
+
+    /// Whether the work before the loop could pay. A copy is as long as the loop, which may be bound to fail early.
+    fn is_worthwhile(&self) -> Value {
+        let (b, trips) = (Builder::before(self.scan.nest.op()), self.scan.nest.trips()[0]);
+        let pays = b.or(on_gpu(b), b.and(b.less(b.i64(SHORTEST_GUARDED), trips), b.less(b.i64(1), b.processors())));
+        let fits = |(walk, _): &(Walk, _)| b.compare(Predicate::Sle, trips, b.product(&walk.access.address.shape));
+        b.all(self.copied.iter().map(fits).chain([pays]))
+    }
+
+    /// Builds the tests before the loop, of which the costly ones run only if they could pay.
+    pub fn guard(&self) -> Value {
+        Builder::before(self.scan.nest.op()).or_zeros(self.is_worthwhile(), |b| vec![self.test(b)])[0]
+    }
+
+    fn test(&self, b: Builder) -> Value {
+        let measured = self.outputs.iter().filter(|streams| needs_measuring(streams));
+        let mut tests: Vec<_> = measured.map(|streams| streams::measure(b, &self.scan, streams)).collect();
+        for (walk, stream) in self.copied.iter().filter_map(|(walk, at)| Some((walk, &self.outputs[(*at)?][0]))) {
+            let first = b.times(walk.address(b, b.i64(0)).indices[stream.axis], b.i64(stream.direction));
+            let lead = b.minus(first, stream.start(b));
+            tests.push(b.compare(Predicate::Ule, lead, b.i64(i32::MAX.into())));
+        }
+        b.all(tests)
+    }
+
+    /// Makes the iterations independent.
+    pub fn apply(&self) {
+        let (b, trips) = (Builder::before(self.scan.nest.op()), self.scan.nest.trips());
+        self.outputs.iter().flatten().for_each(Stream::drop_overwritten);
+        for (walk, _) in &self.copied {
+            let shape = [b.unary(Kind::Size, b.max(trips[0], b.i64(0)))];
+            let copy = b.alloc(&source_name(walk.access.buffer()), &shape, walk.access.ty.bytes());
+            b.par_for(&shape, &[], &[], |b, counter, _| {
+                b.store(walk.load(b, counter[0], None), &Address::new(copy, counter, &shape));
+                Vec::new()
+            });
+            walk.access.redirect(&Address::new(copy, &self.scan.nest.counters(), &shape));
+        }
+    }
+
+    /// Accounts for the conflicts on one buffer.
+    fn separate(&mut self, accesses: &[Access], dependences: &Dependences) -> Option<()> {
+        let (nest, ranges) = (self.scan.nest, Ranges::default());
+        let (writes, loads): (Vec<_>, Vec<_>) = accesses.iter().cloned().partition(Access::writes);
+        let is_store = |access: &Access| access.op.kind() == Kind::Store;
+        if nest.op().has(marks::USER_REDUCTION) && is_trusted(accesses) {
+            return Some(());
+        }
+        let never = |x: &Access, y: &Access, order| dependences.meeting(x, y, order) == Meeting::Never;
+        let (late, apart) = (late_values(nest), Order::Differ(nest.counters()[0]));
+        let loads: Vec<_> = loads.into_iter().filter(|load| !writes.iter().all(|it| never(it, load, apart))).collect();
+        let walk = |load: &Access| Walk::of(load, nest, &ranges).filter(|_| !late.contains(&load.op.result(0)));
+        let walks: Vec<_> = loads.iter().map(walk).collect::<Option<_>>().filter(|_| writes.iter().all(is_store))?;
+        if writes.iter().all(|x| writes.iter().all(|y| never(x, y, apart))) {
+            let reads_ahead = loads.iter().all(|load| writes.iter().all(|write| never(write, load, Order::Earlier)));
+            return reads_ahead.then(|| self.copied.extend(walks.into_iter().map(|walk| (walk, None))));
+        }
+        let found = streams::of(&self.scan, &writes)?;
+        let is_first_level = |stream: &Stream| self.scan.levels[0].slots().contains(&stream.slot());
+        // In place, the position rises by at most one in each iteration, so it never passes a load that goes its way.
+        let stays_ahead = |walk: &Walk| {
+            let [stream] = &found[..] else { return false };
+            let sizes = |access: &Access| access.address.shape.get(..=stream.axis).map(<[_]>::to_vec);
+            stream.most == Some(1)
+                && sizes(&writes[0]) == sizes(&walk.access)
+                && writes.iter().all(|it| it.ty != walk.access.ty || it.address.shape == walk.access.address.shape)
+                && walk.indices[stream.axis].coefficient(nest.counters()[0]) == stream.direction
+        };
+        if needs_measuring(&found) && !found.iter().all(is_first_level) || !walks.iter().all(stays_ahead) {
+            return None;
+        }
+        self.copied.extend(walks.into_iter().map(|walk| (walk, Some(self.outputs.len()))));
+        self.outputs.push(found);
+        Some(())
+    }
+}
+
+/// Whether `@reduce`'s promise settles a buffer's conflicts: its accesses are all stores, or all atomic.
+pub fn is_trusted(accesses: &[Access]) -> bool {
+    [Kind::Store, Kind::Atomic].into_iter().any(|kind| accesses.iter().all(|access| access.op.kind() == kind))
+}
+
+pub fn on_gpu(b: Builder) -> Value {
+    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]))
+}
+
+fn needs_measuring(streams: &[Stream]) -> bool {
+    !matches!(streams, [Stream { most: Some(_), .. }])
+}
