@@ -22,6 +22,7 @@ const SHORT_PLANS: usize = 4;
 /// For the themes that have one large nest: the choices of each size, and the work that a case may do.
 const EXTENTS: &[u64] = &[33, 64, 64, 65, 72, 96, 127, 128, 128, 129, 136, 200, 256, 257, 264];
 const DEPTHS: &[u64] = &[1, 7, 8, 16, 17, 24, 32, 33, 40, 64, 64, 72, 96, 100, 128, 130, 200, 320];
+const WIDE: &[u64] = &[129, 200, 257, 300, 385, 513, 700, 1025];
 const THIN: &[u64] = &[1, 2, 3, 5, 8, 16, 19, 70, 300, 1025, 4099];
 const LARGE_PLANS: [([&[u64]; 3], u64); 3] =
     [([EXTENTS, EXTENTS, DEPTHS], 700_000), ([EXTENTS, EXTENTS, DEPTHS], 2_500_000), ([THIN; 3], MAX_WORK)];
@@ -32,6 +33,11 @@ impl Generator {
             Theme::Products | Theme::Stencils | Theme::Triangles => {
                 let small = PLANS[..2].iter().map(|(choices, budget)| ([*choices; 3], *budget));
                 small.chain(LARGE_PLANS).filter_map(|(choices, budget)| self.unlowered(choices, budget)).collect()
+            }
+            Theme::Wavefronts => {
+                let plans =
+                    [([SMALL; 3], 20_000), ([EDGES; 3], 20_000), LARGE_PLANS[1], ([WIDE, WIDE, SMALL], 2_500_000)];
+                plans.into_iter().filter_map(|(choices, budget)| self.unlowered(choices, budget)).collect()
             }
             _ => {
                 let lowered = |(choices, budget)| self.affordable([(); 3].map(|()| self.pick(choices)), budget);
