@@ -44,7 +44,10 @@ fn total_division(b: Builder, op: Op) -> Value {
     let (lhs, rhs) = (op.operand(0), op.operand(1));
     let constant = |value| b.int(rhs.ty(), value);
     if matches!(op.kind(), Kind::DivUI | Kind::RemUI) {
-        return b.binary(op.kind(), lhs, b.binary(Kind::MaxUI, rhs, constant(1)));
+        let divisor = b.binary(Kind::MaxUI, rhs, constant(1));
+        // LLVM's strength reduction hoists nothing from a loop that it can trace to such a division. This hides it.
+        let if_less = if op.kind() == Kind::DivUI { constant(0) } else { lhs };
+        return b.select(b.compare(Predicate::Ult, lhs, divisor), if_less, b.binary(op.kind(), lhs, divisor));
     }
     let is_minus_one = b.equal(rhs, constant(-1));
     let result = b.binary(op.kind(), lhs, b.select(b.or(b.equal(rhs, constant(0)), is_minus_one), constant(1), rhs));
