@@ -30,7 +30,7 @@ const LARGE_PLANS: [([&[u64]; 3], u64); 3] =
 impl Generator {
     pub(super) fn cases(&self) -> Vec<Case> {
         let sizes: Vec<_> = match self.theme {
-            Theme::Products | Theme::Stencils | Theme::Triangles => {
+            Theme::Products | Theme::Stencils | Theme::Triangles | Theme::Splitting => {
                 let small = PLANS[..2].iter().map(|(choices, budget)| ([*choices; 3], *budget));
                 small.chain(LARGE_PLANS).filter_map(|(choices, budget)| self.unlowered(choices, budget)).collect()
             }
