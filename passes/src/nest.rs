@@ -40,12 +40,25 @@ pub fn make_all_sequential(root: Op) {
     root.descendants().into_iter().rev().filter_map(Loop::parallel).for_each(|nest| _ = make_sequential(nest));
 }
 
+/// Builds loops that `parallelize` is to make parallel, which the caller knows to be right.
+pub fn independent_loops(b: Builder, trips: &[Value], body: impl FnOnce(Builder, &[Value])) {
+    let nest = b.par_for(trips, &[], &[], |b, counters, _| {
+        body(b, counters);
+        Vec::new()
+    });
+    make_sequential(nest).into_iter().for_each(|each| _ = each.op().with_flag(marks::INDEPENDENT, true));
+}
+
 /// The one loop in `outer`, if it has the same range each time and all else could be repeated inside it.
 pub fn sole_inner_loop(outer: Loop) -> Option<Loop> {
+    only_inner_loop(outer).filter(|inner| !inner.trips().iter().any(|trips| trips.is_defined_inside(outer.op())))
+}
+
+/// As [`sole_inner_loop`], with any range.
+pub fn only_inner_loop(outer: Loop) -> Option<Loop> {
     let (written, mut statements) = (written_buffers(outer.op()), outer.body().statements());
     let inner = Loop::of(statements.pop()?)?;
-    let is_rectangular = !inner.trips().iter().any(|trips| trips.is_defined_inside(outer.op()));
-    (is_rectangular && statements.into_iter().all(|op| is_repeatable(op, &written))).then_some(inner)
+    statements.into_iter().all(|op| is_repeatable(op, &written)).then_some(inner)
 }
 
 /// Whether the inner loop merely carries on the outer one's carried values.

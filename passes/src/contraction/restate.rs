@@ -52,6 +52,7 @@ pub fn restate(nest: Loop, may_regroup_floats: bool) -> Option<Restated> {
     let is_masked = !step_masks.is_empty();
     let may_regroup = kinds == [Reduction::Add] && (may_regroup_floats || !ty.is_float());
     let sum = may_regroup.then(|| factors::regroup(copy, each, &step_masks, !cell_masks.is_empty())).flatten();
+    let each = sum.as_ref().map_or(each, |sum| sum.each);
 
     let b = Builder::before(copy.body().terminator());
     b.when(b.all(cell_masks.iter().copied()), |b| {

@@ -1,14 +1,19 @@
 //! Runs many rows of a nest in step, for when each row walks down a column of memory. The innermost loop then
 //! goes across the rows, where memory is contiguous, and their carried values wait in small arrays.
+//!
+//! A row of several such loops runs them one at a time. Recurrences along rows of memory run in [`lanes`] instead.
+
+mod lanes;
 
 use hetc_dialects::par::{Access, Address};
-use hetc_dialects::{Builder, Kind, Loop, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 
 use super::chunks::Code;
 use super::short_rows::{keep_scalar, prefetch};
 use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
-use crate::rows::Rows;
+use crate::distribute::stages::Stages;
+use crate::rows::{Rows, is_long_loop};
 use crate::{nest, outline};
 
 /// A row takes this many steps for each load and store of its carried values, if a step is short.
@@ -17,26 +22,106 @@ const SHORT_STEP: usize = 24;
 /// Fewer columns than this fill no vector. A scalar copy takes them, with longer steps.
 const NARROW: i64 = 16;
 const NARROW_STEPS_AT_ONCE: i64 = 8;
+/// A run of this many columns streams from memory about as fast as any longer one.
+const LONG_RUN: i64 = 1024;
 
 pub fn suits(rows: &Rows) -> bool {
-    let last = |nest: Loop| Variation::of(nest.counters()[nest.depth() - 1]);
-    let (across, down, inner) = (last(rows.nest), last(rows.inner), rows.inner);
-    let accesses = Access::within(inner.op());
-    let any = |along: &Variation, stride| accesses.iter().any(|access| along.stride(access) == stride);
-    let is_simple = !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
-    let is_contiguous = any(&across, Stride::Unit) && !any(&across, Stride::Far) && !any(&across, Stride::Short);
-    // A filter's window is often too short for vectors of its own. LLVM unrolls one of constant size.
-    let is_window =
-        is_contiguous && inner.op().result_count() > 0 && !outline::is_tiny(inner) && rows.prologue.len() <= SHORT_STEP;
-    let goes_down = any(&down, Stride::Far) && (is_contiguous || across.locality(&accesses) > down.locality(&accesses));
-    is_simple
-        && rows.prologue_can_repeat()
-        && !inner.trips().iter().any(|trips| across.contains(*trips))
-        && (is_window || goes_down)
+    Plan::of(rows).is_some()
 }
 
 /// Builds the `count` rows from `from` along the nest's last counter, so many `together`.
 pub fn build(b: Builder, rows: &Rows, outer: &[Value], from: Value, count: Value, together: i64, code: Code) {
+    let (nest, plan) = (rows.nest, Plan::of(rows));
+    let (stub, width) = (Builder::before(nest.op()), nest.trips()[nest.depth() - 1]);
+    // Neighbouring chunks agree to move their edges, so that each has whole vectors, or long runs of memory.
+    let grain = match plan {
+        Some(Plan::Lanes) => stub.i64(lanes::LANES as i64),
+        _ if nest.depth() > 1 || rows.inner.is_parallel() => stub.i64(1),
+        _ => stub.min(stub.max(stub.divide_up(width, stub.processors()), stub.i64(1)), stub.i64(LONG_RUN)),
+    };
+    let [from, end] = [from, b.plus(from, count)].map(|edge| b.min(b.times(b.divide_up(edge, grain), grain), width));
+    let count = b.minus(end, from);
+    match plan {
+        Some(Plan::Lanes) => lanes::build(b, nest, outer, from, count),
+        Some(Plan::Stages) => in_stages(b, nest, outer, [from, count], together, code),
+        _ => in_step(b, rows, outer, [from, count], together, code),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Plan {
+    InStep,
+    Stages,
+    Lanes,
+}
+
+impl Plan {
+    fn of(rows: &Rows) -> Option<Self> {
+        let loops: Vec<_> = rows.nest.body().iter().filter(|op| is_long_loop(*op)).filter_map(Loop::of).collect();
+        let is_staged = || {
+            let is_plain = !holds(rows.nest.op(), &[Kind::Alloc]) && Stages::of(rows.nest, is_long_loop).is_some();
+            is_plain && !loops.is_empty() && loops.iter().all(|inner| is_contiguous(rows.nest, *inner))
+        };
+        match goes_in_step(rows) {
+            true if loops.len() < 2 => Some(Self::InStep),
+            _ if is_staged() && loops.iter().all(|inner| goes_down(rows.nest, *inner)) => Some(Self::Stages),
+            _ if lanes::suits(rows.nest) => Some(Self::Lanes),
+            suits => suits.then_some(Self::InStep),
+        }
+    }
+}
+
+fn last(nest: Loop) -> Variation {
+    Variation::of(nest.counters()[nest.depth() - 1])
+}
+
+fn has_stride(inner: Loop, along: &Variation, stride: Stride) -> bool {
+    Access::within(inner.op()).iter().any(|access| along.stride(access) == stride)
+}
+
+/// Whether neighbouring rows touch neighbouring elements in the inner loop.
+fn is_contiguous(nest: Loop, inner: Loop) -> bool {
+    let any = |stride| has_stride(inner, &last(nest), stride);
+    any(Stride::Unit) && !any(Stride::Far) && !any(Stride::Short)
+}
+
+fn goes_down(nest: Loop, inner: Loop) -> bool {
+    let (down, accesses) = (last(inner), Access::within(inner.op()));
+    has_stride(inner, &down, Stride::Far)
+        && (is_contiguous(nest, inner) || last(nest).locality(&accesses) > down.locality(&accesses))
+}
+
+fn goes_in_step(rows: &Rows) -> bool {
+    let (nest, inner) = (rows.nest, rows.inner);
+    let is_simple = !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
+    // A filter's window is often too short for vectors of its own. LLVM unrolls one of constant size.
+    let is_window = is_contiguous(nest, inner)
+        && inner.op().result_count() > 0
+        && !outline::is_tiny(inner)
+        && rows.prologue.len() <= SHORT_STEP;
+    is_simple
+        && rows.prologue_can_repeat()
+        && !inner.trips().iter().any(|trips| last(nest).contains(*trips))
+        && (is_window || goes_down(nest, inner))
+}
+
+fn in_stages(b: Builder, nest: Loop, outer: &[Value], [from, count]: [Value; 2], together: i64, code: Code) {
+    b.repeat(b.divide_up(count, b.i64(together)), |b, tile| {
+        let done = b.times(tile, b.i64(together));
+        let columns = b.par_for(&[b.min(b.minus(count, done), b.i64(together))], &[], &[], |b, column, _| {
+            let counters = [outer, &[b.plus(b.plus(from, done), column[0])]].concat();
+            b.clone_block(nest.body(), &counters, &mut Mapping::default())
+        });
+        let stages = Stages::of(columns, is_long_loop).map(Stages::split).unwrap_or_default();
+        for rows in stages.into_iter().filter_map(Rows::of).filter(goes_in_step) {
+            let b = Builder::before(rows.nest.op());
+            in_step(b, &rows, &[], [b.i64(0), rows.nest.trips()[0]], together, code);
+            rows.nest.op().erase();
+        }
+    });
+}
+
+fn in_step(b: Builder, rows: &Rows, outer: &[Value], [from, count]: [Value; 2], together: i64, code: Code) {
     let inner = rows.inner;
     let down = Variation::of(inner.counters()[inner.depth() - 1]);
     let may_be_narrow = inner.depth() == 1

@@ -1,9 +1,124 @@
-//! `distribute`: gives each product or walk down columns in a parallel nest its own nest.
+//! `distribute`: splits a parallel nest whose inner loops would run better as nests of their own.
+//!
+//! A product can then have tiles, and a walk down columns can be cut across its rows. The iterations are independent,
+//! so any split is right, once the scalars and private arrays that pass between the [`stages`] are expanded. The arrays
+//! are expanded for a strip of iterations at a time, which bounds their memory.
 
-use hetc_dialects::Module;
+pub mod forward;
+pub mod stages;
 
-use crate::{Options, Outcome};
+use hetc_dialects::par::{Access, Reduction};
+use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Value};
+use stages::Stages;
 
-pub fn run(_: Module, _: &Options) -> Outcome {
+use crate::analysis::effects::holds;
+use crate::analysis::stride::{Stride, Variation};
+use crate::rows::is_long_loop;
+use crate::simplify::simplify;
+use crate::{Options, Outcome, marks, nest};
+
+/// Where a product has a shorter loop than this, the nest is better left whole.
+const MIN_EXTENT: i64 = 16;
+/// A strip's arrays stay in the caches if they can, but a strip has enough iterations for tiles, up to a limit.
+const BYTES_PER_PROCESSOR: i64 = 512 << 10;
+const MIN_STRIP: i64 = 512;
+const MAX_BYTES: i64 = 256 << 20;
+
+pub fn run(module: Module, _: &Options) -> Outcome {
+    for function in module.items(Kind::Func).into_iter().filter(|function| function.has("signature")) {
+        if visit(function.block(0)) {
+            simplify(function);
+            nest::collapse_all(function);
+        }
+    }
     Ok(())
+}
+
+/// Returns whether anything changed.
+fn visit(block: Block) -> bool {
+    let one = |op: Op| match Loop::parallel(op) {
+        Some(found) => distribute(found).is_some(),
+        None if op.kind() == Kind::Kernel => false,
+        None if op.has(marks::VERSIONED) => visit(op.block(0)),
+        None => op.blocks().into_iter().filter(|inner| visit(*inner)).count() > 0,
+    };
+    block.ops().into_iter().filter(|op| one(*op)).count() > 0
+}
+
+fn distribute(nest: Loop) -> Option<()> {
+    let loops: Vec<_> = nest.body().iter().filter(|op| is_long_loop(*op)).collect();
+    (loops.len() > 1 && !holds(nest.op(), &[Kind::Fence, Kind::Print, Kind::While])).then_some(())?;
+    let is_alone = |nest: Loop, op: Op| product_extents(op, nest).is_some() || walks_down_columns(op, nest);
+    loops.iter().any(|op| is_alone(nest, *op)).then_some(())?;
+    let b = Builder::before(nest.op());
+    let bytes = Stages::of(nest, |op| is_alone(nest, op))?.array_bytes(b);
+    let extents = loops.iter().filter_map(|op| product_extents(*op, nest)).flatten();
+    let known = extents.filter(|extent| !extent.is_defined_inside(nest.op()));
+    let pays = b.all(known.map(|extent| b.compare(Predicate::Sge, extent, b.i64(MIN_EXTENT))));
+    (pays.as_int() != Some(0)).then_some(())?;
+    b.branch(pays, |b, pays| {
+        let copy = Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop");
+        if pays {
+            let strip = bytes.map_or(copy, |bytes| in_strips(copy, bytes));
+            Stages::of(strip, |op| is_alone(strip, op)).into_iter().for_each(|stages| _ = stages.split());
+        }
+        Vec::new()
+    });
+    nest.op().erase();
+    Some(())
+}
+
+/// If the statement holds a sum whose loads could be shared by a tile of cells: the trips of its loops.
+fn product_extents(statement: Op, nest: Loop) -> Option<Vec<Value>> {
+    let loops = statement.with_descendants().into_iter().filter(|op| is_long_loop(*op));
+    let loops: Vec<_> = loops.map(Loop::parallel).collect::<Option<_>>()?;
+    let (sum, around) = loops.split_last()?;
+    let is_plain = matches!(sum.reductions()[..], [Reduction::Add | Reduction::Min | Reduction::Max])
+        && around.iter().all(|each| each.op().result_count() == 0 && each.op().contains(sum.op()));
+    let steps: Vec<_> = sum.counters().into_iter().map(Variation::of).collect();
+    let moves = |load: &Access, along: &Variation| load.address.indices.iter().any(|index| along.contains(*index));
+    let loads = Access::within(sum.op()).into_iter().filter(|load| steps.iter().any(|step| moves(load, step)));
+    let cells: Vec<_> = around.iter().chain([&nest]).flat_map(|each| each.counters()).map(Variation::of).collect();
+    let axes: Vec<Vec<_>> = loads.map(|load| cells.iter().map(|along| moves(&load, along)).collect()).collect();
+    let exceeds = |x: &[bool], y: &[bool]| x.iter().zip(y).any(|(own, other)| *own && !other);
+    let has_two_sides = axes.iter().any(|x| axes.iter().any(|y| exceeds(x, y) && exceeds(y, x)));
+    (is_plain && has_two_sides).then(|| loops.iter().filter_map(|each| each.trips().pop()).collect())
+}
+
+/// Whether the statement is a parallel loop that strides through memory which the nest's last counter walks closely.
+fn walks_down_columns(statement: Op, nest: Loop) -> bool {
+    Loop::parallel(statement).filter(|inner| inner.depth() == 1 && is_long_loop(statement)).is_some_and(|inner| {
+        let [across, down] = [nest, inner].map(|each| Variation::of(each.counters()[each.depth() - 1]));
+        let accesses = Access::within(statement);
+        accesses.iter().all(|access| across.stride(access) != Stride::Far)
+            && accesses.iter().any(|access| (across.stride(access), down.stride(access)) == (Stride::Unit, Stride::Far))
+    })
+}
+
+/// Replaces the nest by a loop over boxes of its iterations, each of which needs so many bytes. Returns a box's nest.
+fn in_strips(nest: Loop, bytes: Value) -> Loop {
+    let (b, mut strip) = (Builder::before(nest.op()), nest);
+    let at_least_one = |count| b.max(count, b.i64(1));
+    let fitting = |budget| b.quotient(budget, at_least_one(bytes));
+    let cached = b.max(fitting(b.times(b.processors(), b.i64(BYTES_PER_PROCESSOR))), b.i64(MIN_STRIP));
+    let mut room = at_least_one(b.min(cached, fitting(b.i64(MAX_BYTES))));
+    let trips: Vec<_> = nest.trips().into_iter().map(|trips| nest::iterations(b, &[trips])).collect();
+    let (mut counts, mut lengths) = (trips.clone(), trips.clone());
+    for axis in (0..nest.depth()).rev() {
+        counts[axis] = b.divide_up(trips[axis], room);
+        lengths[axis] = at_least_one(b.divide_up(trips[axis], at_least_one(counts[axis])));
+        room = b.quotient(room, lengths[axis]);
+    }
+    b.repeat(nest::iterations(b, &counts), |b, number| {
+        let places = b.delinearize(number, &counts);
+        let firsts: Vec<_> = places.into_iter().zip(&lengths).map(|(place, length)| b.times(place, *length)).collect();
+        let extent = |axis: usize| b.min(lengths[axis], b.minus(trips[axis], firsts[axis]));
+        strip = b.par_for(&(0..nest.depth()).map(extent).collect::<Vec<_>>(), &[], &[], |b, counters, _| {
+            let shifted: Vec<_> =
+                firsts.iter().zip(counters).map(|(first, counter)| b.plus(*first, *counter)).collect();
+            b.absorb_block(nest.body(), &shifted)
+        });
+    });
+    nest.op().erase();
+    strip
 }

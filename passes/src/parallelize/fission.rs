@@ -4,6 +4,8 @@
 //! before them. Arithmetic, loads and checks may stand in several parts. Parts that depend on each other both
 //! ways stay together, and the rest run in an order that keeps every dependence (Allen and Kennedy).
 
+mod loosen;
+
 use hetc_dialects::par::Access;
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::IndexSet;
@@ -22,35 +24,61 @@ struct Part {
     slots: IndexSet<usize>,
 }
 
-/// A parallel loop is split to set its deep nests apart; any other, to free what is parallel in it.
-pub fn split(nest: Loop, is_parallel: bool) -> Option<Vec<Loop>> {
+/// Sets a parallel loop's deep nests apart.
+pub fn split_parallel(nest: Loop) -> Option<Vec<Loop>> {
     let is_deep = |op: Op| op.kind() == Kind::For && op.descendants().iter().any(|inner| inner.kind() == Kind::For);
-    if is_parallel && !nest.body().iter().any(is_deep)
-        || holds(nest.op(), &[Kind::Print, Kind::Swap, Kind::Move, Kind::While])
-    {
-        return None;
+    (nest.body().iter().any(is_deep) && can_split(nest)).then_some(())?;
+    Some(replace(nest, &pieces(nest, |part, _| part.ops.iter().any(|op| is_deep(*op)))?))
+}
+
+/// Frees what is parallel in a loop that is not.
+pub fn split(nest: Loop, strict_float: bool) -> Option<Vec<Loop>> {
+    can_split(nest).then_some(())?;
+    if let Some(pieces) = pieces(nest, is_promising) {
+        return Some(replace(nest, &pieces));
     }
+    // Loosening costs memory or repeats work, so it must free more than a few operations.
+    let is_heavy = |op: &Op| holds(*op, &[Kind::For, Kind::Call]);
+    nest.body().statements().iter().any(is_heavy).then_some(())?;
+    let trial = Loop::of(Builder::before(nest.op()).clone_op(nest.op(), &mut Mapping::default()))?;
+    let (has_split, arrays) = (loosen::split_inner_loops(trial, strict_float), loosen::expand_scalars(trial));
+    let found = (has_split || !arrays.is_empty()).then(|| pieces(trial, is_promising)).flatten();
+    let Some(pieces) = found.filter(|all| all.iter().any(|(part, is_free)| *is_free && part.ops.iter().any(is_heavy)))
+    else {
+        std::iter::once(trial.op()).chain(arrays).for_each(Op::erase);
+        return None;
+    };
+    nest.op().replace_with(&trial.op().results());
+    Some(replace(trial, &pieces))
+}
+
+fn can_split(nest: Loop) -> bool {
+    !holds(nest.op(), &[Kind::Print, Kind::Swap, Kind::Move, Kind::While])
+}
+
+/// The parts of two or more loops, with whether each stands alone.
+fn pieces(nest: Loop, stands_alone: impl Fn(&Part, &Dependences) -> bool) -> Option<Vec<(Part, bool)>> {
     let parts = parts(nest).filter(|parts| parts.len() > 1)?;
     let dependences = Dependences::of(nest);
     let mut pieces: Vec<(Part, bool)> = Vec::new();
     for part in in_dependence_order(parts, &dependences) {
-        let stands_alone =
-            if is_parallel { part.ops.iter().any(|op| is_deep(*op)) } else { is_promising(&part, &dependences) };
+        let is_alone = stands_alone(&part, &dependences);
         match pieces.last_mut() {
-            Some((last, false)) if !stands_alone => last.absorb(part),
-            _ => pieces.push((part, stands_alone)),
+            Some((last, false)) if !is_alone => last.absorb(part),
+            _ => pieces.push((part, is_alone)),
         }
     }
-    if pieces.len() < 2 {
-        return None;
-    }
+    (pieces.len() > 1).then_some(pieces)
+}
+
+fn replace(nest: Loop, pieces: &[(Part, bool)]) -> Vec<Loop> {
     let loops: Vec<_> = pieces.iter().map(|(part, _)| build(nest, part)).collect();
     // No part holds a fence, so the pieces must not be fused again.
     if nest.body().iter().any(|op| op.kind() == Kind::Fence) {
         loops[1..].iter().for_each(|piece| _ = Builder::before(piece.op()).effect(Kind::Fence, &[]));
     }
     nest.op().erase();
-    Some(loops)
+    loops
 }
 
 impl Part {

@@ -1,0 +1,115 @@
+//! Makes a nest of each *stage*, a run of statements, of a parallel nest's body.
+
+use hetc_dialects::par::{Access, Address};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
+use indexmap::{IndexMap, IndexSet};
+
+use crate::analysis::effects::{captured, has_side_effects, holds, is_repeatable, same_values, written_buffers};
+use crate::nest;
+use crate::rows::is_long_loop;
+
+pub struct Stages {
+    nest: Loop,
+    /// Each stage's own statements. The others, which only compute or allocate, go wherever they are needed.
+    stages: Vec<Vec<Op>>,
+    /// The private arrays that several stages use.
+    arrays: Vec<Op>,
+}
+
+impl Stages {
+    /// Each loop that `is_alone` accepts gets a stage with no other loop.
+    pub fn of(nest: Loop, is_alone: impl Fn(Op) -> bool) -> Option<Self> {
+        let (written, statements) = (written_buffers(nest.op()), nest.body().statements());
+        // A check may guard an array's size, which would now be needed before it.
+        let is_checked = statements.iter().any(|op| op.kind() == Kind::Check);
+        if nest.op().result_count() > 0 || is_checked || holds(nest.op(), &[Kind::Swap, Kind::Move]) {
+            return None;
+        }
+        let mut stages: Vec<Vec<Op>> = Vec::new();
+        for op in statements.iter().copied().filter(|op| op.kind() != Kind::Alloc && !is_repeatable(*op, &written)) {
+            // A loop with no results should become a perfect nest. One with results keeps the scalar code around it.
+            let fits = |stage: &&mut Vec<Op>| match stage.iter().find(|other| is_alone(**other)) {
+                Some(alone) => alone.result_count() > 0 && !is_long_loop(op),
+                None if is_alone(op) => {
+                    op.result_count() > 0 && stage.iter().all(|op| !is_long_loop(*op) && !has_side_effects(*op))
+                }
+                None => true,
+            };
+            match stages.last_mut().filter(fits) {
+                Some(stage) => stage.push(op),
+                None => stages.push(vec![op]),
+            }
+        }
+        let is_shared = |alloc: &Op| stages.iter().filter(|it| captured(it).contains(&alloc.result(0))).count() > 1;
+        let arrays: Vec<_> = statements.into_iter().filter(|op| op.kind() == Kind::Alloc && is_shared(op)).collect();
+        let can_expand = |alloc: &Op| {
+            let sizes = alloc.operands();
+            let is_whole = |it: Access| it.address.shape.get(..sizes.len()).is_some_and(|own| same_values(own, &sizes));
+            sizes.iter().all(|size| !size.is_defined_inside(nest.op()))
+                && alloc.result(0).users().into_iter().all(|user| Access::of(user).is_some_and(is_whole))
+        };
+        (stages.len() > 1 && arrays.iter().all(can_expand)).then_some(Self { nest, stages, arrays })
+    }
+
+    /// What each iteration needs for its expanded arrays, if it has any.
+    pub fn array_bytes(&self, b: Builder) -> Option<Value> {
+        let bytes = |alloc: &Op| {
+            let factors = [alloc.operands(), vec![b.i64(alloc.get("element_bytes").as_i64())]].concat();
+            b.min(nest::iterations(b, &factors), b.i64(1 << 48))
+        };
+        self.arrays.iter().map(bytes).reduce(|sum, more| b.plus(sum, more))
+    }
+
+    /// Replaces the nest, and returns the new ones.
+    pub fn split(self) -> Vec<Loop> {
+        let (nest, b) = (self.nest, Builder::before(self.nest.op()));
+        let trips: Vec<_> = nest.trips().into_iter().map(|trips| b.max(trips, b.i64(0))).collect();
+        for alloc in &self.arrays {
+            b.insert(*alloc);
+            alloc.set_operands(&[trips.clone(), alloc.operands()].concat());
+            for access in alloc.result(0).users().into_iter().filter_map(Access::of) {
+                let Address { buffer, indices, shape } = &access.address;
+                let [indices, shape] =
+                    [[&nest.counters(), indices], [&trips, shape]].map(|[x, y]| [&x[..], y].concat());
+                access.redirect(&Address { buffer: *buffer, indices, shape });
+            }
+        }
+        let needs: Vec<_> = self.stages.iter().map(|stage| self.needs(stage)).collect();
+        let mut homes = IndexMap::new();
+        for value in needs.iter().flat_map(|(_, handed)| handed) {
+            let home = || Address::new(b.alloc("expanded", &trips, value.ty().bytes()), &nest.counters(), &trips);
+            homes.entry(*value).or_insert_with(home);
+        }
+        let build = |(ops, handed): &(IndexSet<Op>, IndexSet<Value>)| {
+            b.par_for(&trips, &[], &[], |b, counters, _| {
+                let mut mapping = Mapping::default();
+                mapping.set_all(&nest.counters(), counters);
+                handed.iter().for_each(|it| mapping.set(*it, b.load(&homes[it].mapped(&mapping), it.ty())));
+                for op in nest.body().iter().filter(|op| ops.contains(op)) {
+                    b.clone_op(op, &mut mapping);
+                    for (result, home) in op.results().iter().filter_map(|result| homes.get_key_value(result)) {
+                        b.store(mapping.get(*result), &home.mapped(&mapping));
+                    }
+                }
+                Vec::new()
+            })
+        };
+        let nests = needs.iter().map(build).collect();
+        nest.op().erase();
+        nests
+    }
+
+    /// All that a stage runs, and the values that earlier stages hand it.
+    fn needs(&self, stage: &[Op]) -> (IndexSet<Op>, IndexSet<Value>) {
+        let (mut ops, mut handed) = (stage.iter().copied().collect::<IndexSet<_>>(), IndexSet::new());
+        let mut pending: Vec<_> = captured(stage).into_iter().collect();
+        while let Some(value) = pending.pop() {
+            match value.definition().filter(|op| op.parent_block() == self.nest.body() && !ops.contains(op)) {
+                Some(op) if self.stages.iter().flatten().any(|own| *own == op) => _ = handed.insert(value),
+                Some(op) => pending.extend(ops.insert(op).then(|| op.operands()).into_iter().flatten()),
+                None => {}
+            }
+        }
+        (ops, handed)
+    }
+}
