@@ -1,9 +1,263 @@
-//! Nests that need an expansion or a split.
+//! Nests that need an expansion, a copy or a cut, and near misses that stray from them in an index or a range.
 
 use super::Generator;
+use super::loops::Counter;
+use super::tiled::{F32, FEW};
+use crate::markup::shrinkable;
+use crate::types::{OFFSET, Size, Type};
+
+const N: Size = Size::Named(0);
+const M: Size = Size::Named(1);
+const K: Size = Size::Named(2);
+
+#[derive(Clone, Copy)]
+struct Style {
+    ty: Type,
+    /// The percentage of indices and ranges that differ from the pattern's.
+    strays: u32,
+}
 
 impl Generator {
     pub(super) fn splitting_theme(&mut self) {
-        self.mixed(2);
+        let ty =
+            self.pick(&[Type::Signed(32), Type::Signed(32), Type::Signed(64), Type::Unsigned(32), Type::Signed(8)]);
+        let patterns = [
+            Self::all_pairs,
+            Self::all_pairs,
+            Self::pivoted,
+            Self::product_in_place,
+            Self::scratch_row,
+            Self::dense_updates,
+            Self::handed_on,
+            Self::several_terms,
+            Self::recurrent_rows,
+        ];
+        self.pick(&patterns)(self, Style { ty, strays: self.pick(&[0, 0, 0, 8, 20]) });
+    }
+
+    /// Floyd and Warshall's loops, with any update.
+    fn all_pairs(&mut self, style: Style) {
+        let ([d, next], ty) = ([(); 2].map(|()| self.table(style, &[N, N])), style.ty);
+        let range = self.pick(&[format!("0..{N}"), format!("0..{N}"), format!("1..{N}")]);
+        let (is_transposed, is_hoisted) = (self.chance(25), self.chance(25));
+        let at = |this: &Self, array: &str, x: &str, y: &str| {
+            this.stray(style, array, &if is_transposed { [y, x] } else { [x, y] })
+        };
+        self.over(N, &range, |this, k| {
+            this.over(N, &range, |this, i| {
+                let mut left = at(this, &d, i, k);
+                if is_hoisted {
+                    let name = this.name("left");
+                    this.line(format!("let {name} = {left};"));
+                    left = name;
+                }
+                let row = |this: &mut Self| {
+                    this.over(N, &range, |this, j| {
+                        let (own, right) = (at(this, &d, i, j), at(this, &d, k, j));
+                        let (sum, hop, first) =
+                            (format!("{left} + {right}"), at(this, &next, i, j), at(this, &next, i, k));
+                        this.line(this.pick(&[
+                            format!("{own} = min({own}, {sum});"),
+                            format!("if {sum} < {own} {{ {own} = {sum}; }}"),
+                            format!("if {sum} < {own} {{ {own} = {sum}; {hop} = {first}; }}"),
+                            format!("if {sum} < {own} {{ {own} = {sum}; {hop} = {k} as {ty} + {left}; }}"),
+                            format!("{own} += {left} * {right};"),
+                            format!("{own} = {own} * 3 + {left} * 5 - {right} + {j} as {ty};"),
+                        ]));
+                    })
+                };
+                if this.chance(15) { this.nested(format!("if {left} % 4 != 1"), row) } else { row(this) }
+            })
+        });
+    }
+
+    /// Iterations that all read one of their number, or their mirror image, or a later one.
+    fn pivoted(&mut self, style: Style) {
+        let a = self.table(style, &[N, M]);
+        let partner = |this: &Self, own: &str, size: Size| {
+            let choices = ["0".into(), format!("{size} - 1"), format!("{size} / 2"), format!("{size} - 1 - {own}")];
+            this.weighted(&[(5, this.pick(&choices)), (3, own.into()), (1, format!("min({own} + 1, {size} - 1)"))])
+        };
+        self.over(N, &self.either_way(N), |this, i| {
+            this.over(M, &this.either_way(M), |this, j| {
+                let term = |_| shrinkable(&format!("{a}[{}, {}]", partner(this, i, N), partner(this, j, M)), "1");
+                let terms: Vec<_> = (0..=this.below(2)).map(term).collect();
+                let statement = format!("{a}[{i}, {j}] = {a}[{i}, {j}] * 3 + {};", terms.join(" - "));
+                let guarded = format!("if {i} {} {OFFSET} {{ {statement} }}", this.pick(&["==", "!="]));
+                this.line(this.weighted(&[(4, statement), (1, guarded)]));
+            })
+        });
+    }
+
+    fn product_in_place(&mut self, style: Style) {
+        let (a, b) = (self.table(style, &[N, N]), self.table(style, &[N, M]));
+        let (descends, is_by_columns) = (self.chance(40), self.chance(30));
+        let cell = |this: &mut Self, i: &str, j: &str| {
+            let gap = usize::from(!this.chance(style.strays));
+            let is_below = descends != this.chance(style.strays);
+            let range = if is_below { format!("0..{i} + {}", 1 - gap) } else { format!("{i} + {gap}..{N}") };
+            this.over(N, &range, |this, k| {
+                this.line(format!("{b}[{i}, {j}] += {a}[{k}, {i}] * {};", this.stray(style, &b, &[k, j])))
+            });
+            this.line(format!("{b}[{i}, {j}] *= 3;"));
+        };
+        let (rows, columns) =
+            (if descends { format!("{N} - 1..=0 step -1") } else { format!("0..{N}") }, format!("0..{M}"));
+        match is_by_columns {
+            true => self.over(M, &columns, |this, j| this.over(N, &rows, |this, i| cell(this, i, j))),
+            false => self.over(N, &rows, |this, i| this.over(M, &columns, |this, j| cell(this, i, j))),
+        }
+    }
+
+    /// A product into a scratch row, which may outlive the loop, and then back.
+    fn scratch_row(&mut self, style: Style) {
+        let (a, c, mut row) =
+            (self.table(style, &[N, M]), self.table(style, &[M, M]), self.filled(style.ty, &[M], FEW));
+        if self.chance(50) {
+            self.show(&row);
+        }
+        self.over(N, &self.either_way(N), |this, i| {
+            if this.chance(25) {
+                row = this.name("row");
+                this.line(format!("var {row}: {}[{M}];", style.ty));
+            }
+            let end = if this.chance(style.strays) { format!("min({i}, {M})") } else { M.to_string() };
+            this.over(M, &format!("0..{end}"), |this, p| {
+                this.line(format!(
+                    "{row}[{p}] = {};",
+                    this.weighted(&[(7, "0".into()), (1, format!("{row}[{p}] / 2"))])
+                ));
+                this.over(M, &format!("0..{M}"), |this, s| {
+                    this.line(format!("{row}[{p}] += {a}[{i}, {s}] * {};", this.stray(style, &c, &[s, p])))
+                });
+            });
+            this.over(M, &format!("0..{M}"), |this, p| {
+                let at = this.pick(&[p.to_string(), format!("{M} - 1 - {p}")]);
+                this.line(format!("{a}[{i}, {p}] = {row}[{at}] ^ {a}[{i}, {p}];"))
+            });
+        });
+    }
+
+    /// A sum along a row, and an update of a whole row that may use it, over a square or a triangle.
+    fn dense_updates(&mut self, style: Style) {
+        let (a, [y, other]) = (self.table(style, &[N, N]), [(); 2].map(|()| self.table(style, &[N, M])));
+        let range = |this: &Self, i: &str| {
+            let triangles = [format!("0..{i}"), format!("0..={i}"), format!("{i} + 1..{N}"), format!("{i}..{N} - 1")];
+            this.weighted(&[(1, format!("0..{N}")), (2, this.pick(&triangles))])
+        };
+        let cell = |this: &mut Self, i: &str, j: &str| {
+            let (total, is_joined) = (this.name("total"), this.chance(60));
+            let update = |this: &mut Self, k: &str, factor: &str| {
+                this.line(format!("{} += {a}[{i}, {k}] * {factor};", this.stray(style, &y, &[k, j])))
+            };
+            this.line(format!("var {total}: {} = 0;", style.ty));
+            this.over(N, &range(this, i), |this, k| {
+                let source = if this.chance(style.strays) { &y } else { &other };
+                this.line(format!("{total} += {a}[{i}, {k}] * {source}[{k}, {j}];"));
+                if is_joined {
+                    update(this, k, &format!("{other}[{i}, {j}]"));
+                }
+            });
+            if !is_joined {
+                this.over(N, &range(this, i), |this, k| update(this, k, &total));
+            }
+            this.line(format!("{0}[{i}, {j}] = {0}[{i}, {j}] * 3 + {total};", this.pick(&[&y, &y, &other])));
+        };
+        self.over(N, &self.either_way(N), |this, i| match this.chance(50) {
+            true => this.over(M, &format!("0..{M}"), |this, j| cell(this, i, j)),
+            false => this.nested(format!("if {M} > 0"), |this| cell(this, i, "0")),
+        });
+    }
+
+    /// Scalars that pass from one iteration to the next: elements that could be read again, or a recurrence.
+    fn handed_on(&mut self, style: Style) {
+        let (a, [x, y]) = (self.table(style, &[N, M]), [(); 2].map(|()| self.table(style, &[N])));
+        let [last, older] = [(); 2].map(|()| self.name("last"));
+        [&last, &older].iter().for_each(|name| self.line(format!("var {name}: {} = {};", style.ty, self.below(9))));
+        self.over(N, &self.either_way(N), |this, i| {
+            match this.chance(50) {
+                true => this.line(format!("{y}[{i}] = {x}[{i}] - {last} * {older};")),
+                false => this.over(M, &format!("0..{M}"), |this, j| this.line(format!("{a}[{i}, {j}] += {last};"))),
+            }
+            this.line(format!("{older} = {last};"));
+            let next = [format!("{x}[{i}] * 3"), format!("{y}[{i}]"), format!("{last} * {last} + {x}[{i}]")];
+            this.line(format!("{last} = {};", this.pick(&next)));
+        });
+        self.publish(&format!("({last} ^ {older})"), style.ty);
+    }
+
+    /// A cell with several products, in one sum or in two.
+    fn several_terms(&mut self, style: Style) {
+        let [left, right] = [[N, K], [K, M]].map(|sizes| [(); 2].map(|()| self.table(style, &sizes)));
+        let c = self.table(style, &[N, M]);
+        self.over(N, &format!("0..{N}"), |this, i| {
+            let end = this.pick(&[M.to_string(), M.to_string(), format!("min({i} + 1, {M})")]);
+            this.over(M, &format!("0..{end}"), |this, j| {
+                for _ in 0..=this.below(2) {
+                    let end = this.weighted(&[(4, K.to_string()), (1, format!("min({i}, {K})"))]);
+                    this.over(K, &format!("0..{end}"), |this, k| {
+                        let term = |_| {
+                            let (sign, scale) = (this.pick(&["+", "-"]), this.pick(&["", "", "3 * "]));
+                            format!(" {sign} {scale}{}[{i}, {k}] * {}[{k}, {j}]", this.pick(&left), this.pick(&right))
+                        };
+                        let terms: String = (0..=this.below(3)).map(term).collect();
+                        this.line(format!("{c}[{i}, {j}] = {c}[{i}, {j}]{terms};"));
+                    });
+                    this.line(format!("{c}[{i}, {j}] *= 3;"));
+                }
+            })
+        });
+    }
+
+    /// Sweeps there and back along each row or column. Clamping keeps the floats exact.
+    fn recurrent_rows(&mut self, style: Style) {
+        let style = Style { ty: self.pick(&[F32, Type::Float(64)]), ..style };
+        let (is_transposed, ty) = ([(); 2].map(|()| self.chance(40)), style.ty);
+        let tables = is_transposed.map(|it| self.table(style, if it { &[M, N] } else { &[N, M] }));
+        self.over(N, &format!("0..{N}"), |this, i| {
+            let at = |table: usize, j: &str| match is_transposed[table] {
+                true => format!("{}[{j}, {i}]", tables[table]),
+                false => format!("{}[{i}, {j}]", tables[table]),
+            };
+            let state = this.name("state");
+            this.line(format!("var {state}: {ty} = 1.0;"));
+            for _ in 0..=this.below(3) {
+                let (range, back) = this.pick(&[(format!("1..{M}"), "-"), (format!("{M} - 2..=0 step -1"), "+")]);
+                let (to, from) = (this.below(2), this.below(2));
+                this.over(M, &range, |this, j| {
+                    let (own, earlier) = (at(to, j), this.pick(&[at(to, &format!("{j} {back} 1")), state.clone()]));
+                    this.line(format!("{own} = clamp({} * 2.0 - {earlier}, -9.0, 9.0);", at(from, j)));
+                    if this.chance(50) {
+                        this.line(format!("{state} = min(abs({state} - {own}), 7.0);"));
+                    }
+                });
+            }
+        });
+    }
+
+    fn table(&mut self, style: Style, sizes: &[Size]) -> String {
+        let name = self.filled(style.ty, sizes, FEW);
+        self.show(&name);
+        name
+    }
+
+    fn over(&mut self, size: Size, range: &str, body: impl FnOnce(&mut Self, &str)) {
+        let name = self.name("j");
+        self.counted(format!("for {name} in {range}"), Counter::whole(&name, size), |this| body(this, &name));
+    }
+
+    fn either_way(&self, size: Size) -> String {
+        let ranges = [(6, format!("0..{size}")), (2, format!("{size} - 1..=0 step -1")), (1, format!("1..{size}"))];
+        self.weighted(&ranges)
+    }
+
+    /// An element, of which an index may be another variable of the same range.
+    fn stray(&self, style: Style, array: &str, indices: &[&str; 2]) -> String {
+        let [x, y] = indices.map(|index| {
+            let own = self.scope.counters.iter().find(|counter| counter.name == index).map(|counter| counter.size);
+            let others = self.scope.counters.iter().filter(|counter| Some(counter.size) == own);
+            self.pick_any(others).filter(|_| self.chance(style.strays)).map_or(index.into(), |other| other.name)
+        });
+        format!("{array}[{x}, {y}]")
     }
 }

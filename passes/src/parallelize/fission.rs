@@ -41,10 +41,14 @@ pub fn split(nest: Loop, strict_float: bool) -> Option<Vec<Loop>> {
     let is_heavy = |op: &Op| holds(*op, &[Kind::For, Kind::Call]);
     nest.body().statements().iter().any(is_heavy).then_some(())?;
     let trial = Loop::of(Builder::before(nest.op()).clone_op(nest.op(), &mut Mapping::default()))?;
-    let (has_split, arrays) = (loosen::split_inner_loops(trial, strict_float), loosen::expand_scalars(trial));
-    let found = (has_split || !arrays.is_empty()).then(|| pieces(trial, is_promising)).flatten();
-    let Some(pieces) = found.filter(|all| all.iter().any(|(part, is_free)| *is_free && part.ops.iter().any(is_heavy)))
-    else {
+    let frees = |all: &Vec<(Part, bool)>| all.iter().any(|(part, is_free)| *is_free && part.ops.iter().any(is_heavy));
+    let attempt = |has_changed: bool| has_changed.then(|| pieces(trial, is_promising)).flatten().filter(frees);
+    let mut arrays = Vec::new();
+    let found = attempt(loosen::split_inner_loops(trial, strict_float)).or_else(|| {
+        arrays = loosen::expand_scalars(trial);
+        attempt(!arrays.is_empty())
+    });
+    let Some(pieces) = found else {
         std::iter::once(trial.op()).chain(arrays).for_each(Op::erase);
         return None;
     };
