@@ -1,6 +1,8 @@
 //! Chooses how the threads of a GPU share a nest: which way neighbouring threads walk, how many lanes a row
 //! gets, and whether long rows are cut into pieces.
 
+mod recurrences;
+
 use hetc_dialects::par::Access;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 
@@ -61,6 +63,7 @@ fn map_plainly(nest: Loop, kernels: &mut Kernels) {
         return split(Rows::along_last_counter(nest), true, kernels);
     }
     if inner.is_empty() {
+        recurrences::specialise(nest, kernels);
         return kernel::build(nest, None, kernels);
     }
     inner.into_iter().for_each(|inner| _ = nest::arrange(inner));

@@ -3,7 +3,6 @@
 mod blocks;
 mod last_values;
 mod pivots;
-mod previous;
 mod section;
 mod snapshot;
 
@@ -102,9 +101,6 @@ fn restructure(nest: Loop, mut judgement: Judgement, strict_float: bool) -> Judg
     } else if is_open && pivots::suits(nest) {
         nest.op().with_flag(DUE_TO_BE_CUT, true);
         "its range was cut into parts that each run in parallel".into()
-    } else if is_open && previous::recompute(nest) {
-        decide(nest.op(), strict_float, Freedom::IfParallel);
-        "each iteration works out what the one before would leave it, and so runs in parallel".into()
     } else if is_open && let Some(names) = snapshot::take(nest) {
         let inner = nest.op().descendants().into_iter().rev().filter(|op| op.kind() == Kind::For);
         for op in inner.filter(|op| !op.has(marks::INDEPENDENT)).collect::<Vec<_>>() {
