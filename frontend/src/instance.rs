@@ -7,7 +7,8 @@ use hetc_abi::Scalar;
 use crate::builtin::Builtin;
 use crate::fold::{Facts, Folder};
 use crate::infer::Checker;
-use crate::load::{self, Loader};
+use crate::library;
+use crate::load::Loader;
 use crate::number::Binary;
 use crate::program::{Callable, Program};
 use crate::session::Session;
@@ -48,7 +49,7 @@ impl Instances {
         while let Some((used, call)) = instances.requests.get(instances.list.len()).cloned() {
             let mut instance = instances.check(used, call, program, session);
             for name in library_names(&instance.function.body) {
-                let file = loader.library(load::MATH, session).expect("the library is bundled");
+                let file = loader.library(library::MATH, session).expect("the library is bundled");
                 program.declare_loaded(loader, session);
                 if let Some(Callable::Function(function)) = program.callable_in(file, &name) {
                     let used = Use { function, types: Vec::new(), functions: Vec::new() };

@@ -15,6 +15,7 @@ mod habits;
 mod infer;
 mod instance;
 mod kernel;
+mod library;
 mod limits;
 mod load;
 mod number;

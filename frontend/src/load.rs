@@ -7,11 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::session::Session;
 use crate::syntax::{self, ast};
-use crate::{Diagnostic, Span, limits};
-
-/// The implementation of the float built-ins.
-pub const MATH: &str = "std/math.het";
-const LIBRARY: [(&str, &str); 1] = [(MATH, include_str!("../lib/math.het"))];
+use crate::{Diagnostic, Span, library, limits};
 
 /// A parsed file.
 pub struct Unit {
@@ -56,7 +52,7 @@ impl Loader {
 
     /// A file of the bundled library.
     pub fn library(&mut self, path: &str, session: &mut Session) -> Option<usize> {
-        let (_, text) = LIBRARY.iter().find(|(name, _)| *name == path)?;
+        let text = library::text(path)?;
         let known = self.known.get(Path::new(path)).copied();
         Some(known.unwrap_or_else(|| self.add(path.into(), Path::new(path), text, true, session)))
     }
@@ -97,8 +93,7 @@ impl Loader {
             return Err(Diagnostic::new(span, message).help("rename the file"));
         }
         let file = if relative.starts_with("std/") {
-            let missing = Diagnostic::new(span, format!("the bundled library has no `{relative}`"));
-            self.library(relative, session).ok_or(missing.suggest(relative, LIBRARY.map(|(name, _)| name)))?
+            self.library(relative, session).ok_or_else(|| library::missing(relative, span))?
         } else {
             self.import_from_disk(&importer.parent().unwrap_or(importer).join(relative), span, session)?
         };

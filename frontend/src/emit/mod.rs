@@ -17,7 +17,7 @@ use crate::instance::Instance;
 use crate::program::Program;
 use crate::typed::{Body, LocalId};
 use crate::types::{Element, Type};
-use crate::{Sources, Span};
+use crate::{Sources, Span, library};
 
 /// What all the functions of a module refer to.
 struct Context<'a> {
@@ -125,9 +125,11 @@ impl<'a> Context<'a> {
         Emitter { context: self, instance, body: &instance.function.body, block, locals }
     }
 
+    /// Whether it implements a built-in. The rest of the bundled library is compiled as any program is.
     fn is_library(&self, id: usize) -> bool {
         let file = self.program.functions[self.instances[id].used.function].name().span.file;
-        self.sources.files()[file].bundled
+        let file = &self.sources.files()[file];
+        file.bundled && file.path == library::MATH
     }
 
     fn location(&self, span: Span) -> Location {

@@ -62,7 +62,7 @@ fn bad_imports() {
 fn the_bundled_library() {
     let text = ir("import \"std/math.het\"; fn f(x: f32) -> f32 { return math::exp_f32(x) + exp(x); }");
     assert_eq!(text.matches("code.func @math.exp_f32 ").count(), 1);
-    assert_help(&refuses("import $\"std/maths.het\";", "library has no"), "std/math.het");
+    assert_help(&refuses("import $\"std/sorting.het\";", "library has no"), "`std/sort.het`");
 }
 
 #[test]
