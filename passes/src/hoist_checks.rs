@@ -2,9 +2,12 @@
 //!
 //! A check that is the same in every iteration simply moves. For an index that varies, the test compares its
 //! bounds with the size and selects one of two copies of the loop; the copy that keeps its checks finds the
-//! failing iteration, if there is one.
+//! failing iteration, if there is one. Where `unflatten` has made the two copies already, its test grows instead.
 
-use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate};
+mod versions;
+
+use hetc_dialects::{Block, Builder, Kind, Loop, Module, Op, Predicate};
+pub use versions::{Versions, mark_exact_arithmetic};
 
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::effects::{between, holds, is_unconditional};
@@ -12,8 +15,11 @@ use crate::analysis::facts::comparison;
 use crate::simplify::simplify;
 use crate::{Options, Outcome, marks};
 
+const MAX_FIELD_LENGTH: i64 = 16;
+
 pub fn run(module: Module, _: &Options) -> Outcome {
     for function in module.items(Kind::Func) {
+        function.descendants().into_iter().filter(|op| op.has(marks::VERSIONED)).for_each(strengthen);
         visit(function.block(0));
         simplify(function);
     }
@@ -21,7 +27,7 @@ pub fn run(module: Module, _: &Options) -> Outcome {
 }
 
 fn visit(block: Block) {
-    for op in block.ops() {
+    for op in block.ops().into_iter().filter(|op| !op.has(marks::LIKELY_TO_FAIL)) {
         if matches!(op.kind(), Kind::For | Kind::Kernel) {
             let checks = op
                 .descendants()
@@ -61,32 +67,51 @@ fn version(nest: Op, checks: &[Op]) {
     if checks.is_empty() {
         return;
     }
-    let b = Builder::before(nest);
-    let mut bounds = Bounds::new(b, nest);
-    let tests: Vec<_> = checks
-        .iter()
-        .filter_map(|check| comparison(check.operand(0), true))
-        .flat_map(|(predicate, index, size)| {
-            let (least, greatest) = bounds.of(index);
-            [b.compare(Predicate::Sle, b.i64(0), least), b.compare(predicate, greatest, size)]
-        })
-        .collect();
-    let results = b.branch(b.and(bounds.are_valid, b.all(tests)), |b, is_safe| {
-        let copy = b.clone_op(nest, &mut Mapping::default());
-        for (old, new) in nest.with_descendants().into_iter().zip(copy.with_descendants()) {
-            match is_safe {
-                true if checks.contains(&old) => new.erase(),
-                true => {
-                    _ = new.with_flag(
-                        marks::NO_WRAP,
-                        old.results().into_iter().any(|result| bounds.rules_out_wrapping(result)),
-                    )
+    let versions = Versions::of(nest);
+    let copies = nest.with_descendants().into_iter().zip(versions.fast().with_descendants());
+    test_instead(
+        versions.branch,
+        &copies.filter(|(old, _)| checks.contains(old)).map(|(_, new)| new).collect::<Vec<_>>(),
+    );
+    match versions.branch.operand(0).as_int() {
+        Some(0) => versions.branch.erase(),
+        _ => _ = versions.keep(true),
+    }
+}
+
+fn strengthen(branch: Op) {
+    let is_available = |op: &Op| !op.operands().iter().any(|value| value.is_defined_inside(branch));
+    let arm = branch.block(0).statements();
+    arm.iter().filter(|op| op.kind().is_pure() && is_available(op)).for_each(|op| Builder::before(branch).insert(*op));
+    let is_due = |check: &Op| {
+        check.kind() == Kind::Check
+            && between(*check, branch).all(|outer| outer.kind().is_loop())
+            && (!check.operand(0).is_defined_inside(branch) || is_boundable(*check, branch))
+    };
+    test_instead(branch, &branch.block(0).iter().flat_map(Op::with_descendants).filter(is_due).collect::<Vec<_>>());
+}
+
+/// Drops checks from the fast copy, which then runs only if none of them can fail.
+fn test_instead(branch: Op, checks: &[Op]) {
+    let b = Builder::before(branch);
+    let (mut bounds, mut tests) = (Bounds::new(b, branch), Vec::new());
+    let mut facts = branch.operand(0);
+    for check in checks {
+        match comparison(check.operand(0), true).filter(|_| check.operand(0).is_defined_inside(branch)) {
+            Some((predicate, index, size)) => {
+                let (least, greatest) = bounds.of(index);
+                let ends = [b.compare(Predicate::Sle, b.i64(0), least), b.compare(predicate, greatest, size)];
+                // Only its check keeps the index into a struct's array from the next field.
+                match size.as_int().is_some_and(|size| size <= MAX_FIELD_LENGTH) {
+                    true => facts = b.and(facts, b.all(ends)),
+                    false => tests.extend(ends),
                 }
-                false => new.with_flag(marks::LIKELY_TO_FAIL, new.kind() == Kind::For).remove_attr(marks::SOURCE_LOOP),
             }
+            None => tests.push(check.operand(0)),
         }
-        copy.results()
-    });
-    nest.previous().into_iter().for_each(|branch| _ = branch.with_flag(marks::VERSIONED, true));
-    nest.replace_with(&results);
+        check.erase();
+    }
+    mark_exact_arithmetic(branch, &bounds);
+    tests.push(bounds.are_valid);
+    Versions::set_test(branch, facts, &tests);
 }

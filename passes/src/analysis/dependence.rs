@@ -119,9 +119,9 @@ impl Dependences {
         relate(&mut problem, [one, other]);
         let (left, right) = (subscripts(&mut problem, first, one), subscripts(&mut problem, second, other));
         common_axes(first, second).into_iter().for_each(|[x, y]| problem.require(left[x].equals(&right[y])));
-        problem.relate_products([one, other]);
         problem.assume_path(&Path::to(first.op, self.nest.op()), one);
         problem.assume_path(&Path::to(second.op, self.nest.op()), other);
+        problem.relate_instances([one, other]);
         self.facts.add_to(&mut problem);
         match problem.is_impossible() {
             Some(true) => Meeting::Never,

@@ -12,6 +12,11 @@ const MAX_LOOK_BACK: usize = 3000;
 const MAX_CHECKS: usize = 32;
 /// How many of them one question may use.
 const MAX_ASSUMED_CHECKS: usize = 8;
+/// How many parts of one condition are looked at.
+const MAX_CONJUNCTS: usize = 48;
+
+/// On a conjunction of tests that would only crowd out the facts that matter.
+pub const OPAQUE: &str = "opaque";
 
 pub struct Facts {
     pub ranges: Ranges,
@@ -55,7 +60,7 @@ impl Facts {
         for (condition, truth) in
             checked.iter().map(|condition| (*condition, true)).rev().chain(path.conditions.iter().rev().copied())
         {
-            refine(&mut ranges, condition, truth);
+            conjuncts(condition, truth).for_each(|(part, truth)| refine(&mut ranges, part, truth));
         }
         Self { ranges, path, checked }
     }
@@ -111,18 +116,23 @@ pub fn comparison(condition: Value, truth: bool) -> Option<(Predicate, Value, Va
     })
 }
 
+/// Conditions, each with its truth, that follow from a condition's having this truth.
+pub fn conjuncts(condition: Value, truth: bool) -> impl Iterator<Item = (Value, bool)> {
+    let mut pending = vec![(condition, truth)];
+    let visit = move || {
+        let (condition, truth) = pending.pop()?;
+        let both = condition.defined_by(if truth { Kind::AndI } else { Kind::OrI }).filter(|op| !op.has(OPAQUE));
+        match (condition.negation_of(), both) {
+            (Some(positive), _) => pending.push((positive, !truth)),
+            (_, Some(both)) => pending.extend([(both.operand(1), truth), (both.operand(0), truth)]),
+            _ => return Some(Some((condition, truth))),
+        }
+        Some(None)
+    };
+    std::iter::from_fn(visit).take(2 * MAX_CONJUNCTS).flatten()
+}
+
 fn refine(ranges: &mut Ranges, condition: Value, truth: bool) {
-    if let Some(positive) = condition.negation_of() {
-        return refine(ranges, positive, !truth);
-    }
-    if let Some(both) = condition.defined_by(if truth { Kind::AndI } else { Kind::OrI }) {
-        // Only comparisons, so that shared parts of a large condition are not walked again and again.
-        return both
-            .operands()
-            .into_iter()
-            .filter(|part| part.defined_by(Kind::CmpI).is_some())
-            .for_each(|part| refine(ranges, part, truth));
-    }
     let Some((predicate, lhs, rhs)) = comparison(condition, truth) else { return };
     let (x, y) = (ranges.interval(lhs), ranges.interval(rhs));
     let gap = i128::from(matches!(predicate, Predicate::Slt | Predicate::Ult));

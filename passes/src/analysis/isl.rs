@@ -7,7 +7,7 @@ use isl_rs::{BasicSet, Constraint, Context, DimType, LibISLError, LocalSpace, Op
 /// isl's count of its own steps, for one question.
 const MAX_OPERATIONS: u64 = 200_000;
 /// The most alternatives that a formula may spread into.
-const MAX_CASES: u64 = 256;
+const MAX_CASES: u64 = 4096;
 
 /// A constant plus a multiple of each numbered variable.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

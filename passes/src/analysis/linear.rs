@@ -3,11 +3,14 @@
 //! Arithmetic wraps, so a value's *expansion* is only congruent to it. The expansion is *exact* when its
 //! interval fits the type. An *atom* is a value that is not expanded, read as a signed number.
 
+mod induction;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 
 use hetc_abi::MAX_ARRAY_SIZE;
 use hetc_dialects::{Kind, Loop, Op, Type, Value};
+pub use induction::Induction;
 
 use crate::marks;
 
@@ -89,7 +92,7 @@ impl Interval {
         if met.low <= met.high { met } else { self }
     }
 
-    fn times(self, other: Self) -> Self {
+    pub fn times(self, other: Self) -> Self {
         let corners = [self.low, self.high].map(|x| [x.saturating_mul(other.low), x.saturating_mul(other.high)]);
         let corners = corners.as_flattened().iter().copied();
         Self { low: corners.clone().fold(i128::MAX, i128::min), high: corners.fold(i128::MIN, i128::max) }
@@ -99,10 +102,18 @@ impl Interval {
 impl Ranges {
     pub fn refine(&mut self, value: Value, bound: Interval) {
         let (old, new) = (self.interval(value), self.interval(value).meet(bound));
-        if new != old {
-            self.refined.insert(value, new);
-            self.intervals.get_mut().clear();
-            self.expansions.get_mut().clear();
+        if new == old {
+            return;
+        }
+        let form = self.exact(value);
+        self.refined.insert(value, new);
+        self.intervals.get_mut().clear();
+        self.expansions.get_mut().clear();
+        if let [(atom, 1)] = form.terms[..]
+            && atom != value
+        {
+            let shift = i128::from(form.constant);
+            self.refine(atom, Interval { low: new.low - shift, high: new.high - shift });
         }
     }
 
@@ -154,6 +165,20 @@ impl Ranges {
         form
     }
 
+    /// Whether a multiplication cannot wrap.
+    pub fn is_exact_product(&self, product: Op) -> bool {
+        product.has(marks::NO_WRAP)
+            || self.product_interval(product).is_within(Interval::of_type(product.result(0).ty()))
+    }
+
+    fn product_interval(&self, product: Op) -> Interval {
+        let ends_of = |op: Op| [0, 1].map(|position| self.interval(op.operand(position)));
+        match stepped_range(product).map(ends_of) {
+            Some([low, high]) => Interval { low: (high.low - low.high).min(0), high: (high.high - low.low).max(0) },
+            None => ends_of(product).into_iter().fold(Interval::point(1), Interval::times),
+        }
+    }
+
     fn expand(&self, op: Op) -> Option<Linear> {
         let part = |position| self.expansion(op.operand(position));
         let scaled = |form: Linear, factor| Linear::default().plus(&form, factor);
@@ -180,25 +205,34 @@ impl Ranges {
         if let Some((_, trips)) = Loop::counting(value) {
             return Some(Interval { low: 0, high: (self.interval(trips).high - 1).max(0) });
         }
-        let op = value.definition().filter(|_| value.ty().bits() <= 64)?;
+        let Some(op) = value.definition() else { return Some(Induction::of(value, self)?.interval) };
+        (value.ty().bits() <= 64).then_some(())?;
         let part = |position| self.interval(op.operand(position));
         let positive = || op.operand(1).as_int().filter(|constant| *constant > 0).map(i128::from);
         let (low, high) = match op.kind() {
             Kind::Size => (0, MAX_ARRAY_SIZE.into()),
             Kind::Trips => (0, ((part(1).high - part(0).low).max(part(0).high - part(1).low) + 1).min(i64::MAX.into())),
-            Kind::MulI => match stepped_range(op).map(|range| [0, 1].map(|end| self.interval(range.operand(end)))) {
-                Some([low, high]) => ((high.low - low.high).min(0), (high.high - low.low).max(0)),
-                None => return Some(part(0).times(part(1))),
-            },
+            Kind::MulI => return Some(self.product_interval(op)),
             Kind::ExtUI => (0, (1 << op.operand(0).ty().bits()) - 1),
-            Kind::DivSI => (part(0).low / positive()?, part(0).high / positive()?),
+            Kind::DivSI if part(1).low > 0 => {
+                let (x, y) = (part(0), part(1));
+                ((x.low / y.low).min(x.low / y.high), (x.high / y.low).max(x.high / y.high))
+            }
+            Kind::DivSI => (-part(0).high.max(-part(0).low), part(0).high.max(-part(0).low)),
             Kind::DivUI if part(0).low >= 0 => (0, part(0).high),
             Kind::RemSI => {
                 let most = (part(1).high.max(-part(1).low) - 1).max(0);
                 (part(0).low.min(0).max(-most), part(0).high.max(0).min(most))
             }
             Kind::RemUI => (0, positive()? - 1),
+            Kind::AndI if part(0).low >= 0 && part(1).low >= 0 => (0, part(0).high.min(part(1).high)),
             Kind::AndI if part(1).low >= 0 => (0, part(1).high),
+            Kind::AndI if part(0).low >= 0 => (0, part(0).high),
+            Kind::OrI | Kind::XorI if part(0).low >= 0 && part(1).low >= 0 => (0, part(0).high + part(1).high),
+            Kind::ShlI if part(1).is_within(Interval { low: 0, high: 62 }) => {
+                return Some(part(0).times(Interval { low: 1 << part(1).low, high: 1 << part(1).high }));
+            }
+            Kind::ShrSI | Kind::ShrUI if part(0).low >= 0 && positive().is_none() => (0, part(0).high),
             Kind::ShrSI => (part(0).low >> positive()?.min(63), part(0).high >> positive()?.min(63)),
             Kind::ShrUI => (0, ((1 << value.ty().bits()) - 1) >> positive()?.min(63)),
             Kind::MinSI => (part(0).low.min(part(1).low), part(0).high.min(part(1).high)),

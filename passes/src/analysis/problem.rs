@@ -3,22 +3,24 @@
 //! Each atom is a variable, bound by its interval and, where that is affine, by its definition. Whatever is not
 //! understood is left unconstrained, so only the answer "impossible" is ever a proof.
 
+mod definition;
+mod lemmas;
+
 use hetc_abi::MAX_ARRAY_SIZE;
 use hetc_dialects::{Kind, Loop, Op, Predicate, Value};
 use indexmap::IndexSet;
 
 use super::effects::is_repeatable;
-use super::facts::{Path, comparison};
+use super::facts::{OPAQUE, Path, comparison};
 pub use super::isl::{Formula, Sum};
-use super::linear::{Interval, Linear, Ranges, stepped_range};
-use crate::marks;
+use super::linear::{Interval, Linear, Ranges};
 
 /// Subscripts are taken not to wrap in the first 2^40 iterations of a loop.
 const MAX_COUNTER: i128 = 1 << 40;
 const MAX_VARIABLES: usize = 48;
 const MAX_CONDITION_DEPTH: u32 = 6;
 /// An assumption is dropped if it would split the problem into more cases than this.
-const MAX_CASES: u64 = 32;
+const MAX_CASES: u64 = 64;
 
 /// One execution of the code in `scope`, which has its own copy of each value that varies there.
 #[derive(Clone, Copy)]
@@ -35,6 +37,11 @@ impl Instance<'_> {
         self.varies_within(value, MAX_CONDITION_DEPTH)
     }
 
+    /// The number of the instance that has the value.
+    fn copy_of(&self, value: Value) -> usize {
+        if self.varies(value) { self.number } else { 0 }
+    }
+
     fn varies_within(&self, value: Value, depth: u32) -> bool {
         let Some((_, written)) = self.scope.filter(|(scope, _)| value.is_defined_inside(*scope)) else { return false };
         let repeatable = value.definition().filter(|op| depth > 0 && is_repeatable(*op, written));
@@ -49,6 +56,10 @@ enum Symbol {
     Quotient(Value, usize),
     /// A sum of invariant atoms, after wrapping.
     Wrapped(Sum),
+    /// How often a value's expansion wraps.
+    Wraps(Value, usize),
+    /// What this operation gives for two values, whether or not the program computes it.
+    Result(Kind, [Value; 2], usize),
 }
 
 pub struct Problem<'a> {
@@ -121,53 +132,12 @@ impl<'a> Problem<'a> {
         let (varying, fixed) = expansion.terms.iter().partition(|term| instance.varies(term.0));
         let varying = Linear { constant: expansion.constant, terms: varying };
         if !cannot_wrap_into_bounds(self.ranges, &varying, 1 << 63) {
-            return self.sum(&Linear::atom(index), instance);
+            return self.exact(index, instance);
         }
         let mut fixed = self.sum(&Linear { constant: 0, terms: fixed }, instance);
         fixed.terms.sort_unstable();
-        let wrapped = Sum::variable(self.symbols.insert_full(Symbol::Wrapped(fixed)).0);
+        let wrapped = self.variable(Symbol::Wrapped(fixed));
         self.sum(&varying, instance).plus(&wrapped, 1)
-    }
-
-    /// Products are not affine, but two with one common factor are at least that factor apart, or equal. That tells
-    /// apart the rows of `a[i * n + j]`, and the iterations of a loop with a run-time step.
-    pub fn relate_products(&mut self, instances: [Instance; 2]) {
-        let mut next = 0;
-        while let Some(symbol) = self.symbols.get_index(next).cloned().filter(|_| next < MAX_VARIABLES) {
-            next += 1;
-            let Some((index, factor)) = self.as_product(&symbol, instances[0]) else { continue };
-            let partners = self
-                .symbols
-                .iter()
-                .enumerate()
-                .filter_map(|(number, other)| Some((number, self.as_product(other, instances[1])?)));
-            for (number, (other_index, _)) in partners.filter(|(_, product)| product.1 == factor).collect::<Vec<_>>() {
-                let (x, y) = (self.exact(index, instances[0]), self.exact(other_index, instances[1]));
-                let (step, zero) = (self.exact(factor, Instance::SHARED), Sum::constant(0));
-                let (p, q) = (Sum::variable(next - 1), Sum::variable(number));
-                let mut cases = vec![Formula::All(vec![x.equals(&y), p.equals(&q)])];
-                for (order, lesser, greater) in [(x.below(&y), &p, &q), (y.below(&x), &q, &p)] {
-                    let successor = lesser.clone().plus(&step, 1);
-                    let apart = choice(
-                        zero.at_most(&step),
-                        successor.at_most(greater),
-                        step.below(&zero),
-                        greater.at_most(&successor),
-                    );
-                    cases.push(Formula::All(vec![order, apart]));
-                }
-                self.assume(Formula::Any(cases));
-            }
-        }
-    }
-
-    /// An instance's own product that does not wrap, as the factor that varies and the one that does not.
-    fn as_product(&self, symbol: &Symbol, instance: Instance) -> Option<(Value, Value)> {
-        let Symbol::Atom(atom, copy) = *symbol else { return None };
-        let op = atom.defined_by(Kind::MulI).filter(|_| copy == instance.number)?;
-        let fixed = (0..2).find(|side| !instance.varies(op.operand(*side)))?;
-        let fits = self.ranges.interval(atom) != Interval::of_type(atom.ty());
-        (fits || op.has(marks::NO_WRAP)).then(|| (op.operand(1 - fixed), op.operand(fixed)))
     }
 
     /// A counter's variable, with none of its bounds assumed.
@@ -177,9 +147,13 @@ impl<'a> Problem<'a> {
 
     /// What bounds a counter. It is exact if the loop's step is constant.
     pub fn counter_bounds(&mut self, counter: &Sum, trips: Value, instance: Instance) -> Formula {
+        Formula::All(vec![Sum::constant(0).at_most(counter), self.is_below_trips(counter, trips, instance)])
+    }
+
+    fn is_below_trips(&mut self, counter: &Sum, trips: Value, instance: Instance) -> Formula {
         let source_range =
             trips.defined_by(Kind::Trips).and_then(|op| Some((op, op.operand(2).as_int().filter(|step| *step != 0)?)));
-        let upper = match source_range {
+        match source_range {
             Some((op, step)) => {
                 let position = self.exact(op.operand(0), instance).plus(counter, step.into());
                 let end = self.exact(op.operand(1), instance);
@@ -187,8 +161,7 @@ impl<'a> Problem<'a> {
                 if op.has("inclusive") { lesser.at_most(&greater) } else { lesser.below(&greater) }
             }
             None => counter.below(&self.exact(trips, instance)),
-        };
-        Formula::All(vec![Sum::constant(0).at_most(counter), upper])
+        }
     }
 
     fn assume(&mut self, formula: Formula) {
@@ -199,6 +172,10 @@ impl<'a> Problem<'a> {
         }
     }
 
+    fn variable(&mut self, symbol: Symbol) -> Sum {
+        Sum::variable(self.symbols.insert_full(symbol).0)
+    }
+
     fn sum(&mut self, form: &Linear, instance: Instance) -> Sum {
         form.terms.iter().fold(Sum::constant(form.constant), |sum, (atom, coefficient)| {
             sum.plus(&self.atom(*atom, instance), (*coefficient).into())
@@ -206,7 +183,7 @@ impl<'a> Problem<'a> {
     }
 
     fn atom(&mut self, atom: Value, instance: Instance) -> Sum {
-        let copy = if instance.varies(atom) { instance.number } else { 0 };
+        let copy = instance.copy_of(atom);
         let (number, is_new) = self.symbols.insert_full(Symbol::Atom(atom, copy));
         let variable = Sum::variable(number);
         if is_new && number < MAX_VARIABLES {
@@ -221,57 +198,6 @@ impl<'a> Problem<'a> {
         variable
     }
 
-    fn definition(&mut self, atom: Value, variable: &Sum, copy: usize, instance: Instance) -> Option<Formula> {
-        if let Some((_, trips)) = Loop::counting(atom) {
-            return Some(self.counter_bounds(variable, trips, instance));
-        }
-        let op = atom.definition().filter(|_| atom.ty().bits() <= 64)?;
-        let constant = || op.operand(1).as_int().map(i128::from).filter(|constant| *constant > 0);
-        let (divisor, truncates) = match op.kind() {
-            Kind::MinSI | Kind::MaxSI => {
-                let [x, y] = [0, 1].map(|position| self.exact(op.operand(position), instance));
-                let (if_less, otherwise) = if op.kind() == Kind::MinSI { (&x, &y) } else { (&y, &x) };
-                return Some(choice(x.below(&y), variable.equals(if_less), y.at_most(&x), variable.equals(otherwise)));
-            }
-            Kind::Select if atom.ty().bits() > 1 => {
-                let [yes, no] = [true, false].map(|truth| self.condition(op.operand(0), truth, instance, 2));
-                let [x, y] = [1, 2].map(|position| self.exact(op.operand(position), instance));
-                return Some(choice(yes, variable.equals(&x), no, variable.equals(&y)));
-            }
-            Kind::MulI => {
-                let range = stepped_range(op).filter(|_| self.ranges.interval(atom) != Interval::of_type(atom.ty()))?;
-                let [low, high, step] = [0, 1, 2].map(|position| self.exact(range.operand(position), instance));
-                let (position, zero) = (low.clone().plus(variable, 1), Sum::constant(0));
-                let before = |x: &Sum, y: &Sum| if range.has("inclusive") { x.at_most(y) } else { x.below(y) };
-                let rising = Formula::All(vec![low.at_most(&position), before(&position, &high)]);
-                let falling = Formula::All(vec![position.at_most(&low), before(&high, &position)]);
-                return Some(choice(zero.below(&step), rising, step.below(&zero), falling));
-            }
-            Kind::RemSI if !op.operand(1).is_constant() => {
-                let divisor = self.exact(op.operand(1), instance);
-                return Some(Formula::Any(vec![variable.below(&divisor), divisor.at_most(&Sum::constant(0))]));
-            }
-            Kind::DivSI | Kind::RemSI => (constant()?, self.ranges.interval(op.operand(0)).low < 0),
-            Kind::ShrSI => (1 << constant().filter(|count| *count < 63)?, false),
-            Kind::AndI => (constant().map(|mask| mask + 1).filter(|modulus| modulus.count_ones() == 1)?, false),
-            _ => return None,
-        };
-        let dividend = self.exact(op.operand(0), instance);
-        let is_remainder = matches!(op.kind(), Kind::RemSI | Kind::AndI);
-        let quotient = if is_remainder {
-            Sum::variable(self.symbols.insert_full(Symbol::Quotient(atom, copy)).0)
-        } else {
-            variable.clone()
-        };
-        let (rest, zero) = (dividend.clone().plus(&quotient, -divisor), Sum::constant(0));
-        let mut rounding = Formula::All(vec![zero.at_most(&rest), rest.below(&Sum::constant(divisor))]);
-        if truncates {
-            let upwards = Formula::All(vec![Sum::constant(-divisor).below(&rest), rest.at_most(&zero)]);
-            rounding = choice(zero.at_most(&dividend), rounding, dividend.below(&zero), upwards);
-        }
-        Some(if is_remainder { Formula::All(vec![rounding, variable.equals(&rest)]) } else { rounding })
-    }
-
     /// Something that follows from the condition's having this truth.
     fn condition(&mut self, condition: Value, truth: bool, instance: Instance, depth: u32) -> Formula {
         if let Some(known) = condition.as_int() {
@@ -280,7 +206,7 @@ impl<'a> Problem<'a> {
         if let Some((predicate, lhs, rhs)) = comparison(condition, truth) {
             return self.comparison(predicate, lhs, rhs, instance);
         }
-        let Some(op) = condition.definition().filter(|_| depth > 0) else { return Formula::TRUE };
+        let Some(op) = condition.definition().filter(|op| depth > 0 && !op.has(OPAQUE)) else { return Formula::TRUE };
         let mut part = |value, truth| self.condition(value, truth, instance, depth - 1);
         let (test, then, otherwise) = match op.kind() {
             Kind::XorI => return condition.negation_of().map_or(Formula::TRUE, |positive| part(positive, !truth)),

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use hetc_dialects::{Diagnostic, Op, Position};
+use hetc_dialects::{Attr, Diagnostic, Op, Position};
 
 use super::judgement::{Judgement, Note};
 use crate::marks;
+use crate::unflatten::PROVISO;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +34,7 @@ pub struct Source {
     is_promised: bool,
     is_expected: bool,
     is_in_order: bool,
+    proviso: Option<String>,
 }
 
 #[derive(Default)]
@@ -59,6 +61,7 @@ impl Source {
             is_promised: op.has(marks::PROMISED),
             is_expected: op.has(marks::EXPECTED),
             is_in_order: op.has(marks::IN_ORDER),
+            proviso: op.attr(PROVISO).and_then(Attr::try_string),
         }
     }
 }
@@ -66,8 +69,11 @@ impl Source {
 impl Reports {
     /// A loop that is inlined more than once gets its worst verdict.
     pub fn add(&mut self, source: Source, judgement: &Judgement) {
-        let Source { position, is_promised, is_expected, is_in_order } = source;
-        let (verdict, reason) = (judgement.verdict, judgement.reason.clone());
+        let Source { position, is_promised, is_expected, is_in_order, proviso } = source;
+        let (verdict, mut reason) = (judgement.verdict, judgement.reason.clone());
+        if let Some(proviso) = proviso.filter(|_| verdict != Verdict::Sequential) {
+            reason += &format!("; a test before it must find that {proviso}, or a slower copy runs");
+        }
         let (mut accesses, mut remedy) = (Vec::new(), is_in_order.then(|| "drop `@sequential`".to_owned()));
         for note in judgement.places.iter().cloned() {
             match note {

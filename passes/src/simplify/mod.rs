@@ -269,7 +269,7 @@ fn standing(value: Value, rival: Value) -> (u8, bool) {
     (class, is_older)
 }
 
-fn dominates(earlier: Op, later: Op) -> bool {
+pub fn dominates(earlier: Op, later: Op) -> bool {
     later.ancestor_in(earlier.parent_block()).is_some_and(|statement| earlier.is_before(statement))
 }
 

@@ -1,9 +1,106 @@
 //! `unflatten`: recovers the axes of indices such as `i * n + j`.
+//!
+//! A nest gets a fast copy, behind a [`guard`] that each rewrite adds its conditions to:
+//!
+//! 1. A loop whose counter is taken apart by `/` and `%` becomes two ([`split`]).
+//! 2. Indices of 32 bits are computed in 64 ([`widen`]).
+//! 3. An axis whose indices are rows and columns becomes two, and their checks go ([`axes`]).
+//! 4. In what stays flat, the products are known not to wrap ([`strides`]).
+//!
+//! The guard stands before the outermost loop in which a stride is fixed: around a whole time loop, but inside the
+//! stages of an FFT. Where a correct program may well fail it, as when its rows start at an odd offset, the other copy
+//! still gets the second and fourth rewrites.
 
-use hetc_dialects::Module;
+mod axes;
+mod columns;
+mod guard;
+mod polynomial;
+mod split;
+mod strides;
+mod widen;
 
-use crate::{Options, Outcome};
+use guard::Guard;
+use hetc_dialects::par::Access;
+use hetc_dialects::{Block, Builder, Kind, Module, Op, Value};
+use indexmap::IndexSet;
 
-pub fn run(_module: Module, _options: &Options) -> Outcome {
+use crate::analysis::effects::{holds, slice};
+use crate::hoist_checks::Versions;
+use crate::simplify::simplify;
+use crate::{Options, Outcome, marks};
+
+/// On a loop: what its verdict assumes, and the guard tests.
+pub const PROVISO: &str = "proviso";
+
+/// A shorter row of constant length is a record, whose fields the other passes take together.
+const MIN_CONSTANT_PITCH: i64 = 16;
+
+pub fn run(module: Module, _: &Options) -> Outcome {
+    for function in module.items(Kind::Func).into_iter().filter(|function| !function.has("library")) {
+        if visit(function.block(0), None) {
+            simplify(function);
+        }
+    }
     Ok(())
+}
+
+/// `outer` is the nearest loop around that was considered. Returns whether any nest was tried.
+fn visit(block: Block, outer: Option<Op>) -> bool {
+    let mut has_tried = false;
+    for mut op in block.ops().into_iter().filter(|op| op.kind() != Kind::Kernel && !op.has(marks::VERSIONED)) {
+        let is_candidate = matches!(op.kind(), Kind::For | Kind::While) && !holds(op, &[Kind::Kernel]);
+        if is_candidate && has_clue(op, outer) {
+            (op, has_tried) = (rewrite(op, outer.is_none(), true), true);
+        }
+        for inner in op.blocks() {
+            has_tried |= visit(inner, if is_candidate { Some(op) } else { outer });
+        }
+    }
+    has_tried
+}
+
+/// Returns the copy that is expected to run.
+fn rewrite(nest: Op, is_outermost: bool, recovers_axes: bool) -> Op {
+    let versions = Versions::of(nest);
+    let mut guard = Guard::new(versions.branch);
+    split::spell_shifts_as_products(&guard);
+    let has_split = recovers_axes && split::by_divisions(&mut guard, is_outermost);
+    let has_widened = widen::indices(&mut guard);
+    let axes = if recovers_axes { axes::recover(&mut guard) } else { Vec::new() };
+    let has_strides = strides::secure(&mut guard);
+    // Inside a loop that may be parallel, a branch must pay for breaking up the nest.
+    let pays = has_split || has_strides || axes.contains(&true) || is_outermost && (has_widened || !axes.is_empty());
+    if !pays || guard.finish().as_int() == Some(0) {
+        versions.branch.erase();
+        return nest;
+    }
+    let fast = versions.fast();
+    let other = versions.keep(!guard.is_doubtful);
+    if guard.is_doubtful && recovers_axes {
+        rewrite(other, is_outermost, false);
+    }
+    fast
+}
+
+/// Whether an index is worked out in a way that some rewrite knows, from a stride that only this loop holds fixed.
+fn has_clue(nest: Op, outer: Option<Op>) -> bool {
+    let indices: IndexSet<_> = Access::within(nest).into_iter().flat_map(|access| access.address.indices).collect();
+    let is_stride = |value: &Value| {
+        !value.is_defined_inside(nest)
+            && value.as_int().is_none_or(|constant| constant >= MIN_CONSTANT_PITCH)
+            && outer.is_none_or(|outer| value.is_defined_inside(outer))
+    };
+    indices.into_iter().flat_map(|index| slice(index, nest)).any(|op| match op.kind() {
+        Kind::MulI | Kind::DivSI | Kind::DivUI | Kind::RemSI | Kind::RemUI => op.operands().iter().any(is_stride),
+        Kind::ShlI | Kind::ShrSI | Kind::ShrUI | Kind::AndI => {
+            !op.operand(1).is_constant() && is_stride(&op.operand(1))
+        }
+        Kind::TruncI => outer.is_none() && op.result(0).ty().bits() == 32,
+        _ => false,
+    })
+}
+
+/// The first place where the value is available.
+fn after(value: Value) -> Builder {
+    value.definition().map_or_else(|| Builder::at_start(value.block()), Builder::after)
 }

@@ -1,0 +1,52 @@
+//! Lets the dependence analysis compare the indices that stay flat. It needs their products not to wrap, and a lone
+//! stride, as in `y[i * stride]`, not to be zero.
+
+use hetc_dialects::par::source_name;
+use hetc_dialects::{Kind, Op, Predicate, Value};
+use indexmap::IndexMap;
+
+use super::guard::Guard;
+use crate::analysis::bounds::{Bounds, can_bound};
+use crate::analysis::linear::{Ranges, stepped_range};
+use crate::hoist_checks::mark_exact_arithmetic;
+
+/// Returns whether any index gained by it.
+pub fn secure(guard: &mut Guard) -> bool {
+    let (b, branch, ranges, accesses) = (guard.b, guard.branch, Ranges::default(), guard.accesses());
+    let stored: Vec<_> = accesses.iter().filter(|access| access.writes()).map(|access| access.buffer()).collect();
+    let shared = accesses.iter().filter(|it| stored.contains(&it.buffer()));
+    let mut indices = IndexMap::new();
+    for access in shared {
+        for index in &access.address.indices {
+            indices.entry(*index).or_insert((access.buffer(), false)).1 |= access.writes();
+        }
+    }
+    let (mut bounds, mut has_gained) = (Bounds::new(b, branch), false);
+    let stride_of = |product: Op| product.operands().into_iter().find(|factor| !factor.is_defined_inside(branch));
+    for (index, (buffer, is_stored)) in indices {
+        let terms = ranges.expansion(index).terms.into_iter();
+        let varying: Vec<Value> = terms.map(|term| term.0).filter(|atom| atom.is_defined_inside(branch)).collect();
+        let products = varying.iter().filter_map(|atom| atom.defined_by(Kind::MulI));
+        let strides: Vec<_> =
+            products.filter(|product| stepped_range(*product).is_none()).filter_map(stride_of).collect();
+        if strides.is_empty() || !can_bound(index, branch) {
+            continue;
+        }
+        has_gained = true;
+        bounds.of(index);
+        strides.iter().for_each(|stride| guard.limit(&guard.algebra.of(*stride), false));
+        if is_stored && varying.len() == 1 {
+            let moves = b.compare(Predicate::Ne, strides[0], b.zero(strides[0].ty()));
+            if !guard.facts_in(branch.block(0)).proves(moves) {
+                guard.assume(moves);
+                guard.note_proviso(
+                    &guard.algebra.of(index),
+                    &format!("its stride in `{}` is not zero", source_name(buffer)),
+                );
+            }
+        }
+    }
+    guard.test(bounds.are_valid);
+    mark_exact_arithmetic(branch, &bounds);
+    has_gained
+}
