@@ -37,7 +37,11 @@ pub fn map_task(nest: Loop, workers: &mut Workers) {
         (b.max(nest::iterations(b, &nest.trips()), b.i64(1)), nest::iterations(b, &rows.inner.trips()));
     let goes_down_columns = columns::suits(&rows);
     if rows.inner.depth() > 1 {
-        return fork(nest, wanted, workers);
+        if goes_down_columns || nest.trips().iter().any(|trips| trips.as_int().is_some_and(|it| it >= MAX_CHUNKS)) {
+            return fork(nest, wanted, workers);
+        }
+        peel_first_counter(nest::arrange(rows.inner));
+        return map_task(nest, workers);
     }
     let most = b.min(wanted, b.times(b.processors(), b.i64(tuning.get(&CPU_CHUNKS_PER_THREAD))));
     let pieces = match goes_down_columns {
@@ -54,6 +58,20 @@ pub fn map_task(nest: Loop, workers: &mut Workers) {
     fork(main, chunks, workers);
     if let Some(finish) = finish {
         fork_as(finish, chunks_for(Builder::before(finish.op()), finish, tuning), Code::Compact, workers);
+    }
+}
+
+/// Makes a loop of a nest's first counter around one of the others, so that it can be cut without any division.
+fn peel_first_counter(nest: Loop) {
+    let (trips, reductions) = (nest.trips(), nest.reductions());
+    if trips.len() > 1 {
+        let outer = Builder::before(nest.op()).par_for(&trips[..1], &reductions, &nest.inits(), |b, first, carried| {
+            let inner = b.par_for(&trips[1..], &reductions, carried, |b, rest, carried| {
+                b.absorb_block(nest.body(), &[first, rest, carried].concat())
+            });
+            inner.op().results()
+        });
+        nest.op().replace_with(&outer.op().results());
     }
 }
 

@@ -18,7 +18,8 @@ use self::steps::Steps;
 use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::footprint::runs_once;
 use crate::simplify::simplify;
-use crate::{Options, Outcome, marks, outline};
+use crate::spread_rows::SPREAD;
+use crate::{Options, Outcome, marks, outline, scan};
 
 /// On the loop in such a task.
 const JOINED: &str = "joined";
@@ -69,7 +70,12 @@ fn find_loops(block: Block, found: &mut Vec<Op>) -> Option<usize> {
             return is_nest(op).then_some(0);
         }
         let place = found.len();
-        let inner = op.blocks().into_iter().filter_map(|inner| find_loops(inner, found)).max()?;
+        let inner = op
+            .blocks()
+            .into_iter()
+            .skip(usize::from(op.has(SPREAD)))
+            .filter_map(|inner| find_loops(inner, found))
+            .max()?;
         if op.kind().is_loop() && inner < MAX_LEVELS {
             found.insert(place, op);
         }
@@ -95,7 +101,7 @@ fn suits(repetition: Op) -> bool {
         Kind::Check => !op.has("input"),
         Kind::Alloc => fits_on_stack(op) || !op.ancestors().any(is_nest),
         Kind::ParFor => !Loop::of(op).is_some_and(is_joined),
-        _ => !op.has("scan"),
+        _ => !scan::is_marked(op),
     };
     ![LAUNCHED, marks::FENCED, marks::LIKELY_TO_FAIL].iter().any(|mark| repetition.has(mark))
         && !is_short

@@ -7,6 +7,7 @@ use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::effects::{captured, holds, slice};
 use crate::analysis::footprint::Coverage;
 use crate::simplify::simplify;
+use crate::spread_rows::SPREAD;
 use crate::{marks, nest, outline};
 
 /// The most steps after which swaps may bring each buffer back.
@@ -71,6 +72,7 @@ impl Steps {
         if !on_gpu {
             assume_cpu(repetition);
         }
+        each(Kind::If).filter(|op| op.has(SPREAD)).for_each(|op| op.set_operand(0, Builder::before(op).bool(false)));
         each(Kind::Processors).for_each(|op| Builder::before(repetition).insert(op));
         simplify(repetition);
         each(Kind::If).chain(each(Kind::Check)).for_each(|op| self.assume_success(op));

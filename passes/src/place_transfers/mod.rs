@@ -5,8 +5,10 @@
 //!
 //! 1. Each task, each loop of the host and each lone access asks for its [`footprint`], just before it runs.
 //! 2. Transfers that are the same in every iteration leave their loop, and those that can do nothing go ([`thin`]).
+//!    A new array that a loop would ask for bit by bit gets its zeros at once ([`blanks`]).
 //! 3. Buffers are freed ([`lifetimes`]), and the host awaits the checks that it relies on ([`failures`]).
 
+mod blanks;
 mod failures;
 mod lifetimes;
 mod thin;
@@ -51,6 +53,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         Placement { tasks: &tasks, shared }.block(body, &unready);
         simplify(entry);
         thin::thin(entry);
+        blanks::clear_before_loops(entry);
         lifetimes::free_buffers(entry);
         failures::await_checks(entry, &tasks);
         entry.with_flag(PLACED, true);

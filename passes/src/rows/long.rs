@@ -6,8 +6,8 @@
 //! rows run whole, and there are enough long ones to fill a device.
 
 use hetc_dialects::par::{Access, Address};
-use hetc_dialects::plan::Intent;
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use hetc_dialects::plan::{Intent, UNROLL};
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexSet;
 
 use super::{Uneven, device_scratch, shared_loops};
@@ -15,7 +15,7 @@ use crate::analysis::effects::{captured, has_side_effects, holds, slice, written
 use crate::nest;
 
 /// A longer row gets longer pieces.
-const MAX_PIECES: i64 = 2048;
+const MAX_PIECES: i64 = 1024;
 const MAX_SLOTS: i64 = 1 << 24;
 
 /// When rows are cut.
@@ -159,20 +159,23 @@ impl Cutter<'_> {
         if reductions.is_empty() {
             return;
         }
-        let run = b.or_zeros(is_cut, |b| {
+        let (results, b) = (inner.op().results(), Builder::after(inner.op()));
+        let uses: Vec<_> = results.iter().map(|result| result.uses()).collect();
+        let whole = b.branch(is_cut, |b, is_cut| {
+            if !is_cut {
+                return results.clone();
+            }
             let row = b.linearize(&nest.counters(), &nest.trips());
-            let first = b.load(&Address::new(slots.first_of_row, &[row], &[self.row_count]), Type::int(32));
-            vec![widen(b, first), self.pieces_of(b, trips)]
-        });
-        let uses: Vec<_> = inner.op().results().into_iter().map(Value::uses).collect();
-        let whole =
-            Builder::after(inner.op()).par_for(&run[1..], &reductions, &inner.op().results(), |b, piece, carried| {
-                let slot = b.plus(run[0], piece[0]);
-                let parts =
-                    slots.totals.iter().zip(carried).map(|(buffer, like)| b.load(&slots.at(*buffer, slot), like.ty()));
-                b.combine(&reductions, carried, &parts.collect::<Vec<_>>())
+            let first = widen(b, b.load(&Address::new(slots.first_of_row, &[row], &[self.row_count]), Type::int(32)));
+            let each = b.for_(self.pieces_of(b, trips), &results, |b, piece, carried| {
+                let part =
+                    |(buffer, like): (&Value, &Value)| b.load(&slots.at(*buffer, b.plus(first, piece)), like.ty());
+                b.combine(&reductions, carried, &slots.totals.iter().zip(carried).map(part).collect::<Vec<_>>())
             });
-        for (uses, result) in uses.into_iter().zip(whole.op().results()) {
+            each.op().set_attr(UNROLL, Attr::i64(1));
+            each.op().results()
+        });
+        for (uses, result) in uses.into_iter().zip(whole) {
             uses.into_iter().for_each(|(user, position)| user.set_operand(position, result));
         }
     }

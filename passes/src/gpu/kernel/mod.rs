@@ -116,7 +116,7 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
         if is_narrow {
             rounds::mark_streams(each_turn.op(), nest);
         }
-        partials.store(b, &exchange, &keep_if(b, team.is_leader(b), each_turn.op().results(), &neutrals));
+        partials.store(b, &exchange, group, &keep_if(b, team.is_leader(b), each_turn.op().results(), &neutrals));
     });
     if is_narrow {
         rounds::allow_registers(kernel, nest);
@@ -145,11 +145,11 @@ impl Partials {
     }
 
     /// Every thread comes here, with its own totals.
-    fn store(&self, b: Builder, exchange: &Exchange, own: &[Value]) {
+    fn store(&self, b: Builder, exchange: &Exchange, group: Value, own: &[Value]) {
         if own.is_empty() {
             return;
         }
-        let (thread, group) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));
+        let thread = b.grid_position(Kind::ThreadId);
         let totals = exchange.combine(b, &self.nest.reductions(), own, whole_group(b, thread, self.threads));
         b.when(b.equal(thread, b.i64(0)), |b| {
             for (total, buffer) in totals.iter().zip(&self.buffers) {

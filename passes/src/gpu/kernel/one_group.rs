@@ -131,8 +131,7 @@ impl Group {
         let log_rows = b.minus(b.i64(64), b.unary(Kind::Ctlz, b.minus(b.max(rows, b.i64(1)), b.i64(1))));
         let log_teams = b.min(log_rows, log_threads);
         let log_lanes = b.minus(log_threads, log_teams);
-        let mut team = Team::new(nest, &self.exchange, adjacent(b, self.thread, log_lanes));
-        team.in_step = true;
+        let team = Team::in_step(nest, &self.exchange, adjacent(b, self.thread, log_lanes));
         let neutrals = b.neutrals(&nest.reductions(), &nest.inits());
         let each = b.for_(b.divide_up(rows, b.i64(THREADS)), &neutrals, |b, turn, carried| {
             let row = b.plus(b.shift_left(turn, log_teams), b.shift_right(self.thread, log_lanes));

@@ -50,7 +50,7 @@ pub struct Team<'a> {
     /// Whether the nest does little but sum values of fewer than 32 bits.
     pub is_narrow: bool,
     /// Whether a lane runs several iterations [`in_step`].
-    pub in_step: bool,
+    in_step: bool,
     pub held: Option<&'a Held>,
     /// For each element that a lane holds, what stands for each placeholder.
     pub registers: Vec<Vec<Value>>,
@@ -62,6 +62,10 @@ impl<'a> Team<'a> {
         let roles = nest.op().descendants().into_iter().map(|op| (op, Role::of(op, nest.op()))).collect();
         let (is_wide, is_narrow, in_step) = (false, false, false);
         Self { nest, roles, exchange, lanes, is_wide, is_narrow, in_step, held: None, registers: Vec::new() }
+    }
+
+    pub fn in_step(nest: Loop, exchange: &'a Exchange, lanes: Lanes) -> Self {
+        Self { in_step: true, ..Self::new(nest, exchange, lanes) }
     }
 
     /// Runs a row if it is active, and returns the nest's accumulators after it.

@@ -1,29 +1,34 @@
 //! The kernel for rows whose lengths are data: each gets a team whose size suits its length.
 //!
 //! Each thread of a group measures one row, and lists it under a *tier*. The group then goes through the tiers, with
-//! teams of one thread, of a few, of a warp and of all. A row's tier depends on its length alone, so its result does
+//! teams of a few threads, of a warp and of all. A row's tier depends on its length alone, so its result does
 //! not depend on its place in the list. This follows Merrill, Garland and Grimshaw's "Scalable GPU graph traversal",
 //! with lists in place of votes, since not every device has warps. The longest rows are cut first ([`LongRows`]).
 
-use hetc_dialects::par::Address;
-use hetc_dialects::plan::{POLL, UNROLL};
+use hetc_dialects::par::{Access, Address};
+use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Type, Value};
 
 use super::team::{Team, keep_if};
-use super::{MAX_GROUPS, Partials, THREADS, adjacent, shared_loops};
+use super::{MAX_GROUPS, Partials, THREADS, adjacent, shared_loops, whole_group};
 use crate::gpu::exchange::Exchange;
 use crate::gpu::mapping::power_of_two;
-use crate::gpu::{Kernels, scratch};
+use crate::gpu::{Kernels, scratch, wide_access};
 use crate::nest;
 use crate::rows::{LongRows, Pieces, Uneven};
 
 /// For each tier, the logarithm of its lanes, and the length above which a row has it: a team makes few rounds.
-const TIERS: [(i64, i64); 4] = [(0, 0), (3, 8), (5, 64), (8, 512)];
+/// A thread runs a shorter row by itself.
+const TIERS: [(i64, i64); 3] = [(3, 8), (5, 64), (8, 512)];
 const PIECES: Pieces = Pieces { length: 4096, fewest_entries: 1 << 18 };
 /// With few rows, a group takes fewer than it has threads, so that each multiprocessor gets about so many groups.
 const GROUPS: i64 = 8;
 /// A full group takes several runs of so many rows, far apart, in case the rows are sorted by length.
 const RUN: i64 = 32;
+/// A nest of at most this weight waits for memory, and runs best with as many groups on a multiprocessor as leave
+/// it enough registers. How many that is depends on the bytes that an iteration touches.
+const LIGHT: usize = 64;
+const RESIDENT: [(u64, i64); 2] = [(16, 5), (32, 4)];
 const MAX_ACCUMULATORS: usize = 8;
 
 pub fn suits(rows: &Uneven) -> bool {
@@ -35,147 +40,147 @@ pub fn suits(rows: &Uneven) -> bool {
 
 pub fn map(rows: Uneven, kernels: &mut Kernels) {
     let always = Builder::before(rows.nest.op()).bool(true);
-    let Some(LongRows { plan, pieces }) = LongRows::cut(&rows, PIECES, always) else {
-        return build(&rows, None, kernels);
-    };
-    super::build(plan, None, kernels);
-    match Uneven::of(pieces).filter(suits) {
-        Some(pieces) => build(&pieces, None, kernels),
-        None => super::build(pieces, None, kernels),
+    if let Some(LongRows { plan, pieces }) = LongRows::cut(&rows, PIECES, always) {
+        super::build(plan, None, kernels);
+        build_pieces(pieces, kernels);
     }
-    build(&rows, shared_loops(rows.nest).get(1).copied(), kernels);
+    build(&rows, kernels);
 }
 
-/// In a row that was cut, `totals` is the loop that has work to do. Its length is known where the first one's is.
-fn build(rows: &Uneven, totals: Option<Loop>, kernels: &mut Kernels) {
+/// A group takes a piece at a time. Most slots are empty, so only as many groups run as fill the device.
+fn build_pieces(pieces: Loop, kernels: &mut Kernels) {
+    let (b, slots) = (Builder::before(pieces.op()), pieces.trips()[0]);
+    let groups = b.min(slots, b.times(b.processors(), b.i64(GROUPS)));
+    let turns = b.divide_up(slots, b.max(groups, b.i64(1)));
+    kernels.dispatch(b, groups, THREADS, |b| {
+        let thread = b.grid_position(Kind::ThreadId);
+        let exchange = Exchange::new(b, thread, pieces);
+        let team = Team::in_step(pieces, &exchange, whole_group(b, thread, THREADS));
+        repeat(b, turns, |b, turn| {
+            let slot = b.plus(b.times(turn, groups), b.grid_position(Kind::BlockId));
+            team.row(b, slot, &[], b.less(slot, slots));
+        });
+    });
+    pieces.op().erase();
+}
+
+fn build(rows: &Uneven, kernels: &mut Kernels) {
     let (nest, b) = (rows.nest, Builder::before(rows.nest.op()));
     let count = nest::iterations(b, &nest.trips());
     let taken = power_of_two(b, b.quotient(count, b.times(b.processors(), b.i64(GROUPS))), THREADS);
-    let needed = b.divide_up(count, taken);
-    let groups = b.min(needed, b.i64(MAX_GROUPS));
-    let turns = b.divide_up(needed, b.max(groups, b.i64(1)));
     let log_run = b.select(b.less(taken, b.i64(THREADS)), b.i64(0), b.i64(RUN.ilog2().into()));
-    let partials = Partials::allocate(nest, groups, THREADS);
-    kernels.dispatch(b, groups, THREADS, |b| {
-        let (thread, reductions) = (b.grid_position(Kind::ThreadId), nest.reductions());
-        let (exchange, lists) = (Exchange::new(b, thread, nest), Lists::new(b, nest));
-        let neutrals = b.neutrals(&reductions, &nest.inits());
-        let each = b.for_(turns, &neutrals, |b, turn, carried| {
-            let group = b.plus(b.grid_position(Kind::BlockId), b.times(turn, groups));
-            // The row that a thread measures, and whether there is one.
-            let row_of = |b: Builder, thread| {
-                let (run, within) = (b.shift_right(thread, log_run), adjacent(b, thread, log_run).lane);
-                let row = b.plus(b.shift_left(b.plus(b.times(run, needed), group), log_run), within);
-                (row, b.all([b.less(thread, taken), b.less(group, needed), b.less(row, count)]))
-            };
-            let (own, exists) = row_of(b, thread);
-            lists.clear(b, thread);
-            let length = b.or_zeros(exists, |b| {
-                rows.approach(b, own, |b, mapping| {
-                    let loops = totals.into_iter().chain([rows.inner]);
-                    vec![loops.fold(b.i64(0), |most, inner| b.max(most, mapping.get(inner.trips()[0])))]
-                })
-            });
-            let own_tier = lists.enter(b, thread, length[0]);
-            repeat(b, b.i64(TIERS.len() as i64), |b, tier| {
-                let is_first = b.equal(tier, b.i64(0));
-                let log_lanes = (0..)
-                    .zip(TIERS)
-                    .fold(b.i64(0), |log, (at, it)| b.select(b.equal(tier, b.i64(at)), b.i64(it.0), log));
-                let mut team = Team::new(nest, &exchange, adjacent(b, thread, log_lanes));
-                team.in_step = true;
-                let listed = b.select(is_first, b.i64(THREADS), lists.count(b, tier));
-                repeat(b, b.divide_up(b.shift_left(listed, log_lanes), b.i64(THREADS)), |b, turn| {
-                    let place = b.shift_right(b.plus(b.times(turn, b.i64(THREADS)), thread), log_lanes);
-                    let is_due = b.select(is_first, b.equal(own_tier, b.i64(0)), b.less(place, listed));
-                    let member = b.or_zeros(b.and(is_due, b.invert(is_first)), |b| vec![lists.member(b, tier, place)]);
-                    let owner = b.select(is_first, thread, member[0]);
-                    let (row, exists) = row_of(b, owner);
-                    let terms = team.row(b, row, &neutrals, b.and(is_due, exists));
-                    b.when(b.and(is_due, team.is_leader(b)), |b| lists.leave_terms(b, owner, &terms));
-                });
-            });
-            if !reductions.is_empty() {
-                b.barrier();
-            }
-            let next = keep_if(b, exists, b.combine(&reductions, carried, &lists.terms(b, thread, carried)), carried);
-            b.when(b.less(b.i64(1), turns), Builder::barrier);
-            next
+    let needed = b.divide_up(count, taken);
+    let partials = Partials::allocate(nest, needed, THREADS);
+    // A loop of turns in the kernel would cost registers.
+    b.repeat(b.divide_up(needed, b.i64(MAX_GROUPS)), |b, batch| {
+        let first_group = b.times(batch, b.i64(MAX_GROUPS));
+        let (first, groups) = (b.times(first_group, taken), b.min(b.minus(needed, first_group), b.i64(MAX_GROUPS)));
+        let left = b.min(b.minus(count, first), b.times(groups, taken));
+        let kernel = kernels.dispatch(b, groups, THREADS, |b| {
+            let (thread, id) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));
+            let (run, within) = (b.shift_right(thread, log_run), adjacent(b, thread, log_run).lane);
+            let own = b.plus(b.shift_left(b.plus(b.times(run, groups), id), log_run), within);
+            let group = Group::new(b, rows, first, left);
+            let terms = group.run(b, own, b.and(b.less(thread, taken), b.less(own, left)));
+            partials.store(b, &group.exchange, b.plus(first_group, id), &terms);
         });
-        each.op().with_flag(POLL, true).set_attr(UNROLL, Attr::i64(1));
-        partials.store(b, &exchange, &each.op().results());
+        let bytes: u64 = Access::within(rows.inner.op()).iter().map(|access| access.ty.bytes()).sum();
+        let is_light = wide_access::weight(nest) <= LIGHT && shared_loops(nest).len() == 1;
+        if let Some((_, groups)) = RESIDENT.into_iter().find(|(most, _)| is_light && bytes <= *most) {
+            kernel.set_attr(RESIDENT_GROUPS, Attr::i64(groups));
+        }
     });
     partials.finish(kernels);
 }
 
-/// A group's shared memory. A thread that leaves after a failure leaves its part undefined, so no index trusts it.
-struct Lists {
+/// A thread that leaves after a failure leaves its part of the shared memory undefined, so no index trusts it.
+struct Group<'a> {
+    rows: &'a Uneven,
+    /// The dispatch's first row, from which it counts the others, and how many it has.
+    first: Value,
+    count: Value,
+    thread: Value,
+    exchange: Exchange,
+    /// For each tier: how many rows have it, which they are, and the threads that measured them.
     counts: Value,
-    /// For each tier, the threads whose rows have it.
     members: Value,
+    owners: Value,
     /// For each of the nest's accumulators, what each thread's row gives. They then combine in the threads' order.
     terms: Vec<Value>,
 }
 
-impl Lists {
-    fn new(b: Builder, nest: Loop) -> Self {
-        let (tiers, threads) = (b.i64(TIERS.len() as i64), b.i64(THREADS));
-        Self {
-            counts: b.shared("counts", &[tiers], Type::int(32)),
-            members: b.shared("members", &[tiers, threads], Type::int(32)),
-            terms: nest.inits().iter().map(|init| b.shared("terms", &[threads], init.ty())).collect(),
+impl<'a> Group<'a> {
+    fn new(b: Builder, rows: &'a Uneven, first: Value, count: Value) -> Self {
+        let (thread, shape) = (b.grid_position(Kind::ThreadId), [TIERS.len() as i64, THREADS].map(|size| b.i64(size)));
+        let [members, owners] = ["members", "owners"].map(|name| b.shared(name, &shape, Type::int(32)));
+        let terms = rows.nest.inits().iter().map(|init| b.shared("terms", &shape[1..], init.ty())).collect();
+        let (exchange, counts) = (Exchange::new(b, thread, rows.nest), b.shared("counts", &shape[..1], Type::int(32)));
+        Self { rows, first, count, thread, exchange, counts, members, owners, terms }
+    }
+
+    /// Runs the rows of all threads. Returns what this one's gives the nest's accumulators.
+    fn run(&self, b: Builder, own: Value, exists: Value) -> Vec<Value> {
+        let (Uneven { nest, inner, .. }, row) = (self.rows, b.plus(self.first, own));
+        let is_counter = b.less(self.thread, b.i64(TIERS.len() as i64));
+        b.when(is_counter, |b| _ = b.store(b.zero(Type::int(32)), &self.count_of(b, self.thread)));
+        b.barrier();
+        let length =
+            b.or_zeros(exists, |b| self.rows.approach(b, row, |_, mapping| mapping.get_all(&inner.trips())))[0];
+        let passed = TIERS.map(|(_, least)| b.less(b.i64(least), length));
+        b.when(passed[0], |b| {
+            let beyond = passed[1..].iter().map(|passes| b.convert(Kind::ExtUI, *passes, Type::i64()));
+            self.list(b, beyond.fold(b.i64(0), |tier, more| b.plus(tier, more)), own);
+        });
+        b.barrier();
+
+        let neutrals = b.neutrals(&nest.reductions(), &nest.inits());
+        let alone = Team::in_step(*nest, &self.exchange, adjacent(b, self.thread, b.i64(0)));
+        let terms = alone.row(b, row, &neutrals, b.and(exists, b.invert(passed[0])));
+        (0..).zip(TIERS).for_each(|(tier, (log_lanes, _))| self.run_tier(b, b.i64(tier), b.i64(log_lanes), &neutrals));
+        if terms.is_empty() {
+            return terms;
+        }
+        b.barrier();
+        let left = self.terms.iter().zip(&terms).map(|(home, like)| b.load(&term(b, *home, self.thread), like.ty()));
+        keep_if(b, passed[0], left.collect(), &terms)
+    }
+
+    fn list(&self, b: Builder, tier: Value, own: Value) {
+        let place = widen(b, b.atomic("add", b.int(Type::int(32), 1), &self.count_of(b, tier)), THREADS - 1);
+        let entries = [(self.members, own), (self.owners, self.thread)];
+        for (list, value) in entries.into_iter().take(if self.terms.is_empty() { 1 } else { 2 }) {
+            b.store(b.convert(Kind::TruncI, value, Type::int(32)), &entry(b, list, tier, place));
         }
     }
 
-    fn clear(&self, b: Builder, thread: Value) {
-        b.when(b.less(thread, b.i64(TIERS.len() as i64)), |b| {
-            _ = b.store(b.zero(Type::int(32)), &self.count_of(b, thread))
+    fn run_tier(&self, b: Builder, tier: Value, log_lanes: Value, neutrals: &[Value]) {
+        let team = Team::in_step(self.rows.nest, &self.exchange, adjacent(b, self.thread, log_lanes));
+        let listed = widen(b, b.load(&self.count_of(b, tier), Type::int(32)), THREADS);
+        let teams = b.shift_right(b.i64(THREADS), log_lanes);
+        repeat(b, b.divide_up(listed, teams), |b, turn| {
+            let place = b.plus(b.times(turn, teams), b.shift_right(self.thread, log_lanes));
+            let read = |b: Builder, list, most| widen(b, b.load(&entry(b, list, tier, place), Type::int(32)), most);
+            let is_due = b.less(place, listed);
+            let member = b.or_zeros(is_due, |b| vec![read(b, self.members, -1)])[0];
+            let terms = team.row(b, b.plus(self.first, member), neutrals, b.and(is_due, b.less(member, self.count)));
+            b.when(b.and(is_due, team.is_leader(b)), |b| {
+                let owner = read(b, self.owners, THREADS - 1);
+                terms.iter().zip(&self.terms).for_each(|(value, home)| _ = b.store(*value, &term(b, *home, owner)));
+            });
         });
-    }
-
-    /// Lists a thread's row, unless the thread can run it alone. Returns its tier.
-    fn enter(&self, b: Builder, thread: Value, length: Value) -> Value {
-        let passes =
-            TIERS[1..].iter().map(|(_, least)| b.convert(Kind::ExtUI, b.less(b.i64(*least), length), Type::i64()));
-        let tier = passes.fold(b.i64(0), |sum, passed| b.plus(sum, passed));
-        b.barrier();
-        b.when(b.less(b.i64(0), tier), |b| {
-            let place = widen(b, b.atomic("add", b.int(Type::int(32), 1), &self.count_of(b, tier)), THREADS - 1);
-            b.store(b.convert(Kind::TruncI, thread, Type::int(32)), &self.member_of(b, tier, place));
-        });
-        b.barrier();
-        tier
-    }
-
-    fn count(&self, b: Builder, tier: Value) -> Value {
-        widen(b, b.load(&self.count_of(b, tier), Type::int(32)), THREADS)
-    }
-
-    fn member(&self, b: Builder, tier: Value, place: Value) -> Value {
-        widen(b, b.load(&self.member_of(b, tier, place), Type::int(32)), THREADS - 1)
-    }
-
-    fn leave_terms(&self, b: Builder, owner: Value, terms: &[Value]) {
-        terms
-            .iter()
-            .zip(&self.terms)
-            .for_each(|(term, home)| _ = b.store(*term, &Address::new(*home, &[owner], &[b.i64(THREADS)])));
-    }
-
-    fn terms(&self, b: Builder, thread: Value, like: &[Value]) -> Vec<Value> {
-        like.iter()
-            .zip(&self.terms)
-            .map(|(like, home)| b.load(&Address::new(*home, &[thread], &[b.i64(THREADS)]), like.ty()))
-            .collect()
     }
 
     fn count_of(&self, b: Builder, tier: Value) -> Address {
         Address::new(self.counts, &[tier], &[b.i64(TIERS.len() as i64)])
     }
+}
 
-    fn member_of(&self, b: Builder, tier: Value, place: Value) -> Address {
-        Address::new(self.members, &[tier, place], &[b.i64(TIERS.len() as i64), b.i64(THREADS)])
-    }
+fn entry(b: Builder, list: Value, tier: Value, place: Value) -> Address {
+    Address::new(list, &[tier, place], &[b.i64(TIERS.len() as i64), b.i64(THREADS)])
+}
+
+fn term(b: Builder, terms: Value, thread: Value) -> Address {
+    Address::new(terms, &[thread], &[b.i64(THREADS)])
 }
 
 fn repeat(b: Builder, trips: Value, body: impl FnOnce(Builder, Value)) {
