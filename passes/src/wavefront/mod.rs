@@ -4,6 +4,7 @@
 //! [`tiling`], each of which is an explicit kernel: one for a [`gpu`], and another for the [`cpu`]. Every cell computes
 //! what it would in order, from the same values. The nest itself stays for the sizes at which waves would not pay.
 
+mod addresses;
 mod band;
 mod carried;
 mod cpu;

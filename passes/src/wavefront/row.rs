@@ -32,28 +32,46 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    /// The row at a place in the tile, if `exists`.
-    pub fn new(b: Builder, tile: &Tile<'a>, carried: &'a Carried, place: &[Value], exists: Value) -> Self {
-        let (front, columns, zero) = (tile.tiling.front, b.i64(tile.tiling.columns()), b.i64(0));
-        let mut skewed = tile.corner.clone();
-        skewed.iter_mut().zip(place).for_each(|(corner, at)| *corner = b.plus(*corner, *at));
-        let (band, position) = (&front.band, front.skew.position(b, &skewed));
-        let nearest = |(at, trips): (&Value, Value)| b.max(b.min(*at, b.minus(trips, b.i64(1))), zero);
-        let counters: Vec<_> = position.iter().zip(band.outer_trips()).map(nearest).collect();
-        let exists = b.and(exists, b.all(position.iter().zip(&counters).map(|(at, nearest)| b.equal(*at, *nearest))));
+    /// The row at a place in the tile, which need not exist.
+    pub fn new(b: Builder, tile: &Tile<'a>, carried: &'a Carried, place: &[Value]) -> Self {
+        let position = tile.position(b, place);
+        let nearest = |(at, trips): (&Value, Value)| b.max(b.min(*at, b.minus(trips, b.i64(1))), b.i64(0));
+        let counters: Vec<_> = position.iter().zip(tile.tiling.front.band.outer_trips()).map(nearest).collect();
+        let exists = b.all(position.iter().zip(&counters).map(|(at, nearest)| b.equal(*at, *nearest)));
+        Self::at(b, tile, carried, counters, position[place.len()]).only_if(b, exists)
+    }
 
+    /// As [`Row::new`], for a row that is known to exist.
+    pub fn existing(b: Builder, tile: &Tile<'a>, carried: &'a Carried, place: &[Value]) -> Self {
+        let position = tile.position(b, place);
+        Self::at(b, tile, carried, position[..place.len()].to_vec(), position[place.len()])
+    }
+
+    fn at(b: Builder, tile: &Tile<'a>, carried: &'a Carried, counters: Vec<Value>, first: Value) -> Self {
+        let (front, band) = (tile.tiling.front, &tile.tiling.front.band);
         let mut mapping = carried.starts.clone();
         band.outer.iter().zip(&counters).for_each(|(level, counter)| mapping.set(level.counters()[0], *counter));
         b.clone_ops(&band.free, &mut mapping);
-        let first = b.minus(position[place.len()], evaluate(b, &band.forms.shift, &mapping));
-        let [from, to] = [zero, mapping.get(band.row_trips())].map(|counter| b.minus(counter, first));
-        let start = b.max(from, zero);
-        let count = b.select(exists, b.max(b.minus(b.min(to, columns), start), zero), zero);
-        let ends = [(b.minus(from, b.i64(1)), band.has_head()), (to, band.has_tail())].map(|(column, has_it)| {
-            let is_here = b.and(b.and(exists, b.bool(has_it)), b.compare(Predicate::Ult, column, columns));
-            b.select(is_here, column, b.i64(NOWHERE))
-        });
-        Self { front, carried, mapping, counters, first, start, count, ends, totals: None }
+        let first = b.minus(first, evaluate(b, &band.forms.shift, &mapping));
+        let (start, count) = (b.minus(b.i64(0), first), mapping.get(band.row_trips()));
+        let ends = [(b.minus(start, b.i64(1)), band.has_head()), (b.plus(start, count), band.has_tail())];
+        let ends = ends.map(|(column, has_it)| if has_it { column } else { b.i64(NOWHERE) });
+        let whole = Self { front, carried, mapping, counters, first, start, count, ends, totals: None };
+        whole.between(b, b.i64(0), b.i64(tile.tiling.columns()))
+    }
+
+    /// What it has in a range of columns.
+    pub fn between(&self, b: Builder, from: Value, to: Value) -> Self {
+        let start = b.max(self.start, from);
+        let count = b.max(b.minus(b.min(b.plus(self.start, self.count), to), start), b.i64(0));
+        let ends =
+            self.ends.map(|end| b.select(b.and(b.invert(b.less(end, from)), b.less(end, to)), end, b.i64(NOWHERE)));
+        Self { start, count, ends, ..self.clone() }
+    }
+
+    pub fn only_if(&self, b: Builder, condition: Value) -> Self {
+        let ends = self.ends.map(|end| b.select(condition, end, b.i64(NOWHERE)));
+        Self { count: b.select(condition, self.count, b.i64(0)), ends, ..self.clone() }
     }
 
     pub fn with_totals(&self, totals: Totals<'a>) -> Self {
@@ -112,7 +130,7 @@ impl<'a> Row<'a> {
         mapping
     }
 
-    fn cell(&self, b: Builder, column: Value, state: &[Value]) -> Vec<Value> {
+    pub fn cell(&self, b: Builder, column: Value, state: &[Value]) -> Vec<Value> {
         let (band, mut mapping) = (&self.front.band, self.values_in(b, column));
         band.slots.iter().zip(state).for_each(|(slot, value)| mapping.set(slot.current, *value));
         for op in band.pieces.iter().flat_map(|piece| piece.body().statements()) {

@@ -9,14 +9,12 @@ use indexmap::IndexSet;
 
 use super::band::{Band, partition_free};
 use super::carried::Carried;
-use super::forms::{evaluate, length};
+use super::forms::length;
 use super::row::Row;
 use super::skewing::{Distances, Skew, exact};
 use super::tiling::Tile;
 use crate::analysis::effects::{captured, holds};
-use crate::analysis::linear::{Linear, Ranges};
 use crate::analysis::problem::Sum;
-use crate::simplify::simplify;
 
 /// A tile's sides.
 pub const SIDE: i64 = 32;
@@ -90,7 +88,7 @@ impl Terms {
     pub fn early_count(&self, b: Builder, tile: &Tile, carried: &Carried) -> Value {
         let rows = b.minus(tile.tiling.front.band.outer_trips()[0], tile.corner[0]);
         let ends = [b.i64(0), b.minus(b.min(rows, b.i64(SIDE)), b.i64(1))];
-        let [first, last] = ends.map(|place| Row::new(b, tile, carried, &[place], tile.is_needed));
+        let [first, last] = ends.map(|place| Row::new(b, tile, carried, &[place]));
         let are_whole = b.equal(b.min(first.count, last.count), b.i64(SIDE));
         b.or_zeros(are_whole, |b| vec![b.max(self.count(&self.values(b, &first, b.i64(0))), b.i64(0))])[0]
     }
@@ -130,20 +128,4 @@ impl Terms {
         };
         cells.iter().zip(totals.chunks(totals.len() / cells.len())).flat_map(add).collect()
     }
-}
-
-/// Restates the indices in a loop as plain sums. What cancels in them goes, so that cells come to share their loads.
-pub fn share_loads(repetition: Op) {
-    let (ranges, mut order) = (Ranges::default(), IndexSet::new());
-    for access in Access::within(repetition) {
-        let mut address = access.address.clone();
-        for index in &mut address.indices {
-            let mut form: Linear = ranges.expansion(*index);
-            order.extend(form.terms.iter().map(|term| term.0));
-            form.terms.sort_by_key(|(atom, _)| (atom.is_defined_inside(repetition), order.get_index_of(atom)));
-            *index = evaluate(Builder::before(access.op), &form, &Mapping::default());
-        }
-        access.redirect(&address);
-    }
-    simplify(repetition);
 }

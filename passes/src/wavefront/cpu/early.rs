@@ -6,8 +6,9 @@ use hetc_dialects::{Attr, Builder, Mapping, Value};
 
 use super::vectors::vectorise;
 use crate::wavefront::carried::Carried;
+use crate::wavefront::addresses::share_loads;
 use crate::wavefront::row::Row;
-use crate::wavefront::terms::{SIDE, Terms, share_loads};
+use crate::wavefront::terms::{SIDE, Terms};
 use crate::wavefront::tiling::Tile;
 
 /// The rows of a block.
@@ -69,7 +70,7 @@ impl Early<'_> {
 
     fn add_to_block(&self, b: Builder, [top, left]: [Value; 2], first: Value, lanes: usize) -> bool {
         let places: Vec<_> = (0..ROWS).map(|at| b.plus(top, b.i64(at))).collect();
-        let rows: Vec<_> = places.iter().map(|at| Row::new(b, self.tile, self.carried, &[*at], b.bool(true))).collect();
+        let rows: Vec<_> = places.iter().map(|at| Row::new(b, self.tile, self.carried, &[*at])).collect();
         let neutrals = self.terms.neutrals(b);
         let like: Vec<_> = neutrals.iter().map(|it| if lanes > 1 { b.broadcast(*it, lanes) } else { *it }).collect();
         let totals: Vec<_> = places.iter().flat_map(|at| self.load(b, &like, [*at, left])).collect();
@@ -95,7 +96,7 @@ impl Early<'_> {
     }
 
     fn run_row(&self, b: Builder, place: Value) {
-        let (terms, row) = (self.terms, Row::new(b, self.tile, self.carried, &[place], b.bool(true)));
+        let (terms, row) = (self.terms, Row::new(b, self.tile, self.carried, &[place]));
         let totals = |b: Builder, values: &Mapping, column: Value| {
             let late = b.minus(terms.count(values), self.count);
             let before = b.min(terms.first_early(b, self.tile, &row, column), late);

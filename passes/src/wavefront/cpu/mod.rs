@@ -5,12 +5,13 @@
 mod early;
 mod vectors;
 
-use hetc_dialects::{Builder, Kind, Op, Value};
+use hetc_dialects::plan::UNROLL;
+use hetc_dialects::{Attr, Builder, Kind, Op, Value};
 
 use super::carried::Carried;
 use super::row::Row;
 use super::terms::SIDE;
-use super::tiling::{Tile, Tiling, kernel};
+use super::tiling::{Tile, Tiling};
 use super::{CPU_ONLY, Wavefront};
 
 /// A tile's sides, by the band's depth from two on.
@@ -44,7 +45,7 @@ pub fn plan<'a>(b: Builder, front: &'a Wavefront) -> (Tiling<'a>, Value) {
 /// `vector_bytes` is the width of the widest vectors.
 pub fn build(b: Builder, tiling: &Tiling, carried: &Carried, vector_bytes: i64) {
     tiling.each_wave(b, |b, wave| {
-        kernel(b, &wave.counts, 1, CPU_ONLY, |b, place, _| {
+        wave.kernel(b, &wave.counts, 1, CPU_ONLY, |b, place, _| {
             let tile = wave.tile(b, place);
             match &tiling.front.terms {
                 Some(terms) => early::build(b, &tile, carried, terms, vector_bytes),
@@ -61,8 +62,7 @@ fn rows_at_once(front: &Wavefront) -> i64 {
             || matches!(op.kind(), Kind::DivSI | Kind::DivUI | Kind::RemSI | Kind::RemUI)
     };
     let waits = cell.iter().any(is_slow) && front.band.long_loops().is_empty();
-    let size = cell.len() + front.band.head.iter().chain(&front.band.tail).flat_map(|op| op.with_descendants()).count();
-    ROWS_AT_ONCE.into_iter().find(|(most, _)| waits && size <= *most).map_or(1, |(_, rows)| rows)
+    ROWS_AT_ONCE.into_iter().find(|(most, _)| waits && cell.len() <= *most).map_or(1, |(_, rows)| rows)
 }
 
 fn build_tile(b: Builder, tile: &Tile, carried: &Carried) {
@@ -71,34 +71,52 @@ fn build_tile(b: Builder, tile: &Tile, carried: &Carried) {
     counts[last] /= together;
     b.repeat(b.i64(counts.iter().product()), |b, block| {
         let first = b.delinearize(block, &counts.iter().map(|count| b.i64(*count)).collect::<Vec<_>>());
-        let row = |at: i64| {
-            let place = [&first[..last], &[b.plus(b.times(first[last], b.i64(together)), b.i64(at))]].concat();
-            Row::new(b, tile, carried, &place, b.bool(true))
-        };
-        match &(0..together).map(row).collect::<Vec<_>>()[..] {
-            [row] => row.run(b),
-            rows => run_at_once(b, rows, tile.tiling.columns()),
+        let place =
+            |b: Builder, at: Value| [&first[..last], &[b.plus(b.times(first[last], b.i64(together)), at)]].concat();
+        match together {
+            1 => Row::new(b, tile, carried, &first).run(b),
+            _ => run_block(b, tile, carried, together, place),
         }
     });
 }
 
-fn run_at_once(b: Builder, rows: &[Row], columns: i64) {
-    // The steps take in a column more at each end of a row, for its head and its tail.
-    let (mut from, mut to) = (b.i64(columns), b.i64(0));
-    for (lag, row) in (0..).zip(rows) {
-        let (is_active, start) = (row.is_active(b), b.plus(row.start, b.i64(lag)));
-        from = b.select(is_active, b.min(from, b.minus(start, b.i64(1))), from);
-        to = b.select(is_active, b.max(to, b.plus(b.plus(start, row.count), b.i64(1))), to);
-    }
+/// Some rows run at once in the steps at which all have a cell. Before and after those, each runs alone.
+fn run_block(b: Builder, tile: &Tile, carried: &Carried, count: i64, place: impl Fn(Builder, Value) -> Vec<Value>) {
+    let (zero, columns) = (b.i64(0), b.i64(tile.tiling.columns()));
+    let bounds = b.for_(b.i64(count), &[zero, columns], |b, lag, steps| {
+        let row = Row::new(b, tile, carried, &place(b, lag));
+        let start = b.plus(row.start, lag);
+        vec![b.max(steps[0], start), b.min(steps[1], b.plus(start, row.count))]
+    });
+    bounds.op().set_attr(UNROLL, Attr::i64(0));
+    let (from, to) = (bounds.op().result(0), b.max(bounds.op().result(0), bounds.op().result(1)));
+    let halves = b.repeat(b.i64(2), |b, half| {
+        let is_first = b.equal(half, zero);
+        let each = b.repeat(b.i64(count), |b, lag| {
+            let (start, end) =
+                (b.select(is_first, zero, b.minus(to, lag)), b.select(is_first, b.minus(from, lag), columns));
+            Row::new(b, tile, carried, &place(b, lag)).between(b, start, end).run(b);
+        });
+        each.op().set_attr(UNROLL, Attr::i64(0));
+        b.when(b.and(is_first, b.less(from, to)), |b| {
+            let rows: Vec<_> = (0..count).map(|lag| Row::existing(b, tile, carried, &place(b, b.i64(lag)))).collect();
+            run_at_once(b, &rows, from, to);
+        });
+    });
+    halves.op().set_attr(UNROLL, Attr::i64(0));
+}
+
+fn run_at_once(b: Builder, rows: &[Row], from: Value, to: Value) {
     let states: Vec<_> = rows.iter().flat_map(|row| row.load_state(b)).collect();
     let state_of = |states: &[Value], at: usize| {
         let size = states.len() / rows.len();
         states[at * size..][..size].to_vec()
     };
-    let states = b.fold(b.minus(to, from), &states, |b, step, states| {
+    let each = b.for_(b.minus(to, from), &states, |b, step, states| {
         let step = b.plus(from, step);
-        let advance = |(lag, row): (usize, &Row)| row.step(b, b.minus(step, b.i64(lag as i64)), &state_of(states, lag));
+        let advance = |(lag, row): (usize, &Row)| row.cell(b, b.minus(step, b.i64(lag as i64)), &state_of(states, lag));
         rows.iter().enumerate().flat_map(advance).collect()
     });
-    rows.iter().enumerate().for_each(|(at, row)| row.store_state(b, &state_of(&states, at)));
+    each.op().set_attr(UNROLL, Attr::i64(0));
+    rows.iter().enumerate().for_each(|(at, row)| row.store_state(b, &state_of(&each.op().results(), at)));
 }

@@ -10,9 +10,10 @@ use hetc_dialects::{Attr, Builder, Mapping, Value};
 use super::{THREADS, each_step};
 use crate::marks;
 use crate::wavefront::carried::Carried;
+use crate::wavefront::addresses::share_loads;
 use crate::wavefront::row::Row;
-use crate::wavefront::terms::{SIDE, Terms, share_loads};
-use crate::wavefront::tiling::{Tile, Tiling, kernel};
+use crate::wavefront::terms::{SIDE, Terms};
+use crate::wavefront::tiling::{Tile, Tiling};
 
 /// The sides of a thread's block, whose cells lie evenly over the tile.
 const BLOCK: i64 = 4;
@@ -48,10 +49,10 @@ pub fn build(b: Builder, tiling: &Tiling, carried: &Carried, terms: &Terms) {
             let (tile, first) = (wave.tile(b, &[place]), b.times(place, count));
             Parts { tile, carried, terms, arrays: &arrays, shape, first, count }
         };
-        kernel(b, &[wave.counts[0], groups], THREADS, marks::GPU_ONLY, |b, place, thread| {
+        wave.kernel(b, &[wave.counts[0], groups], THREADS, marks::GPU_ONLY, |b, place, thread| {
             parts_at(b, place[0]).add_early(b, place[1], thread)
         });
-        kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| parts_at(b, place[0]).run(b, thread));
+        wave.kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| parts_at(b, place[0]).run(b, thread));
     });
 }
 
@@ -67,8 +68,7 @@ impl Parts<'_> {
         let part = b.plus(b.times(group, b.i64(PARTS_PER_GROUP)), place[0]);
         let spread = |first: Value| (0..BLOCK).map(move |at| b.plus(first, b.i64(at * SPACING)));
         let places: Vec<_> = spread(place[1]).flat_map(|row| spread(place[2]).map(move |it| [row, it])).collect();
-        let rows: Vec<_> =
-            spread(place[1]).map(|at| Row::new(b, &self.tile, self.carried, &[at], b.bool(true))).collect();
+        let rows: Vec<_> = spread(place[1]).map(|at| Row::new(b, &self.tile, self.carried, &[at])).collect();
         let cells: Vec<_> = rows.iter().flat_map(|row| spread(place[2]).map(move |column| (row, column))).collect();
 
         let length = b.divide_up(early, self.count);
@@ -106,10 +106,8 @@ impl Parts<'_> {
             let lanes = (0..LANES).map(|lane| load(b, &of_lane([place, b.i64(lane)]), &neutrals));
             lanes.fold(load(b, &of_cell([place, column]), &neutrals), |totals, own| terms.combine(b, &totals, &own))
         };
-        let (early, row) =
-            (terms.early_count(b, tile, self.carried), Row::new(b, tile, self.carried, &[place], tile.is_needed));
-        let leader = Row::new(b, tile, self.carried, &[place], b.and(tile.is_needed, b.equal(lane, b.i64(0))));
-        let leader = leader.with_totals(&totals);
+        let (early, row) = (terms.early_count(b, tile, self.carried), Row::new(b, tile, self.carried, &[place]));
+        let leader = row.only_if(b, b.equal(lane, b.i64(0))).with_totals(&totals);
         let steps = each_step(b, tile, &[place], &leader.load_state(b), |b, column, state| {
             b.when(row.has_cell_in(b, column), |b| {
                 store(b, &self.add_late(b, &row, column, lane, early), &of_lane([place, lane]));

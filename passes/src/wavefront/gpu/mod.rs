@@ -16,7 +16,7 @@ use super::Wavefront;
 use super::carried::Carried;
 use super::row::Row;
 use super::terms::SIDE;
-use super::tiling::{Tile, Tiling, kernel};
+use super::tiling::{Tile, Tiling};
 use crate::marks;
 
 const THREADS: i64 = 256;
@@ -52,14 +52,14 @@ pub fn build(b: Builder, tiling: &Tiling, carried: &Carried) {
     }
     tiling.each_wave(b, |b, wave| {
         if tiling.columns() > 1 {
-            kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| {
+            wave.kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| {
                 build_tile(b, &wave.tile(b, place), carried, thread)
             });
             return;
         }
         // A cell with a long loop is a tile by itself, and may get several threads as any row of a nest does.
         b.par_for(&wave.counts, &[], &[], |b, place, _| {
-            let row = Row::new(b, &wave.tile(b, place), carried, &vec![b.i64(0); place.len()], b.bool(true));
+            let row = Row::new(b, &wave.tile(b, place), carried, &vec![b.i64(0); place.len()]);
             row.store_state(b, &row.step(b, b.i64(0), &row.load_state(b)));
             Vec::new()
         });
@@ -74,8 +74,8 @@ fn build_tile(b: Builder, tile: &Tile, carried: &Carried, thread: Value) {
     b.barrier();
 
     let place = b.delinearize(thread, &tiling.rows().iter().map(|side| b.i64(*side)).collect::<Vec<_>>());
-    let exists = b.and(tile.is_needed, b.less(thread, b.i64(tiling.rows().iter().product())));
-    let row = Row::new(b, tile, carried, &place, exists);
+    let exists = b.less(thread, b.i64(tiling.rows().iter().product()));
+    let row = Row::new(b, tile, carried, &place).only_if(b, exists);
     let state = row.load_state(b);
     let steps = staging::redirect(&staged, || {
         each_step(b, tile, &place, &state, |b, column, state| row.step(b, column, state))
