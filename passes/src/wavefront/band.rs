@@ -68,7 +68,6 @@ impl Band {
             !is_long_loop(*op) || pieces.iter().any(|piece| piece.op() == *op) || is_inside && !is_map
         };
         let suits = pieces.iter().all(is_piece)
-            && pieces.iter().any(|piece| !piece.is_parallel())
             && row.iter().flat_map(Op::with_descendants).all(|op| may_be_in_cell(&op))
             && root.descendants().into_iter().all(is_plain);
         suits.then_some(())?;
@@ -113,6 +112,10 @@ impl Band {
 
     pub fn root(&self) -> Op {
         self.outer[0].op()
+    }
+
+    pub fn has_parallel_rows(&self) -> bool {
+        self.pieces.iter().all(|piece| piece.is_parallel())
     }
 
     pub fn depth(&self) -> usize {

@@ -4,10 +4,10 @@
 //! [`tiling`], each of which is an explicit kernel: one for a [`gpu`], and another for the [`cpu`]. Every cell computes
 //! what it would in order, from the same values. The nest itself stays for the sizes at which waves would not pay.
 
-mod addresses;
 mod band;
 mod carried;
 mod cpu;
+mod diagonals;
 mod domain;
 mod forms;
 mod gpu;
@@ -20,6 +20,7 @@ use band::Band;
 use carried::{Carried, Total};
 use domain::Domain;
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Position, Type, Value};
+use indexmap::IndexSet;
 use skewing::{Distances, Skew};
 use terms::Terms;
 
@@ -35,8 +36,12 @@ const UNKNOWN_TRIPS: i64 = 32;
 /// A parallel loop this long is worth a task of its own in a nest that runs in order.
 const LONG_LOOP: i64 = 1 << 14;
 
+const FEW_ROWS: i64 = 32;
+
 /// A band that can run as wavefronts.
 struct Wavefront {
+    /// The nest that it replaces: the band's own, unless that is a copy in another order.
+    original: Op,
     band: Band,
     skew: Skew,
     domain: Domain,
@@ -54,6 +59,17 @@ pub fn skew(module: Module, options: &Options) -> Vec<(Position, String)> {
     rewrite(module, options, false).into_iter().map(|position| (position, NOTE.into())).collect()
 }
 
+/// Whether this pass will tile the nest around an innermost loop. That beats a scan of each row, unless they are few.
+#[allow(dead_code)]
+pub fn takes(inner: Op, options: &Options) -> bool {
+    let is_on_host = !inner
+        .ancestors()
+        .any(|outer| outer.has(marks::INDEPENDENT) || matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
+    let has_many_rows = |band: &Band| band.outer_trips()[0].as_int().is_none_or(|rows| rows > FEW_ROWS);
+    let band = inner.parent().filter(|_| is_on_host).and_then(|outer| Band::all_from(outer).pop());
+    band.filter(has_many_rows).is_some_and(|band| Wavefront::of(band, options).is_some())
+}
+
 fn rewrite(module: Module, options: &Options, keeps_alternatives: bool) -> Vec<Position> {
     let mut skewed = Vec::new();
     for function in module.items(Kind::Func).into_iter().filter(|function| function.has("signature")) {
@@ -65,6 +81,9 @@ fn rewrite(module: Module, options: &Options, keeps_alternatives: bool) -> Vec<P
             let positions: Vec<_> = loops.filter_map(|level| level.op().position()).collect();
             if front.replace(options, keeps_alternatives) {
                 skewed.extend(positions);
+            }
+            if front.band.root() != front.original {
+                front.band.root().erase();
             }
         }
         if !found.is_empty() {
@@ -85,13 +104,30 @@ fn collect(block: Block, options: &Options, found: &mut Vec<Wavefront>) {
 
 impl Wavefront {
     fn at(root: Op, options: &Options) -> Option<Self> {
-        Band::all_from(root).into_iter().find_map(|band| {
-            let (totals, mut domain) = (Total::all_of(&band, options.strict_float)?, Domain::of(&band)?);
-            let distances = Distances::new(&band);
-            let skew = Skew::find(&distances)?;
-            let terms = Terms::of(&band, &skew, &distances, &mut domain.inputs);
-            Some(Self { band, skew, domain, totals, terms })
+        Band::all_from(root).into_iter().find_map(|band| match band.has_parallel_rows() {
+            true => Self::of_diagonals(&band, options),
+            false => Self::of(band, options),
         })
+    }
+
+    fn of(band: Band, options: &Options) -> Option<Self> {
+        let (totals, mut domain) = (Total::all_of(&band, options.strict_float)?, Domain::of(&band)?);
+        let distances = Distances::new(&band);
+        let skew = Skew::find(&distances)?;
+        let terms = Terms::of(&band, &skew, &distances, &mut domain.inputs);
+        Some(Self { original: band.root(), band, skew, domain, totals, terms })
+    }
+
+    fn of_diagonals(band: &Band, options: &Options) -> Option<Self> {
+        let mut inputs = IndexSet::new();
+        let rows = diagonals::by_rows(band, &mut inputs)?;
+        let front = Band::all_from(rows).pop().and_then(|rows| Self::of(rows, options));
+        let Some(mut front) = front.filter(|front| front.terms.is_some() || front.band.long_loops().is_empty()) else {
+            rows.erase();
+            return None;
+        };
+        front.domain.inputs.extend(inputs);
+        Some(Self { original: band.root(), ..front })
     }
 
     /// About how many cells there are, with each iteration of a loop in them as one more.
@@ -108,7 +144,7 @@ impl Wavefront {
 
     /// Returns false if constant sizes show that waves would never pay.
     fn replace(&self, options: &Options, keeps_alternatives: bool) -> bool {
-        let (root, b) = (self.band.root(), Builder::before(self.band.root()));
+        let (root, b) = (self.original, Builder::before(self.original));
         let is_on_gpu = match options.gpu && options.cpu && keeps_alternatives {
             true => b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())])),
             false => b.bool(options.gpu),
@@ -141,7 +177,7 @@ impl Wavefront {
 
     /// A copy of the nest, whose parallel loops stay so only if one is long.
     fn in_order(&self, b: Builder) -> Vec<Value> {
-        let root = self.band.root();
+        let root = self.original;
         let parallel = root.descendants().into_iter().filter_map(Loop::parallel).flat_map(Loop::trips);
         let are_short = b.all(parallel.filter(|it| !it.is_defined_inside(root)).map(|it| b.less(it, b.i64(LONG_LOOP))));
         b.branch(are_short, |b, are_short| {

@@ -9,12 +9,14 @@ use indexmap::IndexSet;
 
 use super::band::{Band, partition_free};
 use super::carried::Carried;
-use super::forms::length;
+use super::forms::{evaluate, length};
 use super::row::Row;
 use super::skewing::{Distances, Skew, exact};
 use super::tiling::Tile;
 use crate::analysis::effects::{captured, holds};
+use crate::analysis::linear::Ranges;
 use crate::analysis::problem::Sum;
+use crate::simplify::simplify;
 
 /// A tile's sides.
 pub const SIDE: i64 = 32;
@@ -128,4 +130,20 @@ impl Terms {
         };
         cells.iter().zip(totals.chunks(totals.len() / cells.len())).flat_map(add).collect()
     }
+}
+
+/// Restates the indices in a loop as plain sums. What cancels in them goes, so that cells come to share their loads.
+pub fn share_loads(repetition: Op) {
+    let (ranges, mut order) = (Ranges::default(), IndexSet::new());
+    for access in Access::within(repetition) {
+        let mut address = access.address.clone();
+        for index in &mut address.indices {
+            let mut form = ranges.expansion(*index);
+            order.extend(form.terms.iter().map(|term| term.0));
+            form.terms.sort_by_key(|(atom, _)| (atom.is_defined_inside(repetition), order.get_index_of(atom)));
+            *index = evaluate(Builder::before(access.op), &form, &Mapping::default());
+        }
+        access.redirect(&address);
+    }
+    simplify(repetition);
 }

@@ -1,12 +1,9 @@
 //! Cuts the skewed coordinates into *tiles*. A *wave* is the tiles whose numbers along the axes have one sum, and which
 //! therefore do not depend on each other. Fourier-Motzkin elimination bounds the waves, and the tiles of each.
 
-use hetc_dialects::{Attr, Builder, Kind, Op, Type, Value};
+use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
 use super::Wavefront;
-use super::addresses::fix_starts;
-use crate::rows::is_long_loop;
-use crate::simplify::simplify;
 
 pub struct Tiling<'a> {
     pub front: &'a Wavefront,
@@ -87,20 +84,6 @@ impl<'a> Tiling<'a> {
 }
 
 impl Wave<'_> {
-    /// An explicit kernel with a mark. The body gets the group's place and the thread's number.
-    pub fn kernel(&self, b: Builder, groups: &[Value], threads: i64, mark: &str, body: impl FnOnce(Builder, &[Value], Value)) {
-        let unused = 3 - groups.len();
-        let trips = [&vec![b.i64(1); unused], groups, &[b.i64(1), b.i64(1), b.i64(threads)]].concat();
-        let zero = b.shift_right(b.minus(self.number, self.tiling.first_wave), b.i64(63));
-        let kernel = b.create(Kind::Kernel, &trips, &[], &[(mark, Attr::unit())], &[&[Type::i64(); 6]]);
-        let (inside, ids) = (b.inside(kernel.block(0)), kernel.block(0).arguments());
-        body(inside, &ids[unused..3], ids[5]);
-        inside.effect(Kind::ParYield, &[]);
-        simplify(kernel);
-        let is_innermost = |op: &Op| op.kind() == Kind::For && !op.descendants().into_iter().any(is_long_loop);
-        kernel.descendants().into_iter().filter(is_innermost).for_each(|repetition| fix_starts(repetition, zero));
-    }
-
     /// The tile at a place in the wave's box.
     pub fn tile(&self, b: Builder, place: &[Value]) -> Tile<'_> {
         let tiling = self.tiling;
@@ -127,6 +110,16 @@ impl Tile<'_> {
     pub fn trips(&self, b: Builder, count: i64) -> Value {
         b.select(self.is_needed, b.i64(count), b.i64(0))
     }
+}
+
+/// An explicit kernel with a mark. The body gets the group's place and the thread's number.
+pub fn kernel(b: Builder, groups: &[Value], threads: i64, mark: &str, body: impl FnOnce(Builder, &[Value], Value)) {
+    let unused = 3 - groups.len();
+    let trips = [&vec![b.i64(1); unused], groups, &[b.i64(1), b.i64(1), b.i64(threads)]].concat();
+    let kernel = b.create(Kind::Kernel, &trips, &[], &[(mark, Attr::unit())], &[&[Type::i64(); 6]]);
+    let (inside, ids) = (b.inside(kernel.block(0)), kernel.block(0).arguments());
+    body(inside, &ids[unused..3], ids[5]);
+    inside.effect(Kind::ParYield, &[]);
 }
 
 impl Inequality {

@@ -6,9 +6,8 @@ use hetc_dialects::{Attr, Builder, Mapping, Value};
 
 use super::vectors::vectorise;
 use crate::wavefront::carried::Carried;
-use crate::wavefront::addresses::share_loads;
 use crate::wavefront::row::Row;
-use crate::wavefront::terms::{SIDE, Terms};
+use crate::wavefront::terms::{SIDE, Terms, share_loads};
 use crate::wavefront::tiling::Tile;
 
 /// The rows of a block.

@@ -11,11 +11,11 @@ use hetc_dialects::{Attr, Builder, Kind, Op, Value};
 use super::carried::Carried;
 use super::row::Row;
 use super::terms::SIDE;
-use super::tiling::{Tile, Tiling};
+use super::tiling::{Tile, Tiling, kernel};
 use super::{CPU_ONLY, Wavefront};
 
 /// A tile's sides, by the band's depth from two on.
-const SIDES: [&[i64]; 3] = [&[64, 256], &[16, 32, 256], &[8, 8, 16, 256]];
+const SIDES: [&[i64]; 3] = [&[64, 256], &[16, 32, 512], &[8, 8, 16, 512]];
 /// The same, if a cell holds a long loop.
 const HEAVY_SIDE: i64 = 16;
 /// How many rows run at once, by the most operations in a cell.
@@ -45,7 +45,7 @@ pub fn plan<'a>(b: Builder, front: &'a Wavefront) -> (Tiling<'a>, Value) {
 /// `vector_bytes` is the width of the widest vectors.
 pub fn build(b: Builder, tiling: &Tiling, carried: &Carried, vector_bytes: i64) {
     tiling.each_wave(b, |b, wave| {
-        wave.kernel(b, &wave.counts, 1, CPU_ONLY, |b, place, _| {
+        kernel(b, &wave.counts, 1, CPU_ONLY, |b, place, _| {
             let tile = wave.tile(b, place);
             match &tiling.front.terms {
                 Some(terms) => early::build(b, &tile, carried, terms, vector_bytes),

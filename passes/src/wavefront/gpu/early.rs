@@ -10,10 +10,9 @@ use hetc_dialects::{Attr, Builder, Mapping, Value};
 use super::{THREADS, each_step};
 use crate::marks;
 use crate::wavefront::carried::Carried;
-use crate::wavefront::addresses::share_loads;
 use crate::wavefront::row::Row;
-use crate::wavefront::terms::{SIDE, Terms};
-use crate::wavefront::tiling::{Tile, Tiling};
+use crate::wavefront::terms::{SIDE, Terms, share_loads};
+use crate::wavefront::tiling::{Tile, Tiling, kernel};
 
 /// The sides of a thread's block, whose cells lie evenly over the tile.
 const BLOCK: i64 = 4;
@@ -49,10 +48,10 @@ pub fn build(b: Builder, tiling: &Tiling, carried: &Carried, terms: &Terms) {
             let (tile, first) = (wave.tile(b, &[place]), b.times(place, count));
             Parts { tile, carried, terms, arrays: &arrays, shape, first, count }
         };
-        wave.kernel(b, &[wave.counts[0], groups], THREADS, marks::GPU_ONLY, |b, place, thread| {
+        kernel(b, &[wave.counts[0], groups], THREADS, marks::GPU_ONLY, |b, place, thread| {
             parts_at(b, place[0]).add_early(b, place[1], thread)
         });
-        wave.kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| parts_at(b, place[0]).run(b, thread));
+        kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| parts_at(b, place[0]).run(b, thread));
     });
 }
 

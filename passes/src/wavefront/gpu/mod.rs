@@ -16,7 +16,7 @@ use super::Wavefront;
 use super::carried::Carried;
 use super::row::Row;
 use super::terms::SIDE;
-use super::tiling::{Tile, Tiling};
+use super::tiling::{Tile, Tiling, kernel};
 use crate::marks;
 
 const THREADS: i64 = 256;
@@ -52,7 +52,7 @@ pub fn build(b: Builder, tiling: &Tiling, carried: &Carried) {
     }
     tiling.each_wave(b, |b, wave| {
         if tiling.columns() > 1 {
-            wave.kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| {
+            kernel(b, &wave.counts, THREADS, marks::GPU_ONLY, |b, place, thread| {
                 build_tile(b, &wave.tile(b, place), carried, thread)
             });
             return;
