@@ -64,7 +64,7 @@ impl Band {
         // A parallel loop that stores has a better mapping of its own.
         let may_be_in_cell = |op: &Op| {
             let is_map = op.kind() == Kind::ParFor && has_side_effects(*op);
-            let is_inside = pieces.len() == 1 && pieces[0].op().contains(*op);
+            let is_inside = pieces.iter().any(|it| it.op().contains(*op) && (pieces.len() == 1 || !it.is_parallel()));
             !is_long_loop(*op) || pieces.iter().any(|piece| piece.op() == *op) || is_inside && !is_map
         };
         let suits = pieces.iter().all(is_piece)

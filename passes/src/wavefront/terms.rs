@@ -35,10 +35,10 @@ impl Terms {
     /// Adds to `inputs` what must be small.
     pub fn of(band: &Band, skew: &Skew, distances: &Distances, inputs: &mut IndexSet<Value>) -> Option<Self> {
         let [op] = band.long_loops()[..] else { return None };
-        let (reduction, cell) = (Loop::parallel(op)?, band.pieces[0]);
+        let (reduction, cell) =
+            (Loop::parallel(op)?, band.pieces.iter().find(|piece| op.parent() == Some(piece.op()))?);
         let suits = band.depth() == 2
             && skew.is_none()
-            && op.parent() == Some(cell.op())
             && op.result_count() > 0
             && reduction.depth() == 1
             && op.descendants().len() <= MAX_OPERATIONS
