@@ -36,6 +36,31 @@ pub struct Chain {
     pub offers: Vec<(Op, Value)>,
 }
 
+impl Update {
+    /// What it is to take one operand of a comparison in place of the other, which is at `position`.
+    pub fn comparing(test: Op, position: usize, takes_if_true: bool) -> Option<Self> {
+        let (is_less, or_equal, is_unsigned) = ordering(test)?;
+        let is_minimum = (is_less == (position == 1)) == takes_if_true;
+        Some(match (test.kind() == Kind::CmpF, is_unsigned, is_minimum) {
+            (true, ..) => {
+                Self::Compared(Extreme { is_minimum, takes_ties: or_equal == takes_if_true, takes_nan: !takes_if_true })
+            }
+            (_, true, true) => Self::Plain(Reduction::UnsignedMin),
+            (_, true, false) => Self::Plain(Reduction::UnsignedMax),
+            (_, false, true) => Self::Plain(Reduction::Min),
+            (_, false, false) => Self::Plain(Reduction::Max),
+        })
+    }
+}
+
+impl Extreme {
+    /// The test that an offer which is a number must pass against the accumulator.
+    pub fn predicate(self) -> FloatPredicate {
+        use FloatPredicate::*;
+        [[Ogt, Oge], [Olt, Ole]][usize::from(self.is_minimum)][usize::from(self.takes_ties)]
+    }
+}
+
 impl Chain {
     /// The chain of a loop's carried value, or the operation that spoils it.
     pub fn of_carried(nest: Loop, slot: usize) -> Result<Self, Op> {
@@ -182,25 +207,13 @@ impl Step {
         {
             return None;
         }
-        let (is_less, or_equal, is_unsigned) = ordering(test)?;
-        let is_minimum = (is_less == (position == 1)) == takes_if_true;
-        let update = match (accumulator.ty().is_float(), is_unsigned, is_minimum) {
-            (true, ..) => Update::Compared(Extreme {
-                is_minimum,
-                takes_ties: or_equal == takes_if_true,
-                takes_nan: !takes_if_true,
-            }),
-            (_, true, true) => Update::Plain(Reduction::UnsignedMin),
-            (_, true, false) => Update::Plain(Reduction::UnsignedMax),
-            (_, false, true) => Update::Plain(Reduction::Min),
-            (_, false, false) => Update::Plain(Reduction::Max),
-        };
+        let update = Update::comparing(test, position, takes_if_true)?;
         Some(Self { update: Some(update), terms: vec![offer], offer: Some((select, offer)), ..Self::default() })
     }
 }
 
 /// Whether a comparison says "less", whether it admits equality, and whether it is unsigned.
-fn ordering(test: Op) -> Option<(bool, bool, bool)> {
+pub fn ordering(test: Op) -> Option<(bool, bool, bool)> {
     use {FloatPredicate::*, Predicate::*};
     if test.kind() == Kind::CmpF {
         let predicate = FloatPredicate::of(test).filter(|predicate| !matches!(predicate, Oeq | Une))?;

@@ -7,6 +7,7 @@
 mod chunks;
 mod columns;
 mod explicit;
+mod histogram;
 mod product;
 mod scan;
 mod short_rows;
@@ -38,7 +39,8 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             }
             found.op().with_descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
             let rest = product::tile(found, &mut workers, options);
-            chunks::map_task(nest::arrange(rest), &mut workers);
+            histogram::avoid_atomics(nest::arrange(rest), &mut workers)
+                .inspect(|rest| chunks::map_task(*rest, &mut workers));
         }
         simplify(stub);
     }

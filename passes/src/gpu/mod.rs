@@ -11,6 +11,7 @@
 mod exchange;
 mod explicit;
 mod held_rows;
+mod histogram;
 mod kernel;
 mod mapping;
 mod packs;
@@ -48,7 +49,9 @@ pub fn run(module: Module, options: &Options) -> Outcome {
                 continue;
             }
             let rest = product::tile(found, &mut kernels, options);
-            mapping::map_task(nest::arrange(rest), &mut kernels);
+            let rest = nest::arrange(rest);
+            histogram::privatize(rest, &mut kernels);
+            mapping::map_task(rest, &mut kernels);
         }
         simplify(stub);
     }

@@ -5,6 +5,7 @@ use hetc_dialects::par::Access;
 use hetc_dialects::{Block, Builder, Kind, Loop, Op, Predicate};
 
 use crate::analysis::facts::Facts;
+use crate::reduce::run_both_sides;
 use crate::simplify::simplify;
 
 const MAX_OPERATIONS: usize = 16;
@@ -18,11 +19,7 @@ pub fn flatten_tests_of_carried_values(nest: Loop) {
     let mut changed = false;
     for branch in nest.op().descendants().into_iter().rev().filter(|op| op.kind() == Kind::If) {
         if tests_carried(&branch) && is_harmless(branch) {
-            let b = Builder::before(branch);
-            let [then, otherwise] = [0, 1].map(|side| b.absorb_block(branch.block(side), &[]));
-            let results: Vec<_> =
-                then.into_iter().zip(otherwise).map(|(x, y)| b.select(branch.operand(0), x, y)).collect();
-            branch.replace_with(&results);
+            run_both_sides(branch);
             changed = true;
         }
     }

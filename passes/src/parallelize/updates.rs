@@ -1,52 +1,39 @@
 //! Reductions into the elements of an array, such as a histogram.
 
-use hetc_dialects::par::{Access, Address, Reduction};
-use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Type, Value};
+use hetc_dialects::par::{Access, Reduction};
+use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
 use indexmap::IndexSet;
 
 use crate::analysis::accumulator::{Chain, Update};
 use crate::analysis::effects::{between, same_values};
+use crate::reduce::bins::{self, atomic_reduction};
 
-/// An element that is loaded, combined with something and stored back.
-pub struct ElementUpdate {
-    load: Access,
-    stores: Vec<Op>,
-    reduction: Reduction,
+/// Accesses that may meet, and all reduce in one way.
+pub struct Scatter {
+    pub accesses: Vec<Access>,
+    pub update: Update,
+    /// The updates that are not yet atomic.
+    pub plain: Vec<ElementUpdate>,
 }
 
-/// If all of a buffer's accesses are updates with one operator: that operator, and the updates not yet atomic.
-pub fn updates(accesses: &[Access], nest: Loop) -> Option<(Reduction, Vec<ElementUpdate>)> {
-    let (mut operators, mut plain) = (IndexSet::new(), Vec::new());
-    for access in accesses.iter().filter(|access| access.reads()) {
-        if access.writes() {
-            operators
-                .insert(Reduction::from_name(&access.op.attr("kind").filter(|_| access.op.is_unused())?.as_string())?);
-            continue;
-        }
-        let chain =
-            Chain::trace(access.op.result(0), |user, position| position == 0 && stores_to(user, access), nest.op())
-                .ok()?;
-        let Update::Plain(reduction) = chain.update else { return None };
-        operators.insert(reduction);
-        plain.push(ElementUpdate {
-            load: access.clone(),
-            stores: chain.sinks.into_iter().map(|sink| sink.0).collect(),
-            reduction,
-        });
-    }
-    // An update must not span another: its store would undo that one, should they share an element.
-    let is_accounted = |(at, store): (usize, &Access)| {
-        let update = plain.iter().find(|update| update.stores.contains(&store.op));
-        let since_load = |update: &ElementUpdate| {
-            accesses[..at]
-                .iter()
-                .rev()
-                .take_while(|other| other.op != update.load.op)
-                .all(|other| update.stores.contains(&other.op))
-        };
-        store.reads() || update.is_some_and(since_load)
-    };
-    (operators.len() == 1 && accesses.iter().enumerate().all(is_accounted)).then(|| (operators[0], plain))
+/// An element that is combined with something and stored back.
+pub struct ElementUpdate {
+    /// There is none if a flag is only set or cleared.
+    pub load: Option<Op>,
+    pub stores: Vec<Op>,
+    /// Each operation that takes a value in place of the element after comparing them, and that value.
+    pub offers: Vec<(Op, Value)>,
+    /// The element as the update sees it.
+    old: Option<Value>,
+    /// The comparison that decides whether to store, and its outcome when it does.
+    guard: Option<(Op, bool)>,
+    update: Update,
+}
+
+/// The accesses to one buffer as reductions, if each that meets a write belongs to one.
+pub fn updates(accesses: &[Access], nest: Loop) -> Option<Vec<Scatter>> {
+    let written = bins::classes(accesses).into_iter().filter(|class| class.iter().any(Access::writes));
+    written.map(|class| Scatter::of(class, nest)).collect()
 }
 
 /// Whether a load could be part of a reduction in a spelling that [`updates`] does not know: its value meets at
@@ -80,40 +67,146 @@ pub fn stores_to(op: Op, place: &Access) -> bool {
     op.kind() == Kind::Store && Access::of(op).is_some_and(is_same)
 }
 
-impl ElementUpdate {
-    pub fn can_be_atomic(&self) -> bool {
-        let is_once =
-            |store: &Op| between(*store, self.load.op.parent_block().owner()).all(|outer| !outer.kind().is_loop());
-        self.stores.len() == 1 && self.stores.iter().all(is_once) && self.load.ty.bits() >= 32
+impl Scatter {
+    pub fn ty(&self) -> Type {
+        self.accesses[0].ty
     }
 
+    pub fn regroups_floats(&self) -> bool {
+        self.ty().is_float() && matches!(self.update, Update::Plain(Reduction::Add | Reduction::Mul))
+    }
+
+    /// Whether each update can be restated as one term.
+    pub fn has_terms(&self) -> bool {
+        self.plain.iter().all(ElementUpdate::stores_once)
+    }
+
+    /// The operator, if devices have an atomic operation for it on this type.
+    pub fn native(&self) -> Option<Reduction> {
+        let Update::Plain(reduction) = self.update else { return None };
+        (reduction != Reduction::Mul && self.ty().bits() >= 32 && self.has_terms()).then_some(reduction)
+    }
+
+    /// Only for a [`Scatter::native`] one.
     pub fn make_atomic(self) {
-        let Self { load, stores, reduction } = self;
-        for store in stores {
-            match reduction {
-                Reduction::Mul => multiply_atomically(Builder::before(store), store.operand(0), &load.address),
-                _ => _ = Builder::before(store).atomic(reduction.name(), store.operand(0), &load.address),
-            }
-            store.erase();
+        let reduction = self.native().expect("an atomic operation exists");
+        for update in self.plain {
+            let store = update.isolate_term(|b, like| b.neutrals(&[reduction], &[like])[0]);
+            Builder::before(store.op).atomic(reduction.name(), store.op.operand(0), &store.address);
+            update.load.into_iter().chain([store.op]).for_each(discard);
         }
-        load.op.replace_with(&Builder::before(load.op).neutrals(&[reduction], &load.op.results()));
+    }
+
+    fn of(accesses: Vec<Access>, nest: Loop) -> Option<Self> {
+        let loads = accesses.iter().filter(|access| !access.writes());
+        let mut plain: Vec<_> = loads.map(|load| ElementUpdate::of(load, nest)).collect::<Option<_>>()?;
+        for (at, store) in accesses.iter().enumerate().filter(|(_, access)| !access.reads()) {
+            let Some(update) = plain.iter().find(|update| update.stores.contains(&store.op)) else {
+                plain.push(ElementUpdate::of_flag(store)?);
+                continue;
+            };
+            // An update must not span another: its store would undo that one, should they share an element.
+            let mut since_load = accesses[..at].iter().rev().take_while(|other| Some(other.op) != update.load);
+            since_load.all(|other| update.stores.contains(&other.op)).then_some(())?;
+        }
+        let atomics = accesses.iter().filter(|access| access.reads() && access.writes());
+        let mut kinds = atomics.map(|access| atomic_reduction(access.op).map(Update::Plain)).collect::<Vec<_>>();
+        kinds.extend(plain.iter().map(|update| Some(update.update)));
+        let update = kinds[0].filter(|_| kinds.iter().all(|kind| *kind == kinds[0]))?;
+        Some(Self { accesses, update, plain })
     }
 }
 
-fn multiply_atomically(b: Builder, factor: Value, address: &Address) {
-    let word = Type::int(factor.ty().bits());
-    let retry = b.create(
-        Kind::While,
-        &[b.convert(Kind::Bitcast, b.load(address, factor.ty()), word)],
-        &[word],
-        &[],
-        &[&[word], &[word]],
-    );
-    let (attempt, expected) = (b.inside(retry.block(0)), retry.block(0).argument(0));
-    let product =
-        attempt.combine(&[Reduction::Mul], &[attempt.convert(Kind::Bitcast, expected, factor.ty())], &[factor])[0];
-    let operands = [vec![expected, attempt.convert(Kind::Bitcast, product, word)], address.operands()].concat();
-    let found = attempt.value(Kind::Cas, &operands, word, &[]);
-    attempt.effect(Kind::Condition, &[attempt.compare(Predicate::Ne, found, expected), found]);
-    b.inside(retry.block(1)).effect(Kind::Yield, &retry.block(1).arguments());
+impl ElementUpdate {
+    /// Makes the update store only what it contributes, by starting it from a neutral value. Returns that store.
+    pub fn isolate_term(&self, neutral: impl FnOnce(Builder, Value) -> Value) -> Access {
+        if let Some((test, takes)) = self.guard {
+            test.result(0).replace_uses(Builder::before(test).bool(takes));
+        }
+        if let Some((old, source)) = self.old.and_then(|old| old.definition().map(|source| (old, source))) {
+            old.replace_uses(neutral(Builder::before(source), old));
+        }
+        Access::of(self.stores[0]).expect("a store")
+    }
+
+    fn of(load: &Access, nest: Loop) -> Option<Self> {
+        let (old, condition) = guarded_result(load.op).unzip();
+        let old = old.unwrap_or(load.op.result(0));
+        let is_sink = |user: Op, position| {
+            position == 0 && stores_to(user, load) && condition.is_none_or(|condition| is_under(user, condition))
+        };
+        let Ok(chain) = Chain::trace(old, is_sink, nest.op()) else { return Self::of_guarded_store(load) };
+        (chain.update != Update::Assigned).then(|| Self {
+            load: Some(load.op),
+            stores: chain.sinks.iter().map(|sink| sink.0).collect(),
+            offers: chain.offers,
+            old: Some(old),
+            guard: None,
+            update: chain.update,
+        })
+    }
+
+    /// `if x > bins[k] { bins[k] = x; }`, perhaps with further conditions.
+    fn of_guarded_store(load: &Access) -> Option<Self> {
+        let sole_use = |value: Value| if let [only] = value.uses()[..] { Some(only) } else { None };
+        let (test, position) =
+            sole_use(load.op.result(0)).filter(|it| matches!(it.0.kind(), Kind::CmpI | Kind::CmpF))?;
+        // Each gate says which outcome of the comparison it lets through.
+        let (mut condition, mut is_negated, mut gates) = (test.result(0), false, Vec::new());
+        let branch = loop {
+            let user = sole_use(condition)?.0;
+            match user.kind() {
+                Kind::If => break user,
+                Kind::AndI | Kind::OrI => gates.push((user.kind() == Kind::AndI) != is_negated),
+                _ if user.results().first()?.negation_of() == Some(condition) => is_negated = !is_negated,
+                _ => return None,
+            }
+            condition = user.result(0);
+        };
+        let is_inert = |op: &Op| op.kind().is_pure() || matches!(op.kind(), Kind::If | Kind::Yield);
+        let [store] = branch.descendants().into_iter().filter(|op| !is_inert(op)).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (offer, takes) = (test.operand(1 - position), store.ancestor_in(branch.block(0)).is_some() != is_negated);
+        let stores_offer = stores_to(store, load) && store.operand(0) == offer;
+        (stores_offer && branch.result_count() == 0 && gates.iter().all(|gate| *gate == takes)).then_some(Self {
+            load: Some(load.op),
+            stores: vec![store],
+            offers: vec![(store, offer)],
+            old: None,
+            guard: Some((test, takes)),
+            update: Update::comparing(test, position, takes)?,
+        })
+    }
+
+    /// `seen[k] = true` is an `or`.
+    fn of_flag(store: &Access) -> Option<Self> {
+        let flag = store.op.operand(0).as_int().filter(|_| store.ty == Type::bool())?;
+        let update = Update::Plain(if flag == 0 { Reduction::And } else { Reduction::Or });
+        Some(Self { load: None, stores: vec![store.op], offers: Vec::new(), old: None, guard: None, update })
+    }
+
+    fn stores_once(&self) -> bool {
+        let source = self.old.and_then(Value::definition).or(self.load).unwrap_or(self.stores[0]);
+        let is_once = |store: Op| between(store, source.parent_block().owner()).all(|outer| !outer.kind().is_loop());
+        matches!(self.stores[..], [store] if is_once(store))
+    }
+}
+
+/// Erases an access. Nothing that matters uses what it loaded.
+pub fn discard(access: Op) {
+    let b = Builder::before(access);
+    access.replace_with(&access.result_types().into_iter().map(|ty| b.zero(ty)).collect::<Vec<_>>());
+}
+
+/// If a branch only loads an element where it exists, as for a loop that carries it: the result, and the condition.
+fn guarded_result(load: Op) -> Option<(Value, Value)> {
+    let branch = load.parent().filter(|branch| branch.kind() == Kind::If && branch.result_count() == 1)?;
+    let is_all = branch.block(0).statements() == [load] && branch.block(0).yielded() == load.results();
+    is_all.then(|| (branch.result(0), branch.operand(0)))
+}
+
+fn is_under(op: Op, condition: Value) -> bool {
+    op.ancestors()
+        .any(|it| it.kind() == Kind::If && it.operand(0) == condition && op.ancestor_in(it.block(0)).is_some())
 }

@@ -1,15 +1,18 @@
 //! Decides whether a loop's iterations interact, and how.
 
-use hetc_dialects::par::{Access, Reduction, source_name};
+use hetc_dialects::par::{Access, source_name};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::IndexSet;
 
 use super::judgement::{Judgement, carried_by, conflicting, line_of};
 use super::report::Verdict;
-use super::updates::{ElementUpdate, may_be_reduction, stores_to, updates};
+pub use super::updates::{Scatter, discard};
+use super::updates::{may_be_reduction, stores_to, updates};
 use crate::analysis::accumulator::{Chain, Update};
-use crate::analysis::dependence::{Conflict, Dependences};
+use crate::analysis::dependence::{Conflict, Dependences, Meeting, Order};
 use crate::analysis::private::can_privatize;
+use crate::reduce::selection::Selection;
+use crate::reduce::{bins, histogram};
 use crate::{marks, outline, reduce};
 
 /// What a loop that is not sequential needs.
@@ -18,7 +21,9 @@ struct Findings {
     reduced: IndexSet<String>,
     private: Vec<Value>,
     /// Updates that must become atomic.
-    scattered: Vec<ElementUpdate>,
+    scattered: Vec<Scatter>,
+    /// Updates that wait for `reduce`, since restructuring the loop may do without atomics.
+    histograms: Vec<Scatter>,
     in_order_because: Option<&'static str>,
     is_trusted: bool,
 }
@@ -26,6 +31,7 @@ struct Findings {
 /// Also makes scratch arrays private and promised updates atomic, if the loop can then run in parallel.
 pub fn judge(nest: Loop, strict_float: bool) -> Judgement {
     let op = nest.op();
+    op.remove_attr(histogram::MARK);
     if op.has(marks::IN_ORDER) {
         return Judgement::sequential("it is marked `@sequential`");
     }
@@ -36,14 +42,12 @@ pub fn judge(nest: Loop, strict_float: bool) -> Judgement {
             ..Judgement::sequential("`@reduce` promises it; it runs in order")
         };
     }
-    let mut findings = Findings::default();
-    if let Err(judgement) =
-        carried_values(nest, strict_float, &mut findings).and_then(|()| buffers(nest, strict_float, &mut findings))
-    {
-        return judgement;
-    }
+    let findings = match Findings::of(nest, strict_float) {
+        Ok(findings) => findings,
+        Err(judgement) => return judgement,
+    };
     let names = |names: Vec<String>| names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    let (verdict, mut reason) = match findings.reduced.into_iter().collect::<Vec<_>>() {
+    let (verdict, mut reason) = match findings.reduced.iter().cloned().collect::<Vec<_>>() {
         reduced if !reduced.is_empty() => {
             (Verdict::Reduction, format!("its iterations meet only in reducing {}", names(reduced)))
         }
@@ -58,26 +62,54 @@ pub fn judge(nest: Loop, strict_float: bool) -> Judgement {
             names(findings.private.iter().map(|buffer| source_name(*buffer)).collect())
         );
     }
-    if findings.in_order_because.is_none() {
-        findings.private.into_iter().for_each(|buffer| privatize(buffer, nest));
-        findings.scattered.into_iter().for_each(ElementUpdate::make_atomic);
-    }
     if let Some(cause) = findings.in_order_because.or_else(|| outline::obstacle(op)) {
         reason += &format!("; it runs in order, because {cause}");
     }
-    Judgement {
-        verdict,
-        reason,
-        can_run_in_parallel: findings.in_order_because.is_none(),
-        is_certain: false,
-        places: Vec::new(),
+    let can_run_in_parallel = findings.in_order_because.is_none() && findings.histograms.is_empty();
+    op.with_flag(histogram::MARK, findings.in_order_because.is_none() && !can_run_in_parallel);
+    if can_run_in_parallel {
+        findings.apply(nest);
+    }
+    Judgement { verdict, can_run_in_parallel, ..Judgement::sequential(reason) }
+}
+
+/// If the loop can run in parallel once some updates of elements are atomic, and `accepts` those: does all else that it
+/// needs, and returns them.
+pub fn take_histograms(
+    nest: Loop,
+    strict_float: bool,
+    accepts: impl FnOnce(&[Scatter]) -> bool,
+) -> Option<Vec<Scatter>> {
+    let findings = Findings::of(nest, strict_float).ok()?;
+    (findings.in_order_because.is_none() && accepts(&findings.histograms)).then(|| findings.apply(nest))
+}
+
+impl Findings {
+    fn of(nest: Loop, strict_float: bool) -> Result<Self, Judgement> {
+        let mut findings = Self::default();
+        carried_values(nest, strict_float, &mut findings)?;
+        buffers(nest, strict_float, &mut findings)?;
+        findings.in_order_because = findings.in_order_because.or(histogram::obstacle(nest, &findings.histograms));
+        Ok(findings)
+    }
+
+    /// Returns the histograms.
+    fn apply(self, nest: Loop) -> Vec<Scatter> {
+        self.private.into_iter().for_each(|buffer| privatize(buffer, nest));
+        self.scattered.into_iter().for_each(Scatter::make_atomic);
+        self.histograms
     }
 }
 
 fn carried_values(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<(), Judgement> {
     let names = nest.op().attr(marks::VARIABLES).map(Attr::as_strings).unwrap_or_default();
+    let selections = Selection::all(nest);
     for (slot, next) in nest.body().yielded().into_iter().enumerate() {
         let name = names.get(slot).cloned().unwrap_or_default();
+        if selections.iter().any(|selection| selection.slots.contains(&slot)) {
+            findings.reduced.insert(name);
+            continue;
+        }
         let chain = Chain::of_carried(nest, slot).map_err(|spoiler| {
             let read = if spoiler.kind().is_terminator() {
                 nest.carried()[slot].users().first().copied().unwrap_or(spoiler)
@@ -95,9 +127,7 @@ fn carried_values(nest: Loop, strict_float: bool, findings: &mut Findings) -> Re
             }
         })?;
         if strict_float && chain.regroups_floats() {
-            return Err(Judgement::sequential(format!(
-                "`--strict-float` forbids regrouping the arithmetic on `{name}`"
-            )));
+            return Err(regrouping(&name, next.definition().unwrap_or(nest.op())));
         }
         if !reduce::is_possible(nest, chain.update) {
             findings.in_order_because = Some("a NaN would restart its minimum or maximum");
@@ -107,6 +137,12 @@ fn carried_values(nest: Loop, strict_float: bool, findings: &mut Findings) -> Re
         }
     }
     Ok(())
+}
+
+fn regrouping(name: &str, write: Op) -> Judgement {
+    Judgement::sequential(format!("`--strict-float` forbids regrouping the arithmetic on `{name}`"))
+        .with_place(write, format!("`{name}` is written here"))
+        .with_remedy("drop `--strict-float`")
 }
 
 /// Such a variable is as private as one that the loop sets itself.
@@ -128,24 +164,22 @@ fn buffers(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<()
             continue;
         }
         let Some(first) = first else {
-            let line = exchange.map_or(0, line_of);
-            return Err(Judgement::sequential(format!("every iteration replaces all of `{name}`, at line {line}")));
+            let exchange = exchange.unwrap_or(nest.op());
+            let reason = format!("every iteration replaces all of `{name}`, at line {}", line_of(exchange));
+            return Err(Judgement::sequential(reason).with_place(exchange, format!("`{name}` is written here")));
         };
         let is_promised = nest.op().has(marks::PROMISED);
-        match updates(&dependences.accesses[&buffer], nest) {
-            Some((Reduction::Add | Reduction::Mul, plain))
-                if strict_float && first.write.ty.is_float() && !(is_promised && plain.is_empty()) =>
-            {
-                return Err(Judgement::sequential(format!(
-                    "`--strict-float` forbids regrouping the arithmetic on `{name}`"
-                )));
-            }
-            Some((_, plain)) => {
+        let only_stores = !dependences.accesses[&buffer].iter().any(Access::reads);
+        match updates(&contested(&dependences, buffer), nest).filter(|_| !(is_promised && only_stores)) {
+            Some(scatters) => {
+                let is_asked_for = |scatter: &Scatter| is_promised && scatter.plain.is_empty();
+                if strict_float && scatters.iter().any(|it| it.regroups_floats() && !is_asked_for(it)) {
+                    return Err(regrouping(&name, first.write.op));
+                }
                 findings.reduced.insert(name);
-                if plain.is_empty() || is_promised && plain.iter().all(ElementUpdate::can_be_atomic) {
-                    findings.scattered.extend(plain);
-                } else {
-                    findings.in_order_because = Some("it reduces into the elements of an array");
+                for scatter in scatters.into_iter().filter(|scatter| !scatter.plain.is_empty()) {
+                    let is_due = is_promised && scatter.native().is_some();
+                    if is_due { &mut findings.scattered } else { &mut findings.histograms }.push(scatter);
                 }
             }
             None if is_promised => trust(&dependences, buffer, findings)?,
@@ -153,6 +187,20 @@ fn buffers(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<()
         }
     }
     Ok(())
+}
+
+/// The accesses to those fields of a buffer's elements on which iterations conflict.
+fn contested(dependences: &Dependences, buffer: Value) -> Vec<Access> {
+    let (mut classes, order) =
+        (bins::classes(&dependences.accesses[&buffer]), Order::Differ(dependences.nest.counters()[0]));
+    let conflicts = |class: &Vec<Access>| {
+        let meets = |write| class.iter().any(|other| dependences.meeting(write, other, order) != Meeting::Never);
+        class.iter().filter(|access| access.writes()).any(meets)
+    };
+    if classes.len() > 1 {
+        classes.retain(conflicts);
+    }
+    classes.concat()
 }
 
 /// Takes a promise at its word, unless it is provably false or leans on a reduction that would race.

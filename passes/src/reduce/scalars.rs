@@ -1,4 +1,4 @@
-//! `reduce`: turns each independent loop that carries values into a `par.for` with reductions.
+//! Turns an independent loop that carries accumulators into a `par.for` with reductions.
 //!
 //! Most accumulators need only their operator named. Two kinds depend on the order of iterations, and are
 //! restated so that they do not:
@@ -10,43 +10,21 @@
 use std::collections::HashMap;
 
 use hetc_dialects::par::{Address, Reduction};
-use hetc_dialects::{Builder, FloatPredicate, Kind, Loop, Mapping, Module, Op, Type, Value};
+use hetc_dialects::{Builder, FloatPredicate, Kind, Loop, Mapping, Type, Value};
 use indexmap::IndexSet;
 
+use super::farthest;
+use super::rank::is_nan;
 use crate::analysis::accumulator::{Chain, Extreme, Update};
 use crate::analysis::effects::has_side_effects;
-use crate::simplify::simplify;
-use crate::{Options, Outcome, marks, nest, promote_scalars, scan};
-
-pub fn run(module: Module, options: &Options) -> Outcome {
-    for function in module.items(Kind::Func) {
-        scan::expand(function, options);
-        visit(function.block(0).ops());
-        simplify(function);
-        nest::collapse_all(function);
-    }
-    Ok(())
-}
+use crate::{marks, nest, promote_scalars};
 
 /// Whether a loop with such an accumulator can run in parallel.
 pub fn is_possible(nest: Loop, update: Update) -> bool {
     !matches!(update, Update::Compared(Extreme { takes_nan: true, .. })) || !has_side_effects(nest.op())
 }
 
-/// Outer loops go first: their chains run through the inner ones.
-fn visit(ops: Vec<Op>) {
-    for op in ops {
-        let reduced = Loop::of(op).filter(|_| op.has(marks::INDEPENDENT)).and_then(reduce);
-        reduced.map_or(op, Loop::op).blocks().into_iter().for_each(|block| visit(block.ops()));
-    }
-}
-
-fn chains(nest: Loop) -> Option<Vec<Chain>> {
-    let chain = |slot| Chain::of_carried(nest, slot).ok().filter(|chain| is_possible(nest, chain.update));
-    (0..nest.op().result_count()).map(chain).collect()
-}
-
-fn reduce(mut nest: Loop) -> Option<Loop> {
+pub fn reduce(mut nest: Loop) -> Option<Loop> {
     // Until the chains are restated, the reductions here are only placeholders.
     let placeholders = vec![Reduction::Add; chains(nest)?.len()];
     nest = nest::make_parallel(nest, &placeholders);
@@ -106,6 +84,11 @@ fn reduce(mut nest: Loop) -> Option<Loop> {
     nest.op().replace_with(&results);
     promote_scalars::promote(&restatement.cells, &reduced.body().ops());
     Some(reduced)
+}
+
+fn chains(nest: Loop) -> Option<Vec<Chain>> {
+    let chain = |slot| Chain::of_carried(nest, slot).ok().filter(|chain| is_possible(nest, chain.update));
+    (0..nest.op().result_count()).map(chain).collect()
 }
 
 /// One accumulator of the `par.for`, and what an iteration contributes to it.
@@ -222,22 +205,9 @@ fn start_of_iteration(b: Builder, chain: &Chain, accumulator: Value) -> Value {
 }
 
 fn finish_extreme(b: Builder, extreme: Extreme, init: Value, totals: &[Value], met_nan: &mut Value) -> Value {
-    use FloatPredicate::*;
     let (zero, is_positive) = (b.zero(init.ty()), b.equal(b.and(totals[1], b.i64(1)), b.i64(0)));
     let signed_zero = b.select(is_positive, zero, b.constant(init.ty(), 1 << (init.ty().bits() - 1)));
-    let best = b.select(b.compare_floats(Oeq, totals[0], zero), signed_zero, totals[0]);
+    let best = b.select(b.compare_floats(FloatPredicate::Oeq, totals[0], zero), signed_zero, totals[0]);
     totals.get(2).into_iter().for_each(|flag| *met_nan = b.or(*met_nan, *flag));
-    let beats = [[Ogt, Oge], [Olt, Ole]][usize::from(extreme.is_minimum)][usize::from(extreme.takes_ties)];
-    b.select(b.compare_floats(beats, best, init), best, init)
-}
-
-/// The infinity that every number beats.
-pub fn farthest(b: Builder, extreme: Extreme, ty: Type) -> Value {
-    let infinity = if extreme.is_minimum { f32::INFINITY } else { f32::NEG_INFINITY };
-    let single = b.constant(Type::scalar(hetc_abi::Scalar::F32), infinity.to_bits().into());
-    b.convert(if ty.bits() < 32 { Kind::TruncF } else { Kind::ExtF }, single, ty)
-}
-
-fn is_nan(b: Builder, value: Value) -> Value {
-    b.compare_floats(FloatPredicate::Une, value, value)
+    b.select(b.compare_floats(extreme.predicate(), best, init), best, init)
 }

@@ -1,0 +1,186 @@
+//! How all the threads of a kernel share a nest without waiting for each other.
+//!
+//! The nest is seen as rows, and a row has any number of *lanes*, up to every thread there is. They share out its inner
+//! loops and all compute what lies between those, where only the first lane has an effect.
+
+use hetc_dialects::par::Access;
+use hetc_dialects::plan::{POLL, UNROLL};
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Type, Value};
+use indexmap::IndexSet;
+
+use crate::analysis::effects::{has_side_effects, holds, slice, written_buffers};
+use crate::analysis::stride::{Stride, Variation};
+use crate::gpu::wide_access;
+use crate::nest;
+use crate::reduce::bins::{Tally, peel_counters};
+
+const PACK_BYTES: u64 = 16;
+/// The most packs that a lane loads before it uses any.
+const MAX_IN_FLIGHT: usize = 4;
+/// The most operations that one turn of a lane's loop may come to.
+const MAX_TURN_WEIGHT: usize = 400;
+/// A long row has at least a warp, and one whose length the data decides has so many lanes.
+const MIN_LANES: i64 = 32;
+const UNKNOWN_LENGTH: i64 = 8;
+
+pub struct Sweep {
+    pub nest: Loop,
+    /// Whether neighbouring lanes update neighbouring bins.
+    pub walks_bins: bool,
+    shared: Vec<Loop>,
+    rows: Value,
+    lanes: Value,
+    /// How many rows run at once.
+    teams: Value,
+}
+
+impl Sweep {
+    /// May replace the nest.
+    pub fn plan(mut nest: Loop, threads: Value, tallies: &[Tally]) -> Self {
+        if shared_loops(nest).is_empty() {
+            nest = peel_counters(nest, &(0..nest.depth() - 1).collect::<Vec<_>>());
+        }
+        let (b, shared) = (Builder::before(nest.op()), shared_loops(nest));
+        let walks_bins = shared.iter().any(|inner| {
+            let along = Variation::of(inner.counters()[0]);
+            let updates = tallies.iter().flat_map(|tally| &tally.accesses).filter_map(|access| Access::of(access.op));
+            { updates }.any(|access| inner.op().contains(access.op) && along.stride(&access) == Stride::Unit)
+        });
+        let rows = nest::iterations(b, &nest.trips());
+        let packs = |inner: &Loop| match inner.trips()[0] {
+            trips if trips.is_defined_inside(nest.op()) => b.i64(UNKNOWN_LENGTH),
+            _ if walks_bins => nest::iterations(b, &inner.trips()),
+            _ => b.divide_up(nest::iterations(b, &inner.trips()), b.i64(width(*inner) as i64)),
+        };
+        let useful = shared.iter().map(packs).fold(b.i64(1), |most, packs| b.max(most, packs));
+        let lanes = b.min(useful, b.max(b.quotient(threads, b.max(rows, b.i64(1))), b.i64(MIN_LANES)));
+        Self { nest, walks_bins, shared, rows, lanes, teams: b.quotient(threads, lanes) }
+    }
+
+    pub fn first_row(&self, b: Builder, thread: Value) -> Value {
+        b.quotient(thread, self.lanes)
+    }
+
+    /// Builds the work of one of the kernel's threads, and returns its totals.
+    pub fn build(&self, b: Builder, thread: Value) -> Vec<Value> {
+        let (nest, first) = (self.nest, self.first_row(b, thread));
+        let lane = b.minus(thread, b.times(first, self.lanes));
+        let rows = b.select(b.less(first, self.teams), self.rows, b.i64(0));
+        let neutrals = b.neutrals(&nest.reductions(), &nest.inits());
+        strided(b, [first, self.teams, rows], &neutrals, |b, row, carried| {
+            let (mut mapping, is_first) = (Mapping::default(), b.equal(lane, b.i64(0)));
+            mapping.set_all(&nest.body().arguments(), &[&b.delinearize(row, &nest.trips()), carried].concat());
+            for op in nest.body().statements() {
+                match self.shared.iter().find(|inner| inner.op() == op) {
+                    Some(inner) => {
+                        let totals = self.share(b, *inner, lane, &mapping);
+                        mapping.set_all(&op.results(), &totals);
+                    }
+                    None if has_side_effects(op) => {
+                        let results = b.or_zeros(is_first, |b| b.clone_op(op, &mut mapping).results());
+                        mapping.set_all(&op.results(), &results);
+                    }
+                    None => _ = b.clone_op(op, &mut mapping),
+                }
+            }
+            let next = mapping.get_all(&nest.body().yielded());
+            match self.shared.iter().any(|inner| inner.op().result_count() > 0) {
+                true => next,
+                false => next.iter().zip(carried).map(|(new, old)| b.select(is_first, *new, *old)).collect(),
+            }
+        })
+    }
+
+    /// Runs this lane's iterations: whole turns of packs, then single packs, then single elements.
+    fn share(&self, b: Builder, inner: Loop, lane: Value, mapping: &Mapping) -> Vec<Value> {
+        let count = nest::iterations(b, &mapping.get_all(&inner.trips()));
+        let (mut done, mut totals) = (b.i64(0), mapping.get_all(&inner.inits()));
+        let width = if self.walks_bins { 1 } else { width(inner) };
+        let step = |b: Builder, pack: Value, carried: Vec<Value>| {
+            let first = b.times(pack, b.i64(width as i64));
+            let neutrals = b.neutrals(&inner.reductions(), &carried).repeat(width - 1);
+            let (starts, mut mappings) = ([carried, neutrals].concat(), vec![mapping.clone(); width]);
+            let each = wide_access::clone_iterations(b, inner, first, &starts, &mut mappings);
+            let sets = each.chunks(inner.op().result_count().max(1)).map(<[_]>::to_vec);
+            sets.reduce(|lhs, rhs| b.combine(&inner.reductions(), &lhs, &rhs)).unwrap_or_default()
+        };
+        if width > 1 {
+            let is_aligned = wide_access::is_aligned(b, inner, width, mapping);
+            let packs = b.select(is_aligned, b.quotient(count, b.i64(width as i64)), b.i64(0));
+            let in_flight = (MAX_TURN_WEIGHT / (wide_access::weight(inner) * width)).min(MAX_IN_FLIGHT) as i64;
+            if in_flight > 1 {
+                let turn = b.times(self.lanes, b.i64(in_flight));
+                done = b.times(b.quotient(packs, turn), turn);
+                totals = strided(b, [lane, turn, done], &totals, |b, first, carried| {
+                    let pack = |own| b.plus(first, b.times(self.lanes, b.i64(own)));
+                    let next = (0..in_flight).fold(carried.to_vec(), |totals, own| step(b, pack(own), totals));
+                    load_first(b, inner);
+                    next
+                });
+            }
+            let range = [b.plus(done, lane), self.lanes, packs];
+            totals = strided(b, range, &totals, |b, pack, carried| step(b, pack, carried.to_vec()));
+            done = b.times(packs, b.i64(width as i64));
+        }
+        strided(b, [b.plus(done, lane), self.lanes, count], &totals, |b, position, carried| {
+            b.clone_block(inner.body(), &[&[position], carried].concat(), &mut mapping.clone())
+        })
+    }
+}
+
+/// The inner loops that lanes can share with no barrier. There are none if a row must stay in one thread.
+fn shared_loops(nest: Loop) -> Vec<Loop> {
+    let (statements, written) = (nest.body().statements(), written_buffers(nest.op()));
+    let can_share = |inner: &Loop| {
+        inner.depth() == 1 && (inner.op().result_count() == 0 || nest::shares_carried_values(nest, *inner))
+    };
+    let shared: Vec<_> = statements.iter().copied().filter_map(Loop::parallel).filter(can_share).collect();
+    let stands_alone = |op: Op| {
+        let is_atomic = |access: &Access| access.reads() && access.writes();
+        let plain = Access::within(op).into_iter().filter(|it| written.contains(&it.buffer()) && !is_atomic(it));
+        let mut users = plain.flat_map(|access| access.buffer().users()).filter(|user| nest.op().contains(*user));
+        users.all(|user| op.contains(user))
+    };
+    let is_light = |op: Op| {
+        let is_repeated = holds(op, &[Kind::For, Kind::ParFor, Kind::Alloc]);
+        shared.iter().any(|inner| inner.op() == op) || !is_repeated && (op.is_unused() || !has_side_effects(op))
+    };
+    if statements.into_iter().all(|op| stands_alone(op) && is_light(op)) { shared } else { Vec::new() }
+}
+
+/// How many neighbouring iterations make one pack.
+fn width(inner: Loop) -> usize {
+    let along = Variation::of(inner.counters()[0]);
+    let is_stream = |access: &Access| access.ty != Type::bool() && along.stride(access) == Stride::Unit;
+    let streams = inner.body().iter().filter_map(Access::of).filter(is_stream);
+    let width = streams.map(|access| PACK_BYTES / access.ty.bytes()).min().unwrap_or(1) as usize;
+    let is_simple = !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
+    let most = (MAX_TURN_WEIGHT / wide_access::weight(inner)).max(1);
+    if is_simple { width.min(1 << most.ilog2()) } else { 1 }
+}
+
+/// A loop from `first` up to `end`.
+fn strided(
+    b: Builder,
+    [first, stride, end]: [Value; 3],
+    inits: &[Value],
+    body: impl FnOnce(Builder, Value, &[Value]) -> Vec<Value>,
+) -> Vec<Value> {
+    let steps = b.divide_up(b.max(b.minus(end, first), b.i64(0)), stride);
+    let each = b.for_(steps, inits, |b, step, carried| body(b, b.plus(first, b.times(step, stride)), carried));
+    each.op().with_flag(POLL, true).set_attr(UNROLL, Attr::i64(1));
+    each.op().results()
+}
+
+/// Moves to the start of a turn its loads of packs, from arrays that `inner` reads before it checks anything.
+fn load_first(b: Builder, inner: Loop) {
+    let written = written_buffers(inner.op());
+    let late = inner.body().iter().skip_while(|op| !holds(*op, &[Kind::Check])).filter_map(Access::of);
+    let late: Vec<_> = late.map(|access| access.buffer()).collect();
+    let is_early =
+        |load: &Access| load.op.has("aligned") && !written.contains(&load.buffer()) && !late.contains(&load.buffer());
+    let turn = b.block();
+    let loads = turn.iter().filter_map(Access::of).filter(is_early);
+    let early: IndexSet<_> = loads.flat_map(|load| slice(load.op.result(0), turn.owner())).collect();
+    turn.ops().into_iter().filter(|op| !early.contains(op)).for_each(|op| b.insert(op));
+}
