@@ -5,6 +5,8 @@
 //! from one phase to another is computed again if that is cheap, and else waits in an array with a cell for
 //! each thread.
 
+mod atomics;
+
 use std::collections::HashSet;
 
 use hetc_dialects::par::{Access, Address, constant_bytes};
@@ -26,6 +28,7 @@ pub fn build(kernel: Loop, workers: &mut Workers) {
     let mut group = Group { kernel, uniform: HashSet::new() };
 
     nest::make_all_sequential(kernel.op());
+    atomics::make_plain_in_shared_memory(kernel.op());
     shuffle::emulate(kernel.op(), nest::group_size(kernel), |b| group.thread(b), false);
     // Constants and the group's memory belong to no phase.
     for op in kernel.op().descendants() {

@@ -3,6 +3,8 @@
 //! Arrays beyond what every device allows a thread live in device memory. If those of all groups would take too
 //! much of it, the groups run in several dispatches.
 
+mod registers;
+
 use hetc_dialects::plan::RESIDENT_GROUPS;
 use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 
@@ -63,6 +65,7 @@ fn dispatch(
         });
         b.absorb_block(kernel.body(), &ids.concat());
     });
+    registers::unroll_loops_over_arrays(built);
     kernel.op().attr(RESIDENT_GROUPS).into_iter().for_each(|groups| built.set_attr(RESIDENT_GROUPS, groups));
     let is_it = |op: &Op| op.kind() == Kind::Dispatch && op.callee() == built.symbol();
     if let Some((bytes, dispatch)) = overflow_bytes(built).zip(b.block().iter().find(is_it)) {
