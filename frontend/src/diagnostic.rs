@@ -61,20 +61,31 @@ impl Diagnostic {
     }
 }
 
+/// The use that an instance of a generic function comes from.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub label: Label,
+    /// Whether the instance is the bundled library's. Its errors are then the fault of the use.
+    pub is_blamed: bool,
+}
+
 /// The errors of one compilation. Each place reports once, however many instances share it.
 #[derive(Default)]
 pub(crate) struct Errors {
     list: Vec<Diagnostic>,
     places: HashSet<Option<Span>>,
     worded: usize,
-    /// The use that the instance being checked comes from, which each error then points to.
-    pub context: Option<Label>,
+    /// That of the instance being checked, which each error then points to.
+    pub context: Option<Origin>,
 }
 
 impl Errors {
     pub fn push(&mut self, mut error: Diagnostic) {
+        if let Some(Origin { label, is_blamed }) = self.context.clone() {
+            error.labels.insert(if is_blamed { 0 } else { error.labels.len() }, label);
+            error.help.take_if(|_| is_blamed);
+        }
         if !self.is_full() && self.places.insert(error.labels.first().map(|label| label.span)) {
-            error.labels.extend(self.context.clone());
             self.list.push(error);
         }
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use hetc_abi::Scalar;
 
 use crate::builtin::Builtin;
+use crate::diagnostic::Origin;
 use crate::fold::{Facts, Folder};
 use crate::infer::Checker;
 use crate::library;
@@ -23,14 +24,14 @@ pub struct Instance {
     /// The instances that implement its float built-ins.
     pub library: Vec<usize>,
     /// The first call of a generic function that led to this instance.
-    pub origin: Option<Label>,
+    pub origin: Option<Origin>,
 }
 
 #[derive(Default)]
 pub struct Instances {
     pub list: Vec<Instance>,
-    /// Every use so far, with its call. Those beyond the length of `list` are still to be checked.
-    requests: Vec<(Use, Option<Span>)>,
+    /// Every use so far, with its origin. Those beyond the length of `list` are still to be checked.
+    requests: Vec<(Use, Option<Origin>)>,
     known: HashMap<Use, usize>,
 }
 
@@ -46,8 +47,8 @@ impl Instances {
                 instances.request(Use { function: id, types, functions: functions.collect() }, None, program, session);
             }
         }
-        while let Some((used, call)) = instances.requests.get(instances.list.len()).cloned() {
-            let mut instance = instances.check(used, call, program, session);
+        while let Some((used, origin)) = instances.requests.get(instances.list.len()).cloned() {
+            let mut instance = instances.check(used, origin, program, session);
             for name in library_names(&instance.function.body) {
                 let file = loader.library(library::MATH, session).expect("the library is bundled");
                 program.declare_loaded(loader, session);
@@ -100,32 +101,29 @@ impl Instances {
         ordered.cycles.is_empty().then_some(ordered.nodes)
     }
 
-    fn check(&mut self, used: Use, call: Option<Span>, program: &Program, session: &mut Session) -> Instance {
-        let declaration = &program.functions[used.function];
-        let origin = call.filter(|_| declaration.is_generic()).map(|span| {
-            let types = declaration.syntax.generics.iter().zip(&used.types);
-            let types = types.map(|(name, &ty)| format!(", with `{}` = `{}`", name.text, program.element_name(ty)));
-            Label {
-                span,
-                message: format!("in this use of `{}`{}", declaration.name().text, types.collect::<String>()),
-            }
-        });
+    fn check(&mut self, used: Use, origin: Option<Origin>, program: &Program, session: &mut Session) -> Instance {
         session.errors.context = origin.clone();
         let mut function = Checker::new(program, session).function(&used);
         session.errors.context = None;
         for call in &mut function.body.calls {
-            call.instance = self.request(call.callee.clone(), Some(call.span), program, session);
+            call.instance = self.request(call.callee.clone(), Some((call.span, origin.as_ref())), program, session);
         }
         Instance { used, function, facts: Facts::default(), library: Vec::new(), origin }
     }
 
-    /// The instance for a use, unless that passes a limit.
-    fn request(&mut self, used: Use, call: Option<Span>, program: &Program, session: &mut Session) -> Option<usize> {
+    /// The instance for a use, unless that passes a limit. A call comes with the origin of its caller.
+    fn request(
+        &mut self,
+        used: Use,
+        call: Option<(Span, Option<&Origin>)>,
+        program: &Program,
+        session: &mut Session,
+    ) -> Option<usize> {
         if let Some(&known) = self.known.get(&used) {
             return Some(known);
         }
         let function = &program.functions[used.function];
-        let span = call.unwrap_or(function.name().span);
+        let span = call.map_or(function.name().span, |(span, _)| span);
         if self.requests.len() >= limits::INSTANCES {
             let message =
                 format!("the program has more than the limit of {} functions and instances", limits::INSTANCES);
@@ -133,7 +131,8 @@ impl Instances {
         }
         session.afford(function.header().to(function.syntax.body.span).range().len(), span).then(|| {
             self.known.insert(used.clone(), self.requests.len());
-            self.requests.push((used, call));
+            let origin = call.and_then(|(span, caller)| origin(&used, span, caller, program, session));
+            self.requests.push((used, origin));
             self.requests.len() - 1
         })
     }
@@ -144,6 +143,18 @@ impl Instance {
     pub fn calls(&self) -> impl Iterator<Item = (usize, &typed::Call)> {
         self.function.body.calls.iter().filter_map(|call| Some((call.instance?, call)))
     }
+}
+
+/// Within the bundled library, it stays the call that entered it.
+fn origin(used: &Use, call: Span, caller: Option<&Origin>, program: &Program, session: &Session) -> Option<Origin> {
+    let function = &program.functions[used.function];
+    let is_blamed = session.sources.files()[function.name().span.file].bundled;
+    caller.filter(|caller| is_blamed && caller.is_blamed).cloned().or_else(|| {
+        let types = function.syntax.generics.iter().zip(&used.types);
+        let types = types.map(|(name, &ty)| format!(", with `{}` = `{}`", name.text, program.element_name(ty)));
+        let message = format!("in this use of `{}`{}", function.name().text, types.collect::<String>());
+        function.is_generic().then_some(Origin { label: Label { span: call, message }, is_blamed })
+    })
 }
 
 /// The functions of the bundled library that a body's built-ins and float remainders will become.
