@@ -40,11 +40,17 @@ pub fn run(module: Module, options: &Options) -> Outcome {
 fn visit(block: Block, options: &Options) -> bool {
     let changes = |op: Op| match op.kind() {
         Kind::Kernel => false,
+        Kind::For if is_row_of_table(op) => false,
         Kind::For if op.has(marks::BLOCKED) || !has_varying_range(op) || !is_sequential(op) => false,
         Kind::For if is_plain(op) && add_blocked_copy(op, options) => true,
         _ => op.blocks().into_iter().filter(|inner| visit(*inner, options)).count() > 0,
     };
     block.ops().into_iter().filter(|op| changes(*op)).count() > 0
+}
+
+/// `skew` does better with all the rows together.
+fn is_row_of_table(op: Op) -> bool {
+    op.parent().is_some_and(|outer| outer.kind() == Kind::For && op.operand(1).is_defined_inside(outer))
 }
 
 fn has_varying_range(op: Op) -> bool {

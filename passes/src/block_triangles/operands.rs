@@ -21,6 +21,10 @@ enum Reach {
 /// Only operands that lie within the `block` along some axis are small enough.
 pub fn set_apart(phase: Loop, spans: &HashMap<Value, Span>, block: Span) {
     remove_dead_code(phase.op());
+    // Some of the variables went with the dead code.
+    let values =
+        phase.op().with_descendants().into_iter().flat_map(|op| Loop::of(op).map_or(op.results(), Loop::counters));
+    let spans: Vec<_> = values.filter_map(|value| Some((value, *spans.get(&value)?))).collect();
     let (dependences, b) = (Dependences::of(phase), Builder::before(phase.op()));
     let is_apart = |load: &&Access| {
         let mut writes = dependences.accesses[&load.buffer()].iter().filter(|access| access.writes());

@@ -5,7 +5,7 @@
 //! parallel is interchanged or split if that frees a part of it. Loops that carry nothing then become `par.for`.
 //! Those that carry reductions are marked for `reduce`.
 
-mod cells;
+pub mod cells;
 mod exits;
 mod fission;
 mod interchange;
