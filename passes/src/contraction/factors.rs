@@ -74,13 +74,17 @@ pub fn regroup(nest: Loop, each: Loop, masks: &[Value], has_idle_cells: bool) ->
         b.or_zeros(b.all(masks[side].iter().copied()), choose)[0]
     });
     end.set_operand(0, arithmetic(b, Kind::AddI, accumulator, arithmetic(b, Kind::MulI, left, right)));
-    Some(Sum { each: if turn.is_some() { with_turns(each, terms.len()) } else { each }, is_negated, scales })
+    Some(Sum {
+        each: if turn.is_some() { with_turns(each, Builder::before(scope).i64(terms.len() as i64)) } else { each },
+        is_negated,
+        scales,
+    })
 }
 
 /// Makes a counter of the argument that was added to a sum's body.
-fn with_turns(each: Loop, count: usize) -> Loop {
+fn with_turns(each: Loop, count: Value) -> Loop {
     let b = Builder::before(each.op());
-    let trips = [&each.op().operands()[..each.first_init()], &[b.i64(count as i64)]].concat();
+    let trips = [&each.op().operands()[..each.first_init()], &[count]].concat();
     let longer = b.par_for(&trips, &each.reductions(), &each.inits(), |b, counters, carried| {
         let (own, turn) = counters.split_at(counters.len() - 1);
         b.absorb_block(each.body(), &[own, carried, turn].concat())

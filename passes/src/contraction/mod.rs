@@ -250,6 +250,18 @@ impl Contraction {
     }
 }
 
+/// Whether the nest is a contraction in any spelling. It may leave unused arithmetic before the nest.
+pub fn is_product(nest: Loop) -> bool {
+    let mut sums = nest.op().descendants().into_iter().filter(|op| op.kind() == Kind::ParFor && op.result_count() > 0);
+    let has_two_axes = sums.any(|sum| nest.depth() > 1 || sum.parent() != Some(nest.op()));
+    let is_restated = |copy: Restated| {
+        let found = Contraction::find(copy.nest, true);
+        copy.nest.op().erase();
+        found.is_some()
+    };
+    has_two_axes && (Contraction::of(nest).is_some() || restate(nest, true).is_some_and(is_restated))
+}
+
 fn stores_in(nest: Loop) -> Vec<Access> {
     Access::within(nest.op()).into_iter().filter(Access::writes).collect()
 }

@@ -10,7 +10,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 
 use super::chunks::Code;
 use super::short_rows::{keep_scalar, prefetch};
-use crate::analysis::effects::holds;
+use crate::analysis::effects::{has_side_effects, holds};
 use crate::analysis::stride::{Stride, Variation};
 use crate::distribute::stages::Stages;
 use crate::rows::{Rows, is_long_loop};
@@ -166,7 +166,9 @@ fn in_step(b: Builder, rows: &Rows, outer: &[Value], [from, count]: [Value; 2], 
             });
             done = b.plus(start, b.times(turns, b.i64(at_once)));
         };
-        if code == Code::Fast && inner.op().descendants().len() <= SHORT_STEP {
+        // LLVM cannot tell the stores of several steps apart, and would then leave the loop scalar.
+        let is_vectorised = !has_side_effects(inner.op());
+        if code == Code::Fast && is_vectorised && inner.op().descendants().len() <= SHORT_STEP {
             if may_be_narrow {
                 advance(NARROW_STEPS_AT_ONCE, Some(b.less(width, b.i64(NARROW))));
             }

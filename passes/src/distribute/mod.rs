@@ -5,6 +5,7 @@
 //! are expanded for a strip of iterations at a time, which bounds their memory.
 
 pub mod forward;
+mod prepare;
 pub mod stages;
 
 use hetc_dialects::par::{Access, Reduction};
@@ -15,6 +16,7 @@ use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::is_long_loop;
 use crate::simplify::simplify;
+use crate::spread_rows::SPREAD;
 use crate::{Options, Outcome, marks, nest};
 
 /// Where a product has a shorter loop than this, the nest is better left whole.
@@ -46,26 +48,40 @@ fn visit(block: Block) -> bool {
 }
 
 fn distribute(nest: Loop) -> Option<()> {
-    let loops: Vec<_> = nest.body().iter().filter(|op| is_long_loop(*op)).collect();
-    (loops.len() > 1 && !holds(nest.op(), &[Kind::Fence, Kind::Print, Kind::While])).then_some(())?;
-    let is_alone = |nest: Loop, op: Op| product_extents(op, nest).is_some() || walks_down_columns(op, nest);
-    loops.iter().any(|op| is_alone(nest, *op)).then_some(())?;
+    let is_plain = nest.op().result_count() == 0 && !holds(nest.op(), &[Kind::Fence, Kind::Print, Kind::While]);
+    (is_plain && nest.body().iter().filter(|op| is_long_loop(*op)).count() > 1).then_some(())?;
     let b = Builder::before(nest.op());
-    let bytes = Stages::of(nest, |op| is_alone(nest, op))?.array_bytes(b);
-    let extents = loops.iter().filter_map(|op| product_extents(*op, nest)).flatten();
-    let known = extents.filter(|extent| !extent.is_defined_inside(nest.op()));
-    let pays = b.all(known.map(|extent| b.compare(Predicate::Sge, extent, b.i64(MIN_EXTENT))));
-    (pays.as_int() != Some(0)).then_some(())?;
-    b.branch(pays, |b, pays| {
-        let copy = Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop");
-        if pays {
-            let strip = bytes.map_or(copy, |bytes| in_strips(copy, bytes));
-            Stages::of(strip, |op| is_alone(strip, op)).into_iter().for_each(|stages| _ = stages.split());
-        }
+    let trial = Loop::of(b.clone_op(nest.op(), &mut Mapping::default()))?;
+    let Some((pays, bytes)) = plan(trial) else {
+        trial.op().erase();
+        return None;
+    };
+    let mut sides = [nest, trial].map(Loop::op).into_iter().rev();
+    Builder::after(nest.op()).branch(pays, |b, _| {
+        b.insert(sides.next().expect("one for each side"));
         Vec::new()
     });
-    nest.op().erase();
+    nest.op().parent().inspect(|branch| _ = branch.with_flag(SPREAD, true));
+    let strip = bytes.map_or(trial, |bytes| in_strips(trial, bytes));
+    Stages::of(strip, |op| is_alone(op, strip)).into_iter().for_each(|stages| _ = stages.split());
     Some(())
+}
+
+/// Readies a copy of a nest. Returns when splitting it pays, and the bytes of its arrays that would be expanded.
+fn plan(nest: Loop) -> Option<(Value, Option<Value>)> {
+    nest.body().ops().into_iter().filter_map(Loop::parallel).for_each(|inner| _ = prepare::store_sums_first(inner));
+    nest.body().iter().any(|op| is_alone(op, nest)).then_some(())?;
+    let (b, is_valid) = (Builder::before(nest.op()), prepare::widen_arrays(nest));
+    let bytes = Stages::of(nest, |op| is_alone(op, nest))?.array_bytes(b);
+    let extents = nest.body().iter().filter_map(|op| product_extents(op, nest)).flatten();
+    let known: Vec<_> = extents.filter(|extent| !extent.is_defined_inside(nest.op())).collect();
+    let is_long = known.into_iter().map(|extent| b.compare(Predicate::Sge, extent, b.i64(MIN_EXTENT)));
+    let pays = b.all(is_long.chain([is_valid]));
+    (pays.as_int() != Some(0)).then_some((pays, bytes))
+}
+
+fn is_alone(statement: Op, nest: Loop) -> bool {
+    product_extents(statement, nest).is_some() || walks_down_columns(statement, nest)
 }
 
 /// If the statement holds a sum whose loads could be shared by a tile of cells: the trips of its loops.
@@ -78,15 +94,21 @@ fn product_extents(statement: Op, nest: Loop) -> Option<Vec<Value>> {
     let steps: Vec<_> = sum.counters().into_iter().map(Variation::of).collect();
     let moves = |load: &Access, along: &Variation| load.address.indices.iter().any(|index| along.contains(*index));
     let loads = Access::within(sum.op()).into_iter().filter(|load| steps.iter().any(|step| moves(load, step)));
-    let cells: Vec<_> = around.iter().chain([&nest]).flat_map(|each| each.counters()).map(Variation::of).collect();
-    let axes: Vec<Vec<_>> = loads.map(|load| cells.iter().map(|along| moves(&load, along)).collect()).collect();
+    let variations = |loops: &[Loop]| loops.iter().flat_map(|it| it.counters()).map(Variation::of).collect::<Vec<_>>();
+    let (own, outer) = (variations(around), variations(&[nest]));
+    let axes_of = |load: Access| {
+        let is_private = load.buffer().is_defined_inside(nest.op());
+        let outer = outer.iter().map(|along| is_private || moves(&load, along));
+        own.iter().map(|along| moves(&load, along)).chain(outer).collect::<Vec<_>>()
+    };
+    let axes: Vec<_> = loads.map(axes_of).collect();
     let exceeds = |x: &[bool], y: &[bool]| x.iter().zip(y).any(|(own, other)| *own && !other);
     let has_two_sides = axes.iter().any(|x| axes.iter().any(|y| exceeds(x, y) && exceeds(y, x)));
     (is_plain && has_two_sides).then(|| loops.iter().filter_map(|each| each.trips().pop()).collect())
 }
 
 /// Whether the statement is a parallel loop that strides through memory which the nest's last counter walks closely.
-fn walks_down_columns(statement: Op, nest: Loop) -> bool {
+pub fn walks_down_columns(statement: Op, nest: Loop) -> bool {
     Loop::parallel(statement).filter(|inner| inner.depth() == 1 && is_long_loop(statement)).is_some_and(|inner| {
         let [across, down] = [nest, inner].map(|each| Variation::of(each.counters()[each.depth() - 1]));
         let accesses = Access::within(statement);

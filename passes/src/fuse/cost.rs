@@ -7,7 +7,8 @@ use hetc_dialects::{Loop, Op};
 
 use crate::analysis::effects::captured;
 use crate::analysis::stride::{Stride, Variation};
-use crate::contraction::Contraction;
+use crate::contraction::is_product;
+use crate::distribute::walks_down_columns;
 use crate::rows::{Rows, is_long_loop, is_row_chain, shared_loops};
 
 /// A larger kernel runs short of registers and of parameters.
@@ -25,9 +26,12 @@ pub fn check_size(halves: [Loop; 2]) -> Result<(), String> {
 }
 
 pub fn check_mapping(merged: Loop, halves: [Loop; 2], shares_rows: bool) -> Result<(), String> {
-    let is_product = |nest: Loop| Contraction::of(nest).is_some();
     if halves.into_iter().any(is_product) {
         return if is_product(merged) { Ok(()) } else { Err("the matrix product would lose its tiles".into()) };
+    }
+    let goes_down = |nest: Loop| nest.body().iter().any(|op| walks_down_columns(op, nest));
+    if halves.into_iter().any(goes_down) && !goes_down(merged) {
+        return Err("one walks along rows of memory and the other down columns".into());
     }
     // Beside an inner loop that many threads share, such a half would run on one of them.
     let is_single = |half: &Loop| half.depth() == merged.depth() && shared_loops(*half).is_empty();
