@@ -1,4 +1,4 @@
-"""Scans, filters, histograms, argmax, sorting and sparse rows: against CUB and cuSPARSE, or NumPy and SciPy on `cpu`."""
+"""Scans, filters, histograms, argmax, sorting and sparse rows: against CUB and cuSPARSE, or NumPy on `cpu`."""
 
 import ctypes
 from collections.abc import Callable, Iterator
