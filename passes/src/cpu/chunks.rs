@@ -23,8 +23,9 @@ const MAX_PIECE_COLUMNS: i64 = 1 << 14;
 pub fn map_task(nest: Loop, workers: &mut Workers) {
     let (b, tuning) = (Builder::before(nest.op()), workers.tuning);
     let wanted = chunks_for(b, nest, tuning);
-    let long_rows = Uneven::of(nest).and_then(|rows| LongRows::cut(&rows, PIECES, b.less(b.i64(1), b.processors())));
-    if let Some(LongRows { plan, pieces }) = long_rows {
+    let uneven = Uneven::of(nest).filter(|rows| rows.columns().is_none());
+    let long_rows = uneven.and_then(|rows| LongRows::cut(&rows, PIECES, b.less(b.i64(1), b.processors())));
+    if let Some(LongRows { plan, pieces, .. }) = long_rows {
         fork_as(plan, chunks_for(Builder::before(plan.op()), plan, tuning), Code::Compact, workers);
         fork_as(pieces, pieces.trips()[0], Code::Compact, workers);
         return fork(nest, wanted, workers);

@@ -1,4 +1,4 @@
-//! What one step of a loop costs at most, as code that runs before the loop.
+//! What one step of a loop costs, as code that runs before the loop.
 //!
 //! The unit is one operation of one thread, in a nest that keeps several iterations in flight.
 
@@ -34,10 +34,19 @@ pub struct Cost {
     largest: Value,
 }
 
+/// What to assume of a nest's inner loop whose length is data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SparseRows {
+    /// The rows divide an array between them.
+    Even,
+    /// Each may walk all of it.
+    Longest,
+}
+
 impl Cost {
     /// There is none if some loop in it has no known limit.
-    pub fn of_step(b: Builder, repetition: Op) -> Option<Self> {
-        let mut meter = Meter { b, repetition, bounds: Bounds::new(b, repetition) };
+    pub fn of_step(b: Builder, repetition: Op, sparse_rows: SparseRows) -> Option<Self> {
+        let mut meter = Meter { b, repetition, bounds: Bounds::new(b, repetition), sparse_rows, rows: None };
         let waits = if repetition.kind() == Kind::While { WAIT } else { 0 };
         let mut cost = Self { launches: b.i64(waits), span: b.i64(1), largest: b.i64(0) };
         for block in repetition.blocks() {
@@ -69,6 +78,9 @@ struct Meter {
     b: Builder,
     repetition: Op,
     bounds: Bounds,
+    sparse_rows: SparseRows,
+    /// Those of the nest that is being measured.
+    rows: Option<Value>,
 }
 
 impl Meter {
@@ -101,7 +113,9 @@ impl Meter {
             true => b.max(b.quotient(b.i64(THREADS), b.max(rows, one)), one),
             false => one,
         };
+        self.rows = Some(b.max(rows, one)).filter(|_| self.sparse_rows == SparseRows::Even);
         let (alone, shared) = (self.row(nest.body(), one)?, self.row(nest.body(), lanes)?);
+        self.rows = None;
         let each_turn = if is_flat { alone } else { b.plus(b.times(shared, b.i64(2)), b.i64(EXCHANGE)) };
         let reduces = i64::from(nest.op().result_count() > 0);
         Some(Cost {
@@ -128,7 +142,7 @@ impl Meter {
         counted.trips().into_iter().zip(counted.counters()).try_fold(b.i64(1), |product, (trips, counter)| {
             let most = match can_bound(trips, self.repetition) {
                 true => self.bounds.of(trips).1,
-                false => indexed_size(counter, self.repetition)?,
+                false => b.divide_up(indexed_size(counter, self.repetition)?, self.rows.unwrap_or_else(|| b.i64(1))),
             };
             Some(self.times(product, b.max(most, b.i64(0))))
         })

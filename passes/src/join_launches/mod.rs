@@ -13,7 +13,7 @@ use hetc_abi::Scalar;
 use hetc_dialects::par::fits_on_stack;
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Module, Op, Type};
 
-use self::cost::Cost;
+use self::cost::{Cost, SparseRows};
 use self::steps::Steps;
 use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::footprint::runs_once;
@@ -123,7 +123,8 @@ fn has_f64(op: Op) -> bool {
 fn add_alternative(repetition: Op, on_gpu: bool) {
     let b = Builder::before(repetition);
     let Some(steps) = Steps::copy(repetition, on_gpu) else { return };
-    let Some(cost) = Cost::of_step(b, steps.repetition) else { return steps.erase() };
+    let costs = [SparseRows::Even, SparseRows::Longest].map(|rows| Cost::of_step(b, steps.repetition, rows));
+    let [Some(cost), Some(worst)] = costs else { return steps.erase() };
     let is_gpu = b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]));
     let is_long = match Loop::of(repetition) {
         Some(counted) => b.less(b.i64(FEWEST_STEPS - 1), counted.trips()[0]),
@@ -132,7 +133,7 @@ fn add_alternative(repetition: Op, on_gpu: bool) {
     let is_small = b.select(is_gpu, b.and(b.bool(on_gpu), cost.suits_one_group(b)), cost.suits_one_thread(b));
     let results = b.branch(b.all([steps.is_valid, is_long, is_small]), |b, joins| {
         if joins {
-            return batches::build(b, &steps, b.select(is_gpu, cost.steps_in_batch(b), b.i64(1 << 40)), on_gpu);
+            return batches::build(b, &steps, b.select(is_gpu, worst.steps_in_batch(b), b.i64(1 << 40)), on_gpu);
         }
         b.insert(repetition.with_flag(LAUNCHED, true));
         repetition.results()

@@ -16,7 +16,7 @@ use crate::analysis::bounds::can_bound;
 use crate::analysis::effects::holds;
 use crate::analysis::footprint::Coverage;
 use crate::extract::{called_functions, extract};
-use crate::{Options, Outcome, marks, nest};
+use crate::{Options, Outcome, marks, nest, rows};
 
 const DRAFT: &str = "draft";
 /// On a task that stands in for statements of the host, when what they read is on the device.
@@ -109,6 +109,9 @@ fn visit(block: Block) {
 
 fn draft(nest: Op) {
     nest.descendants().into_iter().filter(|op| op.kind() == Kind::Swap).for_each(swap_by_elements);
+    let is_checked_copy = |outer: Op| outer.has(marks::VERSIONED) && nest.ancestor_in(outer.block(1)).is_some();
+    nest.with_flag(marks::LIKELY_TO_FAIL, nest.ancestors().any(is_checked_copy));
+    Loop::parallel(nest).into_iter().for_each(rows::check_ranges_first);
     let draft = group(Builder::before(nest), |b| b.insert(nest)).with_flag(DRAFT, true);
     export(&nest.results(), draft.block(0), draft);
 }

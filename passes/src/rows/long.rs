@@ -31,6 +31,8 @@ pub struct Pieces {
 pub struct LongRows {
     pub plan: Loop,
     pub pieces: Loop,
+    /// An `i32`, beyond which the slots are empty.
+    pub claimed: Address,
 }
 
 struct Slots {
@@ -48,8 +50,9 @@ struct Slots {
 impl LongRows {
     /// The nest stays, with its loop changed. At run time, no row is cut unless `is_wanted`.
     pub fn cut(rows: &Uneven, Pieces { length, fewest_entries }: Pieces, is_wanted: Value) -> Option<Self> {
-        let entries = rows.entries().filter(|it| can_cut(rows) && it.as_int().is_none_or(|it| it >= fewest_entries))?;
         let (nest, inner, b) = (rows.nest, rows.inner, Builder::before(rows.nest.op()));
+        let entries =
+            rows.entries(b).filter(|it| can_cut(rows) && it.as_int().is_none_or(|it| it >= fewest_entries))?;
         let is_worthwhile = b.and(is_wanted, b.less(b.i64(fewest_entries - 1), entries));
         let or_none = |count| b.select(is_worthwhile, count, b.i64(0));
         let row_count = or_none(nest::iterations(b, &nest.trips()));
@@ -70,7 +73,7 @@ impl LongRows {
             totals: inner.inits().iter().map(|init| for_each_slot("partials", init.ty())).collect(),
         };
         let cutter = Cutter { rows, slots, length, row_count };
-        let found = Self { plan: cutter.plan(b), pieces: cutter.pieces(b) };
+        let found = Self { plan: cutter.plan(b), pieces: cutter.pieces(b), claimed: cutter.slots.claimed.clone() };
         cutter.leave_long_rows();
 
         let Slots { first_of_slot, first_of_row, inputs, totals, .. } = cutter.slots;
@@ -101,52 +104,47 @@ impl Cutter<'_> {
     }
 
     fn claim(&self, b: Builder, row: Value, pieces: Value, mapping: &Mapping) {
+        let slots = &self.slots;
         // Once the slots have run out, the count stops, so that 32 bits hold it.
-        b.when(b.invert(b.less(self.slots.count, self.slots.read_claimed(b))), |b| {
-            let narrow = b.atomic("add", b.convert(Kind::TruncI, pieces, Type::int(32)), &self.slots.claimed);
+        b.when(slots.suffice(b), |b| {
+            let narrow = b.atomic("add", b.convert(Kind::TruncI, pieces, Type::int(32)), &slots.claimed);
             let first = widen(b, narrow);
-            b.when(b.invert(b.less(self.slots.count, b.plus(first, pieces))), |b| {
-                b.repeat(pieces, |b, piece| {
-                    _ = b.store(narrow, &self.slots.at(self.slots.first_of_slot, b.plus(first, piece)))
-                });
-                self.slots
-                    .inputs
-                    .iter()
-                    .for_each(|(input, buffer)| _ = b.store(mapping.get(*input), &self.slots.at(*buffer, first)));
-                if !self.slots.totals.is_empty() {
-                    b.store(narrow, &Address::new(self.slots.first_of_row, &[row], &[self.row_count]));
+            b.when(b.invert(b.less(slots.count, b.plus(first, pieces))), |b| {
+                b.repeat(pieces, |b, piece| _ = b.store(narrow, &slots.at(slots.first_of_slot, b.plus(first, piece))));
+                for (input, buffer) in &slots.inputs {
+                    b.store(mapping.get(*input), &slots.at(*buffer, first));
+                }
+                if !slots.totals.is_empty() {
+                    b.store(narrow, &Address::new(slots.first_of_row, &[row], &[self.row_count]));
                 }
             });
         });
     }
 
     fn pieces(&self, b: Builder) -> Loop {
-        let (slots, inner) = (&self.slots, self.rows.inner);
-        b.par_for(&[slots.count], &[], &[], |b, slot, _| {
-            let (slot, claimed) = (slot[0], slots.read_claimed(b));
-            b.when(b.and(b.less(slot, claimed), b.invert(b.less(slots.count, claimed))), |b| {
-                let (first, mut mapping) =
-                    (widen(b, b.load(&slots.at(slots.first_of_slot, slot), Type::int(32))), Mapping::default());
-                slots
-                    .inputs
-                    .iter()
-                    .for_each(|(input, buffer)| mapping.set(*input, b.load(&slots.at(*buffer, first), input.ty())));
-                let trips = mapping.get(inner.trips()[0]);
-                let length = b.divide_up(trips, self.pieces_of(b, trips));
-                let (start, reductions) = (b.times(b.minus(slot, first), length), inner.reductions());
-                let (own, neutrals) = (b.min(length, b.minus(trips, start)), b.neutrals(&reductions, &inner.inits()));
-                let piece = b.par_for(&[own], &reductions, &neutrals, |b, counter, carried| {
-                    b.clone_block(inner.body(), &[&[b.plus(start, counter[0])], carried].concat(), &mut mapping)
-                });
-                piece
-                    .op()
-                    .results()
-                    .into_iter()
-                    .zip(&slots.totals)
-                    .for_each(|(total, buffer)| _ = b.store(total, &slots.at(*buffer, slot)));
-            });
+        b.par_for(&[self.slots.count], &[], &[], |b, slot, _| {
+            let is_claimed = b.less(slot[0], self.slots.read_claimed(b));
+            b.when(b.and(is_claimed, self.slots.suffice(b)), |b| self.piece(b, slot[0]));
             Vec::new()
         })
+    }
+
+    fn piece(&self, b: Builder, slot: Value) {
+        let (slots, inner, mut mapping) = (&self.slots, self.rows.inner, Mapping::default());
+        let first = widen(b, b.load(&slots.at(slots.first_of_slot, slot), Type::int(32)));
+        for (input, buffer) in &slots.inputs {
+            mapping.set(*input, b.load(&slots.at(*buffer, first), input.ty()));
+        }
+        let (trips, reductions) = (mapping.get(inner.trips()[0]), inner.reductions());
+        let length = b.divide_up(trips, self.pieces_of(b, trips));
+        let start = b.times(b.minus(slot, first), length);
+        let (own, neutrals) = (b.min(length, b.minus(trips, start)), b.neutrals(&reductions, &inner.inits()));
+        let piece = b.par_for(&[own], &reductions, &neutrals, |b, counter, carried| {
+            b.clone_block(inner.body(), &[&[b.plus(start, counter[0])], carried].concat(), &mut mapping)
+        });
+        for (total, buffer) in piece.op().results().into_iter().zip(&slots.totals) {
+            b.store(total, &slots.at(*buffer, slot));
+        }
     }
 
     /// Empties the loop of each row that was cut, and has a second loop combine its totals.
@@ -154,7 +152,7 @@ impl Cutter<'_> {
         let (Uneven { nest, inner, .. }, slots) = (self.rows, &self.slots);
         let (b, trips, reductions) = (Builder::before(inner.op()), inner.trips()[0], inner.reductions());
         let is_long = b.and(b.less(b.i64(self.length), trips), b.less(b.i64(0), slots.count));
-        let is_cut = b.or_zeros(is_long, |b| vec![b.invert(b.less(slots.count, slots.read_claimed(b)))])[0];
+        let is_cut = b.or_zeros(is_long, |b| vec![slots.suffice(b)])[0];
         inner.op().set_operand(0, b.select(is_cut, b.i64(0), trips));
         if reductions.is_empty() {
             return;
@@ -188,6 +186,10 @@ impl Cutter<'_> {
 impl Slots {
     fn at(&self, buffer: Value, slot: Value) -> Address {
         Address::new(buffer, &[slot], &[self.count])
+    }
+
+    fn suffice(&self, b: Builder) -> Value {
+        b.invert(b.less(self.count, self.read_claimed(b)))
     }
 
     fn read_claimed(&self, b: Builder) -> Value {

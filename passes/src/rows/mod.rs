@@ -2,6 +2,7 @@
 //! Both targets map such nests specially, and split a long inner loop when the rows are too few.
 
 mod long;
+mod ranges;
 mod uneven;
 
 use hetc_dialects::par::{Access, Address};
@@ -9,6 +10,7 @@ use hetc_dialects::plan::Intent;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 pub use self::long::{LongRows, Pieces};
+pub use self::ranges::check_ranges_first;
 pub use self::uneven::{Uneven, indexed_size, is_data};
 use crate::analysis::effects::{has_side_effects, holds, same_values, written_buffers};
 use crate::analysis::stride::{Stride, Variation};

@@ -8,6 +8,7 @@ use super::{is_long_loop, shared_loops};
 use crate::analysis::effects::{between, has_side_effects, slice, written_buffers};
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::Variation;
+use crate::{marks, nest};
 
 /// A row's *approach* is all that it runs before its first parallel loop, which may stand under branches.
 #[derive(Clone)]
@@ -24,8 +25,8 @@ impl Uneven {
     pub fn of(nest: Loop) -> Option<Self> {
         let inner = shared_loops(nest).first().copied().filter(|inner| inner.depth() == 1)?;
         let (trips, branches) = (inner.trips()[0], between(inner.op(), nest.op()).collect::<Vec<_>>());
-        let is_uneven = is_data(trips, nest) && Variation::of(nest.counters()[nest.depth() - 1]).contains(trips);
-        if !is_uneven || branches.iter().any(|outer| outer.kind() != Kind::If) {
+        let is_uneven = is_data(trips, nest) && nest.counters().into_iter().any(|it| Variation::of(it).contains(trips));
+        if !is_uneven || nest.op().has(marks::LIKELY_TO_FAIL) || branches.iter().any(|outer| outer.kind() != Kind::If) {
             return None;
         }
         let before = |op: Op| std::iter::successors(op.previous(), |op| op.previous());
@@ -58,9 +59,18 @@ impl Uneven {
         self.enter(b, self.nest.body(), &mut mapping, arrive)
     }
 
-    /// The size of the array that the rows divide between them, as far as one can tell.
-    pub fn entries(&self) -> Option<Value> {
-        indexed_size(self.inner.counters()[0], self.nest.op())
+    /// If neighbouring rows have the same length, as the columns of a dense operand do: how many in a run.
+    pub fn columns(&self) -> Option<Value> {
+        let last = self.nest.depth() - 1;
+        (!Variation::of(self.nest.counters()[last]).contains(self.inner.trips()[0])).then(|| self.nest.trips()[last])
+    }
+
+    /// The rows' lengths together, if they divide an array between them.
+    pub fn entries(&self, b: Builder) -> Option<Value> {
+        let axes = self.nest.counters().into_iter().zip(self.nest.trips());
+        let repeats = axes.filter(|axis| !Variation::of(axis.0).contains(self.inner.trips()[0])).map(|axis| axis.1);
+        let factors: Vec<_> = repeats.chain([indexed_size(self.inner.counters()[0], self.nest.op())?]).collect();
+        Some(nest::iterations(b, &factors))
     }
 
     fn enter(

@@ -29,6 +29,8 @@ const RUN: i64 = 32;
 /// it enough registers. How many that is depends on the bytes that an iteration touches.
 const LIGHT: usize = 64;
 const RESIDENT: [(u64, i64); 2] = [(16, 5), (32, 4)];
+const FEW_COLUMNS: i64 = 7;
+const FEW_ROWS: i64 = 1 << 16;
 const MAX_ACCUMULATORS: usize = 8;
 
 pub fn suits(rows: &Uneven) -> bool {
@@ -40,25 +42,24 @@ pub fn suits(rows: &Uneven) -> bool {
 
 pub fn map(rows: Uneven, kernels: &mut Kernels) {
     let always = Builder::before(rows.nest.op()).bool(true);
-    if let Some(LongRows { plan, pieces }) = LongRows::cut(&rows, PIECES, always) {
+    if let Some(LongRows { plan, pieces, claimed }) = LongRows::cut(&rows, PIECES, always) {
         super::build(plan, None, kernels);
-        build_pieces(pieces, kernels);
+        build_pieces(pieces, &claimed, kernels);
     }
     build(&rows, kernels);
 }
 
 /// A group takes a piece at a time. Most slots are empty, so only as many groups run as fill the device.
-fn build_pieces(pieces: Loop, kernels: &mut Kernels) {
+fn build_pieces(pieces: Loop, claimed: &Address, kernels: &mut Kernels) {
     let (b, slots) = (Builder::before(pieces.op()), pieces.trips()[0]);
     let groups = b.min(slots, b.times(b.processors(), b.i64(GROUPS)));
-    let turns = b.divide_up(slots, b.max(groups, b.i64(1)));
     kernels.dispatch(b, groups, THREADS, |b| {
         let thread = b.grid_position(Kind::ThreadId);
         let exchange = Exchange::new(b, thread, pieces);
         let team = Team::in_step(pieces, &exchange, whole_group(b, thread, THREADS));
-        repeat(b, turns, |b, turn| {
-            let slot = b.plus(b.times(turn, groups), b.grid_position(Kind::BlockId));
-            team.row(b, slot, &[], b.less(slot, slots));
+        let (first, used) = (b.grid_position(Kind::BlockId), widen(b, b.load(claimed, Type::int(32)), -1));
+        repeat(b, b.divide_up(b.max(b.minus(b.min(used, slots), first), b.i64(0)), groups), |b, turn| {
+            team.row(b, b.plus(first, b.times(turn, groups)), &[], b.bool(true));
         });
     });
     pieces.op().erase();
@@ -126,7 +127,7 @@ impl<'a> Group<'a> {
         b.barrier();
         let length =
             b.or_zeros(exists, |b| self.rows.approach(b, row, |_, mapping| mapping.get_all(&inner.trips())))[0];
-        let passed = TIERS.map(|(_, least)| b.less(b.i64(least), length));
+        let passed = TIERS.map(|(_, least)| b.less(b.max(b.i64(least), self.alone(b)), length));
         b.when(passed[0], |b| {
             let beyond = passed[1..].iter().map(|passes| b.convert(Kind::ExtUI, *passes, Type::i64()));
             self.list(b, beyond.fold(b.i64(0), |tier, more| b.plus(tier, more)), own);
@@ -143,6 +144,14 @@ impl<'a> Group<'a> {
         b.barrier();
         let left = self.terms.iter().zip(&terms).map(|(home, like)| b.load(&term(b, *home, self.thread), like.ty()));
         keep_if(b, passed[0], left.collect(), &terms)
+    }
+
+    /// Where neighbouring threads walk one row together, their accesses are whole already. If they fill the device
+    /// too, each runs its own up to this length.
+    fn alone(&self, b: Builder) -> Value {
+        let Some(columns) = self.rows.columns() else { return b.i64(0) };
+        let are_many = b.and(b.less(b.i64(FEW_COLUMNS), columns), b.less(b.i64(FEW_ROWS), self.count));
+        b.select(are_many, b.i64(PIECES.length), b.i64(0))
     }
 
     fn list(&self, b: Builder, tier: Value, own: Value) {
