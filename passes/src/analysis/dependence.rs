@@ -49,19 +49,28 @@ pub struct Dependences {
     pub written: IndexSet<Value>,
     /// The accesses to each buffer from outside that the loop writes.
     pub accesses: IndexMap<Value, Vec<Access>>,
+    /// For a buffer that the loop takes as a whole, the first operation that does.
+    pub exchanges: IndexMap<Value, Op>,
     questions: Cell<u32>,
 }
 
 impl Dependences {
     pub fn of(nest: Loop) -> Self {
         let written = written_buffers(nest.op());
-        let mut accesses: IndexMap<_, Vec<_>> = IndexMap::new();
-        for access in Access::within(nest.op()) {
-            if written.contains(&access.buffer()) && !access.buffer().is_defined_inside(nest.op()) {
-                accesses.entry(access.buffer()).or_default().push(access);
+        let (mut accesses, mut exchanges): (IndexMap<_, Vec<_>>, _) = (IndexMap::new(), IndexMap::new());
+        let is_shared = |buffer: &Value| written.contains(buffer) && !buffer.is_defined_inside(nest.op());
+        for op in nest.op().descendants() {
+            match Access::of(op) {
+                Some(access) if is_shared(&access.buffer()) => {
+                    accesses.entry(access.buffer()).or_default().push(access)
+                }
+                Some(_) => {}
+                None => {
+                    op.operands().into_iter().filter(is_shared).for_each(|it| _ = exchanges.entry(it).or_insert(op))
+                }
             }
         }
-        Self { nest, facts: Facts::at(nest.op()), written, accesses, questions: Cell::new(0) }
+        Self { nest, facts: Facts::at(nest.op()), written, accesses, exchanges, questions: Cell::new(0) }
     }
 
     /// The conflicts on one buffer between iterations that differ in `counter`.
@@ -154,6 +163,7 @@ impl Dependences {
                     .all(|atom| is_counter(atom) || !self.varies(atom))
         };
         conflict.meeting == Meeting::Possible
+            && !self.exchanges.contains_key(&write.buffer())
             && always_runs(write.op)
             && always_runs(other.op)
             && same_values(&write.address.shape, &other.address.shape)

@@ -1,14 +1,15 @@
 //! What is known on reaching an operation: the loops and branches around it, and the checks before it.
 
-use hetc_dialects::{Kind, Loop, Op, Predicate, Value};
+use hetc_dialects::{Block, Kind, Loop, Op, Predicate, Value};
+use indexmap::IndexSet;
 
 use super::effects::between;
 use super::linear::{Interval, Ranges};
 use super::problem::{Instance, Problem};
 use crate::marks;
 
-/// How far back to look for checks, in operations and in checks found.
-const MAX_LOOK_BACK: usize = 3000;
+/// How far to look for checks, in operations and in checks found: back, and on from the function's start.
+const MAX_LOOK: usize = 400;
 const MAX_CHECKS: usize = 32;
 /// How many of them one question may use.
 const MAX_ASSUMED_CHECKS: usize = 8;
@@ -54,8 +55,15 @@ impl Facts {
         let earlier = std::iter::once(op)
             .chain(between(op, function))
             .flat_map(|op| std::iter::successors(op.previous(), |op| op.previous()));
-        let checks = earlier.take(MAX_LOOK_BACK).filter(|op| op.kind() == Kind::Check).take(MAX_CHECKS);
-        let (checked, path): (Vec<_>, _) = (checks.map(|check| check.operand(0)).collect(), Path::to(op, function));
+        let statement = between(op, function).last().unwrap_or(op);
+        let opening = function.blocks().into_iter().flat_map(Block::iter).take_while(|first| *first != statement);
+        let (mut earlier, is_check) = (earlier.peekable(), |op: &Op| op.kind() == Kind::Check);
+        let mut checks: IndexSet<_> = earlier.by_ref().take(MAX_LOOK).filter(is_check).take(MAX_CHECKS).collect();
+        if earlier.peek().is_some() {
+            checks.extend(opening.take(MAX_LOOK).filter(is_check).take(MAX_CHECKS / 2));
+        }
+        let (checked, path): (Vec<_>, _) =
+            (checks.iter().map(|check| check.operand(0)).collect(), Path::to(op, function));
         let mut ranges = Ranges::default();
         for (condition, truth) in
             checked.iter().map(|condition| (*condition, true)).rev().chain(path.conditions.iter().rev().copied())

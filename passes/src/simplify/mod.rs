@@ -60,7 +60,8 @@ enum Fact {
     Content(Address, Type, usize),
 }
 
-type Computation = (Kind, Vec<Value>, Vec<Type>, Vec<(String, Attr)>);
+/// Attributes are slow to list, so all but a constant's are compared only once the rest agrees.
+type Computation = (Kind, Vec<Value>, Vec<Type>, Option<Attr>);
 
 struct Walk {
     root: Op,
@@ -126,9 +127,10 @@ impl Walk {
             self.changed = true;
             return;
         }
-        let key = (op.kind(), op.operands(), op.result_types(), op.attrs());
-        let earlier = self.pure.entry(key).or_default();
-        match earlier.iter().rev().find(|other| !other.is_erased() && dominates(**other, op)) {
+        let value = (op.kind() == Kind::Constant).then(|| op.get("value"));
+        let earlier = self.pure.entry((op.kind(), op.operands(), op.result_types(), value)).or_default();
+        let is_same = |other: Op| dominates(other, op) && (value.is_some() || other.attrs() == op.attrs());
+        match earlier.iter().rev().find(|other| !other.is_erased() && is_same(**other)) {
             Some(same) => op.replace_with(&same.results()),
             None => {
                 hoist(op, self.root);
@@ -168,10 +170,27 @@ impl Walk {
                 self.changed = true;
             }
             None => {
+                if self.is_parameter(&access) {
+                    hoist(op, self.root);
+                }
                 self.known.insert(content, op.result(0));
                 self.unread.remove(&access.buffer());
             }
         }
+    }
+
+    /// Whether a load is of an integer that the caller passed in a struct, which may well be a loop's bound or a pitch.
+    fn is_parameter(&self, load: &Access) -> bool {
+        let Address { buffer, indices, shape } = &load.address;
+        let exists = |(index, size): (&Value, &Value)| {
+            index.as_int().zip(size.as_int()).is_some_and(|(index, size)| (0..size).contains(&index))
+        };
+        buffer.definition().is_none()
+            && buffer.block().owner() == self.root
+            && self.root.has("signature")
+            && !self.versions.contains_key(buffer)
+            && load.ty.is_integer()
+            && indices.iter().zip(shape).all(exists)
     }
 
     fn write(&mut self, op: Op) {
@@ -269,7 +288,7 @@ fn standing(value: Value, rival: Value) -> (u8, bool) {
     (class, is_older)
 }
 
-pub fn dominates(earlier: Op, later: Op) -> bool {
+fn dominates(earlier: Op, later: Op) -> bool {
     later.ancestor_in(earlier.parent_block()).is_some_and(|statement| earlier.is_before(statement))
 }
 

@@ -9,6 +9,7 @@ use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Op, Predicate, Value};
 
 use super::PROVISO;
 use super::polynomial::{Algebra, Polynomial};
+use super::sizes::Sizes;
 use crate::analysis::facts::Facts;
 use crate::analysis::linear::{Interval, Ranges};
 use crate::hoist_checks::Versions;
@@ -40,11 +41,11 @@ pub struct Division {
 }
 
 impl Guard {
-    pub fn new(branch: Op) -> Self {
+    pub fn new(branch: Op, sizes: Sizes) -> Self {
         Self {
             branch,
             b: Builder::before(branch),
-            algebra: Algebra::new(branch),
+            algebra: Algebra::new(branch, sizes),
             is_doubtful: false,
             facts: Vec::new(),
             tests: Vec::new(),

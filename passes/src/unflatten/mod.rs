@@ -15,6 +15,7 @@ mod axes;
 mod columns;
 mod guard;
 mod polynomial;
+mod sizes;
 mod split;
 mod strides;
 mod widen;
@@ -23,6 +24,7 @@ use guard::Guard;
 use hetc_dialects::par::Access;
 use hetc_dialects::{Block, Builder, Kind, Module, Op, Value};
 use indexmap::IndexSet;
+use sizes::Sizes;
 
 use crate::analysis::effects::{holds, slice};
 use crate::hoist_checks::Versions;
@@ -37,7 +39,7 @@ const MIN_CONSTANT_PITCH: i64 = 16;
 
 pub fn run(module: Module, _: &Options) -> Outcome {
     for function in module.items(Kind::Func).into_iter().filter(|function| !function.has("library")) {
-        if visit(function.block(0), None) {
+        if visit(function.block(0), None, Sizes::default()) {
             simplify(function);
         }
     }
@@ -45,29 +47,30 @@ pub fn run(module: Module, _: &Options) -> Outcome {
 }
 
 /// `outer` is the nearest loop around that was considered. Returns whether any nest was tried.
-fn visit(block: Block, outer: Option<Op>) -> bool {
+fn visit(block: Block, outer: Option<Op>, mut sizes: Sizes) -> bool {
     let mut has_tried = false;
     for mut op in block.ops().into_iter().filter(|op| op.kind() != Kind::Kernel && !op.has(marks::VERSIONED)) {
+        sizes.note(op);
         let is_candidate = matches!(op.kind(), Kind::For | Kind::While) && !holds(op, &[Kind::Kernel]);
         if is_candidate && has_clue(op, outer) {
-            (op, has_tried) = (rewrite(op, outer.is_none(), true), true);
+            (op, has_tried) = (rewrite(op, &sizes, outer.is_none(), true), true);
         }
         for inner in op.blocks() {
-            has_tried |= visit(inner, if is_candidate { Some(op) } else { outer });
+            has_tried |= visit(inner, if is_candidate { Some(op) } else { outer }, sizes.clone());
         }
     }
     has_tried
 }
 
 /// Returns the copy that is expected to run.
-fn rewrite(nest: Op, is_outermost: bool, recovers_axes: bool) -> Op {
+fn rewrite(nest: Op, sizes: &Sizes, is_outermost: bool, recovers_axes: bool) -> Op {
     let versions = Versions::of(nest);
-    let mut guard = Guard::new(versions.branch);
+    let mut guard = Guard::new(versions.branch, sizes.clone());
     split::spell_shifts_as_products(&guard);
     let has_split = recovers_axes && split::by_divisions(&mut guard, is_outermost);
     let has_widened = widen::indices(&mut guard);
     let axes = if recovers_axes { axes::recover(&mut guard) } else { Vec::new() };
-    let has_strides = strides::secure(&mut guard);
+    let has_strides = strides::secure(&mut guard, !recovers_axes);
     // Inside a loop that may be parallel, a branch must pay for breaking up the nest.
     let pays = has_split || has_strides || axes.contains(&true) || is_outermost && (has_widened || !axes.is_empty());
     if !pays || guard.finish().as_int() == Some(0) {
@@ -77,7 +80,7 @@ fn rewrite(nest: Op, is_outermost: bool, recovers_axes: bool) -> Op {
     let fast = versions.fast();
     let other = versions.keep(!guard.is_doubtful);
     if guard.is_doubtful && recovers_axes {
-        rewrite(other, is_outermost, false);
+        rewrite(other, sizes, is_outermost, false);
     }
     fast
 }

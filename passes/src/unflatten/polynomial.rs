@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
 use indexmap::{IndexMap, IndexSet};
 
+use super::sizes::Sizes;
 use crate::analysis::linear::Ranges;
-use crate::simplify::dominates;
 
 /// A product with more terms than this is no index, and stays an atom.
 const MAX_TERMS: usize = 32;
@@ -22,6 +22,7 @@ pub struct Polynomial(BTreeMap<Monomial, i64>);
 /// Numbers the atoms. Those that are defined inside `scope` *vary*.
 pub struct Algebra {
     scope: Op,
+    sizes: Sizes,
     ranges: Ranges,
     atoms: RefCell<IndexSet<Value>>,
     known: RefCell<IndexMap<(Value, bool), Polynomial>>,
@@ -98,8 +99,8 @@ impl Polynomial {
 }
 
 impl Algebra {
-    pub fn new(scope: Op) -> Self {
-        Self { scope, ranges: Ranges::default(), atoms: RefCell::default(), known: RefCell::default() }
+    pub fn new(scope: Op, sizes: Sizes) -> Self {
+        Self { scope, sizes, ranges: Ranges::default(), atoms: RefCell::default(), known: RefCell::default() }
     }
 
     /// After the code has changed.
@@ -199,26 +200,12 @@ impl Algebra {
             }
             Some((op, Kind::MulI)) => Some(part(op.operand(0)).times(&part(op.operand(1)))),
             Some((op, Kind::ExtUI)) if is_nominal => Some(part(op.operand(0))),
-            Some((_, Kind::Size)) => self.declared_product(value).map(part),
+            Some((_, Kind::Size)) => self.sizes.declared(value).map(part),
             _ => None,
         };
         let found = found.filter(|it| it.0.len() <= MAX_TERMS && it.degree() <= MAX_DEGREE);
         let found = found.unwrap_or_else(|| self.atom(value));
         self.known.borrow_mut().insert((value, is_nominal), found.clone());
         found
-    }
-
-    /// What a size was checked to equal, after which `simplify` let the size stand for it.
-    fn declared_product(&self, size: Value) -> Option<Value> {
-        let is_checked =
-            |test: &Op| {
-                test.kind() == Kind::CmpI
-                    && Predicate::of(*test) == Predicate::Eq
-                    && test.result(0).uses().into_iter().any(|(user, position)| {
-                        user.kind() == Kind::Check && position == 0 && dominates(user, self.scope)
-                    })
-            };
-        let equals = size.users().into_iter().filter(is_checked).flat_map(Op::operands);
-        { equals }.find(|other| other.defined_by(Kind::Size).is_none())
     }
 }

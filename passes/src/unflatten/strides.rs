@@ -3,15 +3,17 @@
 
 use hetc_dialects::par::source_name;
 use hetc_dialects::{Kind, Op, Predicate, Value};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
+use super::after;
 use super::guard::Guard;
+use super::polynomial::Polynomial;
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::linear::{Ranges, stepped_range};
 use crate::hoist_checks::mark_exact_arithmetic;
 
-/// Returns whether any index gained by it.
-pub fn secure(guard: &mut Guard) -> bool {
+/// Returns whether any index gained by it. With `parts_rows`, the guard also demands that stored rows do not overlap.
+pub fn secure(guard: &mut Guard, parts_rows: bool) -> bool {
     let (b, branch, ranges, accesses) = (guard.b, guard.branch, Ranges::default(), guard.accesses());
     let stored: Vec<_> = accesses.iter().filter(|access| access.writes()).map(|access| access.buffer()).collect();
     let shared = accesses.iter().filter(|it| stored.contains(&it.buffer()));
@@ -26,7 +28,8 @@ pub fn secure(guard: &mut Guard) -> bool {
     for (index, (buffer, is_stored)) in indices {
         let terms = ranges.expansion(index).terms.into_iter();
         let varying: Vec<Value> = terms.map(|term| term.0).filter(|atom| atom.is_defined_inside(branch)).collect();
-        let products = varying.iter().filter_map(|atom| atom.defined_by(Kind::MulI));
+        let products =
+            varying.iter().filter(|atom| atom.ty() == index.ty()).filter_map(|atom| atom.defined_by(Kind::MulI));
         let strides: Vec<_> =
             products.filter(|product| stepped_range(*product).is_none()).filter_map(stride_of).collect();
         if strides.is_empty() || !can_bound(index, branch) {
@@ -35,7 +38,10 @@ pub fn secure(guard: &mut Guard) -> bool {
         has_gained = true;
         bounds.of(index);
         strides.iter().for_each(|stride| guard.limit(&guard.algebra.of(*stride), false));
-        if is_stored && varying.len() == 1 {
+        if is_stored && varying.len() > 1 && parts_rows {
+            let uses = accesses.iter().filter(|access| access.buffer() == buffer);
+            keep_rows_apart(uses.flat_map(|it| it.address.indices.clone()).collect(), strides[0], &mut bounds, guard);
+        } else if is_stored && varying.len() == 1 {
             let moves = b.compare(Predicate::Ne, strides[0], b.zero(strides[0].ty()));
             if !guard.facts_in(branch.block(0)).proves(moves) {
                 guard.assume(moves);
@@ -49,4 +55,23 @@ pub fn secure(guard: &mut Guard) -> bool {
     guard.test(bounds.are_valid);
     mark_exact_arithmetic(branch, &bounds);
     has_gained
+}
+
+/// Whatever offset the rows start at, they are apart if all their columns lie within less than the stride.
+fn keep_rows_apart(indices: IndexSet<Value>, stride: Value, bounds: &mut Bounds, guard: &mut Guard) -> Option<()> {
+    let (b, pitch, mut ends) = (guard.b, guard.algebra.of(stride), Vec::new());
+    for index in indices {
+        let (rows, column) = guard.algebra.of(index).divide(&pitch);
+        let moves = |term: &Polynomial| guard.algebra.atoms(term).iter().all(|atom| guard.algebra.varies(*atom));
+        let column = column.terms().filter(moves).fold(Polynomial::default(), |sum, term| sum.plus(&term, 1));
+        if rows.as_constant().is_none() {
+            let is_plain = guard.algebra.strides(&column)?.iter().all(|(_, step)| step.as_constant().is_some());
+            let value = guard.algebra.emit(&column, after(index));
+            ends.push((is_plain && can_bound(value, guard.branch)).then(|| bounds.of(value))?);
+            guard.algebra.loop_ends(&column).iter().for_each(|end| guard.limit(&guard.algebra.of(*end), false));
+        }
+    }
+    let (least, greatest) = ends.into_iter().reduce(|x, y| (b.min(x.0, y.0), b.max(x.1, y.1)))?;
+    let (are_apart, facts) = (b.less(b.minus(greatest, least), stride), guard.facts_in(guard.branch.block(0)));
+    (!facts.proves(b.invert(are_apart))).then(|| guard.assume(are_apart))
 }
