@@ -74,6 +74,7 @@ impl Stages {
                 access.redirect(&Address { buffer: *buffer, indices, shape });
             }
         }
+        self.reload_stored_values();
         let needs: Vec<_> = self.stages.iter().map(|stage| self.needs(stage)).collect();
         let mut homes = IndexMap::new();
         for value in needs.iter().flat_map(|(_, handed)| handed) {
@@ -97,6 +98,24 @@ impl Stages {
         let nests = needs.iter().map(build).collect();
         nest.op().erase();
         nests
+    }
+
+    /// A value that the nest leaves in an array needs no other home. The new loads belong to no stage.
+    fn reload_stored_values(&self) {
+        let accesses = Access::within(self.nest.op());
+        for (at, stage) in self.stages.iter().enumerate() {
+            for store in stage.iter().filter(|op| op.kind() == Kind::Store).filter_map(|op| Access::of(*op)) {
+                let (value, is_writer) =
+                    (store.op.operand(0), |it: &&Access| it.writes() && it.buffer() == store.buffer());
+                let is_own = value.definition().is_some_and(|op| stage.contains(&op));
+                let is_kept =
+                    !store.buffer().is_defined_inside(self.nest.op()) && accesses.iter().filter(is_writer).count() == 1;
+                if is_own && is_kept {
+                    let loaded = Builder::after(store.op).load(&store.address, store.ty);
+                    self.stages[at + 1..].iter().flatten().for_each(|later| value.replace_uses_inside(*later, loaded));
+                }
+            }
+        }
     }
 
     /// All that a stage runs, and the values that earlier stages hand it.

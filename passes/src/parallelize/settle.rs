@@ -4,6 +4,7 @@ mod blocks;
 mod last_values;
 mod pivots;
 mod section;
+mod shifts;
 mod snapshot;
 
 use hetc_dialects::{Block, Kind, Loop, Op};
@@ -108,6 +109,9 @@ fn restructure(nest: Loop, mut judgement: Judgement, strict_float: bool) -> Judg
         }
         decide(nest.op(), strict_float, Freedom::IfParallel);
         format!("it reads a copy of the old {names} instead, and so runs in parallel")
+    } else if is_open && shifts::suits(nest) {
+        nest.op().with_flag(DUE_TO_BE_CUT, true);
+        "where it is long and reads only ahead of its writes, it runs in parallel from a copy".into()
     } else if let Some((outer, inner)) = interchange::with_inner_loop(nest, judgement.verdict) {
         let moved = again(inner);
         decide(outer.op(), strict_float, Freedom::IfParallel);
@@ -140,8 +144,12 @@ fn cut_ranges(ops: Vec<Op>) {
         if due.is_some_and(blocks::rewrite) {
             continue;
         }
-        let parts = due.and_then(pivots::cut).unwrap_or_else(|| vec![op]);
-        parts.into_iter().flat_map(Op::blocks).for_each(|block| cut_ranges(block.ops()));
+        let whole = || if due.is_some_and(shifts::rewrite) { Vec::new() } else { vec![op] };
+        due.and_then(pivots::cut)
+            .unwrap_or_else(whole)
+            .into_iter()
+            .flat_map(Op::blocks)
+            .for_each(|block| cut_ranges(block.ops()));
     }
 }
 

@@ -2,7 +2,7 @@
 //! reads them from a copy that is made beforehand.
 
 use hetc_dialects::par::{Access, Address, source_name};
-use hetc_dialects::{Builder, Kind, Loop, Predicate, Value};
+use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Value};
 use indexmap::IndexMap;
 
 use super::section::Section;
@@ -40,14 +40,19 @@ pub fn take(nest: Loop) -> Option<String> {
         loads.extend(accesses.iter().filter(|_| is_copied).filter(is_welcome).map(|load| (load.op, load.clone())));
     }
     let sections: Vec<_> = loads.values().map(|load| Section::of(load, op)).collect::<Option<_>>()?;
+    read_copies(op, &loads.values().cloned().zip(&sections).collect::<Vec<_>>(), &dependences.facts);
+    (!loads.is_empty()).then(|| listed(loads.values().map(|load| source_name(load.buffer()))))
+}
+
+/// Points each load at a copy of its section, which is made before the loop.
+pub fn read_copies(nest: Op, loads: &[(Access, &Section)], facts: &Facts) {
     let mut copies = Vec::new();
-    for (load, section) in loads.values().zip(&sections) {
-        let known = sections.iter().zip(&copies).find(|(other, _)| other.is_same_as(section)).map(|(_, copy)| *copy);
-        let copy = known.unwrap_or_else(|| fill(Builder::before(op), section, &dependences.facts));
+    for (load, section) in loads {
+        let known = loads.iter().zip(&copies).find(|(other, _)| other.1.is_same_as(section)).map(|(_, copy)| *copy);
+        let copy = known.unwrap_or_else(|| fill(Builder::before(nest), section, facts));
         load.redirect(&section.within(copy, &load.address));
         copies.push(copy);
     }
-    (!copies.is_empty()).then(|| listed(copies.into_iter().map(source_name)))
 }
 
 /// Whether the access is a load that no store of the loop can come before.
