@@ -1,5 +1,7 @@
 //! Nests that need an expansion, a copy or a cut, and near misses that stray from them in an index or a range.
 
+mod expansions;
+
 use super::Generator;
 use super::loops::Counter;
 use super::tiled::{F32, FEW};
@@ -29,6 +31,8 @@ impl Generator {
             Self::scratch_row,
             Self::dense_updates,
             Self::handed_on,
+            Self::unknown_distance,
+            Self::through_scratch,
             Self::several_terms,
             Self::recurrent_rows,
         ];
@@ -61,6 +65,7 @@ impl Generator {
                             format!("if {sum} < {own} {{ {own} = {sum}; }}"),
                             format!("if {sum} < {own} {{ {own} = {sum}; {hop} = {first}; }}"),
                             format!("if {sum} < {own} {{ {own} = {sum}; {hop} = {k} as {ty} + {left}; }}"),
+                            format!("if {left} != 0 && {right} != 37 && {sum} > {own} {{ {own} = {sum}; }}"),
                             format!("{own} += {left} * {right};"),
                             format!("{own} = {own} * 3 + {left} * 5 - {right} + {j} as {ty};"),
                         ]));
@@ -109,81 +114,16 @@ impl Generator {
         }
     }
 
-    /// A product into a scratch row, which may outlive the loop, and then back.
-    fn scratch_row(&mut self, style: Style) {
-        let (a, c, mut row) =
-            (self.table(style, &[N, M]), self.table(style, &[M, M]), self.filled(style.ty, &[M], FEW));
-        if self.chance(50) {
-            self.show(&row);
-        }
-        self.over(N, &self.either_way(N), |this, i| {
-            if this.chance(25) {
-                row = this.name("row");
-                this.line(format!("var {row}: {}[{M}];", style.ty));
-            }
-            let end = if this.chance(style.strays) { format!("min({i}, {M})") } else { M.to_string() };
-            this.over(M, &format!("0..{end}"), |this, p| {
-                this.line(format!(
-                    "{row}[{p}] = {};",
-                    this.weighted(&[(7, "0".into()), (1, format!("{row}[{p}] / 2"))])
-                ));
-                this.over(M, &format!("0..{M}"), |this, s| {
-                    this.line(format!("{row}[{p}] += {a}[{i}, {s}] * {};", this.stray(style, &c, &[s, p])))
-                });
-            });
-            this.over(M, &format!("0..{M}"), |this, p| {
-                let at = this.pick(&[p.to_string(), format!("{M} - 1 - {p}")]);
-                this.line(format!("{a}[{i}, {p}] = {row}[{at}] ^ {a}[{i}, {p}];"))
-            });
+    /// A pass that reads at a distance which only the run decides.
+    fn unknown_distance(&mut self, style: Style) {
+        let a = self.table(style, &[N]);
+        self.rounds("2", |this| {
+            let range = this.pick(&[format!("2..{N} - 2"), format!("{N} - 3..=2 step -1")]);
+            this.over(N, &range, |this, i| {
+                let distance = this.pick(&[format!("+ {OFFSET}"), format!("- {OFFSET}"), format!("+ {OFFSET} - 1")]);
+                this.line(format!("{a}[{i}] = {a}[{i}] * 3 + {a}[{i} {distance}];"));
+            })
         });
-    }
-
-    /// A sum along a row, and an update of a whole row that may use it, over a square or a triangle.
-    fn dense_updates(&mut self, style: Style) {
-        let (a, [y, other]) = (self.table(style, &[N, N]), [(); 2].map(|()| self.table(style, &[N, M])));
-        let range = |this: &Self, i: &str| {
-            let triangles = [format!("0..{i}"), format!("0..={i}"), format!("{i} + 1..{N}"), format!("{i}..{N} - 1")];
-            this.weighted(&[(1, format!("0..{N}")), (2, this.pick(&triangles))])
-        };
-        let cell = |this: &mut Self, i: &str, j: &str| {
-            let (total, is_joined) = (this.name("total"), this.chance(60));
-            let update = |this: &mut Self, k: &str, factor: &str| {
-                this.line(format!("{} += {a}[{i}, {k}] * {factor};", this.stray(style, &y, &[k, j])))
-            };
-            this.line(format!("var {total}: {} = 0;", style.ty));
-            this.over(N, &range(this, i), |this, k| {
-                let source = if this.chance(style.strays) { &y } else { &other };
-                this.line(format!("{total} += {a}[{i}, {k}] * {source}[{k}, {j}];"));
-                if is_joined {
-                    update(this, k, &format!("{other}[{i}, {j}]"));
-                }
-            });
-            if !is_joined {
-                this.over(N, &range(this, i), |this, k| update(this, k, &total));
-            }
-            this.line(format!("{0}[{i}, {j}] = {0}[{i}, {j}] * 3 + {total};", this.pick(&[&y, &y, &other])));
-        };
-        self.over(N, &self.either_way(N), |this, i| match this.chance(50) {
-            true => this.over(M, &format!("0..{M}"), |this, j| cell(this, i, j)),
-            false => this.nested(format!("if {M} > 0"), |this| cell(this, i, "0")),
-        });
-    }
-
-    /// Scalars that pass from one iteration to the next: elements that could be read again, or a recurrence.
-    fn handed_on(&mut self, style: Style) {
-        let (a, [x, y]) = (self.table(style, &[N, M]), [(); 2].map(|()| self.table(style, &[N])));
-        let [last, older] = [(); 2].map(|()| self.name("last"));
-        [&last, &older].iter().for_each(|name| self.line(format!("var {name}: {} = {};", style.ty, self.below(9))));
-        self.over(N, &self.either_way(N), |this, i| {
-            match this.chance(50) {
-                true => this.line(format!("{y}[{i}] = {x}[{i}] - {last} * {older};")),
-                false => this.over(M, &format!("0..{M}"), |this, j| this.line(format!("{a}[{i}, {j}] += {last};"))),
-            }
-            this.line(format!("{older} = {last};"));
-            let next = [format!("{x}[{i}] * 3"), format!("{y}[{i}]"), format!("{last} * {last} + {x}[{i}]")];
-            this.line(format!("{last} = {};", this.pick(&next)));
-        });
-        self.publish(&format!("({last} ^ {older})"), style.ty);
     }
 
     /// A cell with several products, in one sum or in two.

@@ -205,17 +205,31 @@ impl Contraction {
         let (nest, inner) = (rows.nest.op(), rows.inner);
         let [on_i, on_j] = pair.map(|counter| move |value| depends(value, counter, nest));
         let is_cell = |value: Value| depends(value, inner.carried()[0], nest) || on_i(value) && on_j(value);
-        let cell: Vec<_> =
-            inner.body().statements().into_iter().filter(|op| op.results().into_iter().any(is_cell)).collect();
+        let steps = inner.body().statements();
+        let mut cell: Vec<_> = steps.iter().copied().filter(|op| op.results().into_iter().any(is_cell)).collect();
+        let shared = cell.len();
+        let inputs = loop {
+            let inputs: IndexSet<_> = captured(&cell)
+                .into_iter()
+                .filter(|it| it.is_defined_inside(nest) && *it != inner.carried()[0])
+                .collect();
+            // A test of an operand, as for a missing edge, is made by each cell, where it is shared along the tile.
+            let is_test = |op: &Op| {
+                let is_known = |value: &Value| inputs.contains(value) || !value.is_defined_inside(nest);
+                is_arithmetic(*op)
+                    && op.kind() != Kind::Constant
+                    && inputs.contains(&op.result(0))
+                    && op.operands().iter().all(is_known)
+            };
+            match steps.iter().copied().find(is_test).filter(|_| inputs.len() > 2) {
+                Some(test) => cell = steps.iter().copied().filter(|op| *op == test || cell.contains(op)).collect(),
+                None => break inputs,
+            }
+        };
         let is_own =
             |value: &Value| *value == inner.carried()[0] || value.definition().is_some_and(|op| cell.contains(&op));
-        let inputs: IndexSet<_> = cell
-            .iter()
-            .flat_map(|op| op.operands())
-            .filter(|value| value.is_defined_inside(nest) && !is_own(value))
-            .collect();
         if inputs.len() != 2
-            || cell.len() > MAX_CELL_OPERATIONS
+            || shared > MAX_CELL_OPERATIONS
             || !cell.iter().all(|op| is_arithmetic(*op))
             || !is_own(&inner.body().yielded()[0])
         {
@@ -274,7 +288,9 @@ fn is_arithmetic(op: Op) -> bool {
     use Kind::*;
     op.kind().is_pure()
         && !matches!(op.kind(), Call | Saturate | Trips | DivSI | DivUI | RemSI | RemUI)
-        && (matches!(op.kind(), CmpI | CmpF) || is_word(op.result(0)))
+        && (matches!(op.kind(), CmpI | CmpF)
+            || matches!(op.kind(), AndI | OrI) && op.result(0).ty() == Type::bool()
+            || is_word(op.result(0)))
 }
 
 /// As [`is_repeatable`], and also true of a branch between such operations.

@@ -166,9 +166,8 @@ fn in_step(b: Builder, rows: &Rows, outer: &[Value], [from, count]: [Value; 2], 
             });
             done = b.plus(start, b.times(turns, b.i64(at_once)));
         };
-        // LLVM cannot tell the stores of several steps apart, and would then leave the loop scalar.
-        let is_vectorised = !has_side_effects(inner.op());
-        if code == Code::Fast && is_vectorised && inner.op().descendants().len() <= SHORT_STEP {
+        // Steps that store would have to be told apart at run time, and gain nothing.
+        if code == Code::Fast && !has_side_effects(inner.op()) && inner.op().descendants().len() <= SHORT_STEP {
             if may_be_narrow {
                 advance(NARROW_STEPS_AT_ONCE, Some(b.less(width, b.i64(NARROW))));
             }

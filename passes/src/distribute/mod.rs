@@ -4,6 +4,7 @@
 //! so any split is right, once the scalars and private arrays that pass between the [`stages`] are expanded. The arrays
 //! are expanded for a strip of iterations at a time, which bounds their memory.
 
+pub mod arrays;
 pub mod forward;
 mod prepare;
 pub mod stages;

@@ -4,8 +4,8 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::analysis::effects::{captured, has_side_effects, holds, is_repeatable, same_values, written_buffers};
-use crate::nest;
+use super::arrays;
+use crate::analysis::effects::{captured, has_side_effects, holds, is_repeatable, written_buffers};
 use crate::rows::is_long_loop;
 
 pub struct Stages {
@@ -43,37 +43,22 @@ impl Stages {
         let is_shared = |alloc: &Op| stages.iter().filter(|it| captured(it).contains(&alloc.result(0))).count() > 1;
         let arrays: Vec<_> = statements.into_iter().filter(|op| op.kind() == Kind::Alloc && is_shared(op)).collect();
         let can_expand = |alloc: &Op| {
-            let sizes = alloc.operands();
-            let is_whole = |it: Access| it.address.shape.get(..sizes.len()).is_some_and(|own| same_values(own, &sizes));
-            sizes.iter().all(|size| !size.is_defined_inside(nest.op()))
-                && alloc.result(0).users().into_iter().all(|user| Access::of(user).is_some_and(is_whole))
+            alloc.operands().iter().all(|size| !size.is_defined_inside(nest.op()))
+                && arrays::can_expand(*alloc, &alloc.result(0).users())
         };
         (stages.len() > 1 && arrays.iter().all(can_expand)).then_some(Self { nest, stages, arrays })
     }
 
     /// What each iteration needs for its expanded arrays, if it has any.
     pub fn array_bytes(&self, b: Builder) -> Option<Value> {
-        let bytes = |alloc: &Op| {
-            let factors = [alloc.operands(), vec![b.i64(alloc.get("element_bytes").as_i64())]].concat();
-            b.min(nest::iterations(b, &factors), b.i64(1 << 48))
-        };
-        self.arrays.iter().map(bytes).reduce(|sum, more| b.plus(sum, more))
+        (!self.arrays.is_empty()).then(|| arrays::bytes(b, &self.arrays))
     }
 
     /// Replaces the nest, and returns the new ones.
     pub fn split(self) -> Vec<Loop> {
         let (nest, b) = (self.nest, Builder::before(self.nest.op()));
         let trips: Vec<_> = nest.trips().into_iter().map(|trips| b.max(trips, b.i64(0))).collect();
-        for alloc in &self.arrays {
-            b.insert(*alloc);
-            alloc.set_operands(&[trips.clone(), alloc.operands()].concat());
-            for access in alloc.result(0).users().into_iter().filter_map(Access::of) {
-                let Address { buffer, indices, shape } = &access.address;
-                let [indices, shape] =
-                    [[&nest.counters(), indices], [&trips, shape]].map(|[x, y]| [&x[..], y].concat());
-                access.redirect(&Address { buffer: *buffer, indices, shape });
-            }
-        }
+        self.arrays.iter().for_each(|alloc| arrays::expand(*alloc, nest, &trips));
         self.reload_stored_values();
         let needs: Vec<_> = self.stages.iter().map(|stage| self.needs(stage)).collect();
         let mut homes = IndexMap::new();

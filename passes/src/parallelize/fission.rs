@@ -5,6 +5,7 @@
 //! ways stay together, and the rest run in an order that keeps every dependence (Allen and Kennedy).
 
 mod loosen;
+mod scratch;
 
 use hetc_dialects::par::Access;
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
@@ -37,23 +38,41 @@ pub fn split(nest: Loop, strict_float: bool) -> Option<Vec<Loop>> {
     if let Some(pieces) = pieces(nest, is_promising) {
         return Some(replace(nest, &pieces));
     }
-    // Loosening costs memory or repeats work, so it must free more than a few operations.
-    let is_heavy = |op: &Op| holds(*op, &[Kind::For, Kind::Call]);
     nest.body().statements().iter().any(is_heavy).then_some(())?;
+    // Loosening costs memory or repeats work, so it must free more than a few operations.
     let trial = Loop::of(Builder::before(nest.op()).clone_op(nest.op(), &mut Mapping::default()))?;
-    let frees = |all: &Vec<(Part, bool)>| all.iter().any(|(part, is_free)| *is_free && part.ops.iter().any(is_heavy));
-    let attempt = |has_changed: bool| has_changed.then(|| pieces(trial, is_promising)).flatten().filter(frees);
-    let mut arrays = Vec::new();
-    let found = attempt(loosen::split_inner_loops(trial, strict_float)).or_else(|| {
-        arrays = loosen::expand_scalars(trial);
-        attempt(!arrays.is_empty())
-    });
-    let Some(pieces) = found else {
-        std::iter::once(trial.op()).chain(arrays).for_each(Op::erase);
-        return None;
-    };
-    nest.op().replace_with(&trial.op().results());
-    Some(replace(trial, &pieces))
+    let frees_some = |all: &[(Part, bool)]| all.iter().any(|(part, is_free)| *is_free && part.ops.iter().any(is_heavy));
+    if let Some(pieces) = loosened(trial, false, strict_float, frees_some) {
+        nest.op().replace_with(&trial.op().results());
+        return Some(replace(trial, &pieces));
+    }
+    trial.op().erase();
+    // Expanded arrays cost a pass over memory too, so they must free it all.
+    let arrays = Some(scratch::arrays(nest)).filter(|arrays| !arrays.is_empty())?;
+    let (strips, strip) = scratch::in_strips(nest, &arrays);
+    let pieces = loosened(strip, true, strict_float, |all| all.iter().all(|(_, is_free)| *is_free));
+    if pieces.is_some() { nest.op() } else { strips }.erase();
+    Some(replace(strip, &pieces?))
+}
+
+/// Loosens a copy of a loop a step at a time, until its pieces suffice. `is_new` says that it has changed already.
+fn loosened(
+    trial: Loop,
+    is_new: bool,
+    strict_float: bool,
+    suffice: impl Fn(&[(Part, bool)]) -> bool,
+) -> Option<Vec<(Part, bool)>> {
+    let attempt = |is_new: bool| is_new.then(|| pieces(trial, is_promising)).flatten().filter(|all| suffice(all));
+    attempt(loosen::split_inner_loops(trial, strict_float) || is_new).or_else(|| {
+        let arrays = loosen::expand_scalars(trial);
+        let found = attempt(!arrays.is_empty());
+        arrays.into_iter().filter(|_| found.is_none()).for_each(Op::erase);
+        found
+    })
+}
+
+fn is_heavy(op: &Op) -> bool {
+    holds(*op, &[Kind::For, Kind::Call])
 }
 
 fn can_split(nest: Loop) -> bool {

@@ -6,14 +6,17 @@
 //! the versions are the same at each step, so a quadrant is a contraction. Each cell thus goes through exactly the
 //! source's operations, whatever they are.
 
+mod extremes;
 mod sweep;
 
 use hetc_dialects::par::{Address, source_name};
-use hetc_dialects::{Builder, Kind, Loop, Value};
+use hetc_dialects::{Builder, Loop, Value};
 use indexmap::IndexMap;
 use sweep::{Operand, Sweep};
 
 use super::judge_again;
+use crate::analysis::accumulator::{Chain, Update};
+use crate::simplify::simplify;
 use crate::{marks, nest, promote_scalars};
 
 /// More steps save passes over the tables, but more of the work is then outside the quadrants.
@@ -42,9 +45,15 @@ pub fn rewrite(nest: Loop) -> bool {
     });
     nest.op().erase();
     promote_scalars::promote_in(each_block.op());
-    // The source has no reduction here, so its floats may not be regrouped.
-    let folds = each_block.op().descendants().into_iter().filter(|op| op.kind() == Kind::For && op.result_count() > 0);
-    folds.collect::<Vec<_>>().into_iter().for_each(|fold| _ = judge_again(fold, true));
+    simplify(each_block.op());
+    for fold in each_block.op().descendants().into_iter().filter(|op| op.result_count() > 0).filter_map(Loop::of) {
+        extremes::make_plain(fold);
+        // Tracking the order of ties would cost more than keeping it. The source has no sum of floats to regroup.
+        let is_plain = |slot| Chain::of_carried(fold, slot).is_ok_and(|it| matches!(it.update, Update::Plain(_)));
+        if (0..fold.op().result_count()).all(is_plain) {
+            judge_again(fold.op(), true);
+        }
+    }
     true
 }
 
