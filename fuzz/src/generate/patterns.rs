@@ -1,9 +1,213 @@
 //! Argmin, histograms and searches, or nearly.
 
 use super::Generator;
+use super::variables::Place;
+use crate::types::{Axis, I64, Size, Type};
+
+const SPECIAL: [&str; 10] = ["0.0", "-0.0", "0.0", "-0.0", "NAN", "1.0", "-1.0", "2.0", "INF", "-INF"];
+
+/// The variables of an argmin. Its key is a function of a position, so that the state may hold either.
+struct Contest {
+    key: String,
+    best: String,
+    at: String,
+    tie: String,
+    found: String,
+    is_index_only: bool,
+}
 
 impl Generator {
     pub(super) fn pattern_theme(&mut self) {
-        self.mixed(2);
+        for _ in 0..self.pick(self.by_length(&[1], &[1, 2, 3])) {
+            self.start_nest();
+            let write = self.pick(&[Self::selection, Self::selection, Self::histogram, Self::search]);
+            match self.below(10) {
+                0..=2 => self.loops(1, write),
+                3 => self.rounds("2", write),
+                _ => write(self),
+            }
+        }
     }
+
+    fn selection(&mut self) {
+        let (size, ty) = (self.size(), self.scalar_where(|ty| ty != Type::Bool));
+        let keys = self.keys(size, ty);
+        let [best, at, tie, found, row] = ["best", "at", "tie", "found", "row"].map(|prefix| self.name(prefix));
+        let start = if ty.is_float() { self.pick(&SPECIAL).into() } else { ty.literal(self.pick(&[0, 3, 100])) };
+        let is_index_only = self.chance(35);
+        let may_be_unset = !is_index_only || self.chance(40);
+        self.line(format!("var {best}: {ty} = {start};"));
+        self.line(format!("var ({at}, {tie}, {found}, {row}) = ({}, 2, false, -1);", -i32::from(may_be_unset)));
+        let key = self.pick(&[keys.clone(), keys.clone(), format!("abs({keys})")]);
+        let contest = Contest { key, best, at, tie, found, is_index_only };
+        let sizes = [self.size(), size];
+        let depth = self.pick(&[1, 1, 1, 2]);
+        self.loops_over(&sizes[2 - depth..], 60, |this| {
+            this.others();
+            let outer = this.scope.counters[this.scope.counters.len() - depth].name.clone();
+            this.guarded_by_chance(|this| this.offer(&contest, may_be_unset, &format!("{row} = {outer};")));
+            this.others();
+        });
+        let Contest { best, at, tie, found, .. } = &contest;
+        let value = if ty.is_float() { bits(best) } else { format!("({best} as i64)") };
+        self.publish(&format!("({value} + 3 * {at} + 1000 * {tie} + 7777 * {row} + {found} as i64)"), I64);
+    }
+
+    /// An element, with `#` for its position, of an array with many ties and, if it holds floats, special values.
+    fn keys(&mut self, size: Size, ty: Type) -> String {
+        if !ty.is_float() {
+            return format!("{}[#]", self.source(&[Axis::Plain(size)], ty).name);
+        }
+        let (table, choices) = (self.name("table"), self.source(&[Axis::Plain(size)], Type::Signed(32)).name);
+        let values: Vec<_> = (0..4).map(|_| self.pick(&SPECIAL[self.pick(&[0, 5])..])).collect();
+        self.line(format!("let {table}: {ty}[4] = [{}];", values.join(", ")));
+        format!("{table}[{choices}[#] & 3]")
+    }
+
+    fn offer(&mut self, contest: &Contest, may_be_unset: bool, follow: &str) {
+        let Contest { key, best, at, tie, found, is_index_only } = contest;
+        let counter = self.scope.counters[self.scope.counters.len() - 1].name.clone();
+        let new = key.replace('#', &counter);
+        let old = if *is_index_only { key.replace('#', at) } else { best.clone() };
+        let payload = if self.chance(30) { counter.clone() } else { self.integer(I64, 1) };
+        let mut test = self.ordering(&new, &old);
+        let breaks_tie = format!("{new} == {old} && {}", self.ordering(&payload, tie));
+        match self.below(8) {
+            0 | 1 => test = format!("({test} || {breaks_tie})"),
+            2 => test = format!("({test} {} {})", self.pick(&["&&", "&&", "||"]), self.condition(0)),
+            _ => {}
+        }
+        if may_be_unset && (*is_index_only || self.chance(40)) {
+            let starts = [format!("{at} < 0"), format!("{at} == -1"), format!("!{found}"), format!("{counter} == 0")];
+            test = format!("{} || {test}", self.pick(&starts[..if *is_index_only { 3 } else { 4 }]));
+        }
+        let mut takes = vec![format!("{at} = {counter};"), format!("{found} = true;"), format!("{best} = {new};")];
+        takes.extend([format!("{tie} = {payload};"), follow.to_owned()].into_iter().filter(|_| self.chance(75)));
+        // Near misses: a count of records, a follower that only sometimes follows, and an effect of each record.
+        match self.below(16) {
+            0 => takes.push(format!("{tie} += 1;")),
+            1 => takes.push(format!("if {} {{ {tie} = {counter}; }}", self.condition(0))),
+            2 => takes.push(format!("{} = {counter};", self.own_place(self.some_counters(100), Some(I64)).text)),
+            _ => {}
+        }
+        self.nested(format!("if {test}"), |this| takes.into_iter().for_each(|line| this.line(line)));
+        if self.chance(12) {
+            self.nested(format!("else if {breaks_tie}"), |this| {
+                this.line(format!("{at} = {counter}; {tie} = {payload}; {follow}"));
+            });
+        }
+    }
+
+    fn histogram(&mut self) {
+        let rows: Vec<_> = self.some_counters(80);
+        let places: Vec<_> =
+            (0..self.pick(&[1, 1, 2, 3])).map(|_| (self.size(), self.chance(25).then(|| self.size()))).collect();
+        let mut arrays = Vec::new();
+        for (bins, width) in places {
+            let sizes = rows.iter().map(|row| row.size).chain([bins]).chain(width);
+            arrays.push((self.target(&sizes.map(Axis::Plain).collect::<Vec<_>>(), None), bins, width));
+        }
+        self.loops(self.pick(&[1, 1, 1, 2]), |this| {
+            for (array, bins, width) in &arrays {
+                let (key, value) = (this.name("key"), this.indirect(*bins));
+                this.line(format!("let {key} = {value};"));
+                this.others();
+                this.loops_over(width.as_slice(), 80, |this| {
+                    let column = this.scope.counters.last().filter(|_| width.is_some()).map(|it| it.name.clone());
+                    let indices: Vec<_> = rows.iter().map(|row| row.name.clone()).chain([key]).chain(column).collect();
+                    for _ in 0..this.pick(&[1, 1, 1, 2]) {
+                        let bin = this.place(array, &indices);
+                        this.guarded_by_chance(|this| this.update_bin(&bin));
+                    }
+                });
+            }
+        });
+    }
+
+    fn update_bin(&mut self, Place { text: bin, ty, .. }: &Place) {
+        let (ty, offer) = (*ty, self.name("offer"));
+        let value = self.any_value(ty);
+        self.line(format!("let {offer}: {ty} = {value};"));
+        let test = self.ordering(&offer, bin);
+        let line = match self.below(10) {
+            0 => return self.publish(bin, ty),
+            1..=4 if ty == Type::Bool => format!("{bin} = {};", self.chance(80)),
+            _ if ty == Type::Bool => format!("{bin} = {bin} {} {offer};", self.pick(&["||", "&&", "^"])),
+            1..=3 if self.can_sum(ty) => format!("{bin} {}= {};", self.pick(&["+", "+", "-"]), self.term(ty, 1)),
+            4 if ty.is_float() => format!("{bin} *= if {} {{ -1.0 }} else {{ 1.0 }};", self.condition(0)),
+            4 => format!("{bin} *= {offer} | 1;"),
+            5 if !ty.is_float() => format!("{bin} {}= {offer};", self.pick(&["&", "|", "^"])),
+            6 => format!("{bin} = {}({bin}, {offer});", self.pick(&["min", "max"])),
+            7 => format!("{bin} = if {test} {{ {bin} }} else {{ {offer} }};"),
+            8 => format!("if {test} && {} {{ {bin} = {offer}; }}", self.condition(0)),
+            _ => format!("if {test} {{ {bin} = {offer}; }}"),
+        };
+        self.line(line);
+    }
+
+    fn search(&mut self) {
+        let [found, at, sum] = ["found", "at", "sum"].map(|prefix| self.name(prefix));
+        self.line(format!("var ({found}, {at}, {sum}) = (false, -1, 0);"));
+        let leave = |this: &mut Self| {
+            this.others();
+            if this.chance(25) {
+                let term = this.integer(I64, 0);
+                this.line(format!("{sum} += {term};"));
+            }
+            // Each further condition puts the first hit later.
+            let mut conditions: Vec<_> = (0..this.pick(&[1, 2, 3])).map(|_| this.condition(0)).collect();
+            conditions.extend(this.chance(40).then(|| format!("{} > {}", this.number(), this.pick(&[2, 60, 4000]))));
+            conditions.extend(this.chance(8).then(|| format!("{sum} % 3 == 1")));
+            this.nested(format!("if {}", conditions.join(" && ")), |this| {
+                let payload = this.integer(I64, 1);
+                this.line(format!("{found} = true; {at} = {} + {payload};", this.number()));
+                if this.chance(30) {
+                    this.store();
+                }
+                this.line("break;".into());
+            });
+            this.others();
+        };
+        self.loops(1, |this| {
+            if this.chance(65) {
+                return leave(this);
+            }
+            this.loops(1, leave);
+            let test = this.pick(&["", "", "", "!"]);
+            this.line(format!("if {test}{found} {{ break; }}"));
+            if !test.is_empty() {
+                this.line(format!("{found} = false;"));
+            }
+        });
+        self.publish(&format!("({at} + 1000 * {sum} + 5 * {found} as i64)"), I64);
+    }
+
+    /// Sometimes, other work in the same loop.
+    fn others(&mut self) {
+        if self.chance(15) {
+            self.pick(&[Self::store, Self::store, Self::accumulate, Self::local, Self::dependence])(self);
+        }
+    }
+
+    fn guarded_by_chance(&mut self, body: impl FnOnce(&mut Self)) {
+        if !self.chance(25) {
+            return body(self);
+        }
+        let condition = self.condition(1);
+        self.nested(format!("if {condition}"), body);
+    }
+
+    fn ordering(&self, new: &str, old: &str) -> String {
+        let (operator, (left, right)) = (self.pick(&["<", "<=", ">", ">="]), self.pick(&[(new, old), (old, new)]));
+        if self.chance(15) {
+            format!("!(({left}) {operator} ({right}))")
+        } else {
+            format!("({left}) {operator} ({right})")
+        }
+    }
+}
+
+/// An `i64` that shows all of a float but its NaN's payload.
+fn bits(float: &str) -> String {
+    format!("(if is_nan({float}) {{ 1 }} else {{ to_bits({float}) as i64 }})")
 }
