@@ -6,6 +6,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Op, Predicate};
 
 use crate::analysis::facts::Facts;
 use crate::reduce::run_both_sides;
+use crate::reduce::selection::opposites;
 use crate::simplify::simplify;
 
 const MAX_OPERATIONS: usize = 16;
@@ -23,7 +24,7 @@ pub fn flatten_tests_of_carried_values(nest: Loop) {
             changed = true;
         }
     }
-    if changed {
+    if opposites::separate(nest) | changed {
         simplify(nest.op());
     }
 }

@@ -6,26 +6,33 @@
 mod sweep;
 
 use hetc_dialects::par::{Access, Address, Reduction};
-use hetc_dialects::plan::UNROLL;
+use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Type, Value};
 use sweep::Sweep;
 
 use super::exchange::{Exchange, Lanes};
 use super::kernel::THREADS;
 use super::{Kernels, mapping, scratch};
-use crate::analysis::effects::between;
+use crate::analysis::effects::{between, holds};
 use crate::nest;
 use crate::reduce::bins::{Tally, alternative};
 use crate::reduce::work;
-use crate::rows::{Rows, combine_partials, device_scratch};
+use crate::rows::{Rows, Uneven, combine_partials, device_scratch};
 
-/// What every device's shared memory has room for, without and with the combining of scalars.
-const SHARED_BYTES: [i64; 2] = [30 << 10, 20 << 10];
-const GROUPS_FOR_EACH_PROCESSOR: i64 = 6;
+/// The shared memory that every device has, and what checks and the combining of scalars may need of it.
+const SHARED_BYTES: i64 = 32 << 10;
+const CHECK_BYTES: i64 = 16;
+const EXCHANGE_BYTES: i64 = 12 << 10;
 const MAX_REPLICAS: i64 = 32;
+/// So many groups on each multiprocessor keep memory busy if their loads are wide, and all run at once. Otherwise there
+/// are a few times as many as can run.
+const RESIDENT: i64 = 4;
+const GROUPS_FOR_EACH_PROCESSOR: i64 = 16;
 /// A group makes at least this many updates, and so many for each of its bins.
-const MIN_UPDATES: i64 = 8192;
-const UPDATES_FOR_EACH_BIN: i64 = 4;
+const MIN_UPDATES: i64 = 4096;
+const UPDATES_FOR_EACH_BIN: i64 = 2;
+/// Threads seldom meet in more bins than this, so those pay only if every multiprocessor gets a group.
+const CONTENDED_BINS: i64 = 1024;
 const MAX_TALLIES: usize = 32;
 /// With fewer updates than this for each group, its counts fit 32 bits however unevenly the groups share them.
 const MAX_NARROW_UPDATES: i64 = 1 << 24;
@@ -33,7 +40,8 @@ const MAX_NARROW_UPDATES: i64 = 1 << 24;
 /// Adds the kernel for few bins. The nest stays for other sizes.
 pub fn privatize(nest: Loop, kernels: &mut Kernels) {
     let (b, tallies) = (Builder::before(nest.op()), Tally::all(nest));
-    if tallies.is_empty() || tallies.len() > MAX_TALLIES || scratch::is_needed(nest.op()) {
+    // Uneven rows gain more from being balanced.
+    if !(1..=MAX_TALLIES).contains(&tallies.len()) || scratch::is_needed(nest.op()) || Uneven::of(nest).is_some() {
         return;
     }
     let (counts, capacities) =
@@ -44,18 +52,22 @@ pub fn privatize(nest: Loop, kernels: &mut Kernels) {
     }
     let most = counts.iter().fold(b.i64(1), |most, count| b.max(most, *count));
     let updates = nest::iterations(b, &[nest.trips(), vec![work(b, nest.op())]].concat());
-    let resident = b.times(b.processors(), b.i64(GROUPS_FOR_EACH_PROCESSOR));
-    let share = b.max(b.times(most, b.i64(UPDATES_FOR_EACH_BIN)), b.i64(MIN_UPDATES));
-    let groups = b.max(b.min(resident, b.divide_up(updates, share)), b.divide_up(updates, b.i64(MAX_NARROW_UPDATES)));
-    let pays = b.and(b.less(b.times(most, b.i64(UPDATES_FOR_EACH_BIN)), updates), b.less(groups, b.i64(1 << 22)));
-    build(alternative(nest, b.and(fits, pays)), groups, &capacities, kernels);
+    let share = b.times(most, b.i64(UPDATES_FOR_EACH_BIN));
+    let worthwhile = b.divide_up(updates, b.max(share, b.i64(MIN_UPDATES)));
+    let fewest = b.divide_up(updates, b.i64(MAX_NARROW_UPDATES));
+    let is_busy = b.or(b.less(most, b.i64(CONTENDED_BINS + 1)), b.less(b.processors(), worthwhile));
+    let pays = b.all([b.less(share, updates), is_busy, b.less(fewest, b.i64(1 << 22))]);
+    build(alternative(nest, b.and(fits, pays)), [fewest, worthwhile], &capacities, kernels);
 }
 
 /// How many bins each tally has room for. Those of known size take what they can use, and the others share the rest.
 fn capacities(b: Builder, tallies: &[Tally], nest: Loop) -> Vec<i64> {
-    let (mut room, count) = (SHARED_BYTES[usize::from(nest.op().result_count() > 0)], tallies.len() as i64);
+    let spare = |is_needed: bool, bytes| if is_needed { bytes } else { 0 };
+    let mut room = SHARED_BYTES
+        - spare(holds(nest.op(), &[Kind::Check]), CHECK_BYTES)
+        - spare(nest.op().result_count() > 0, EXCHANGE_BYTES);
     let bytes = |tally: &Tally| private_type(tally, nest).bytes() as i64;
-    let fair = room / count;
+    let fair = room / tallies.len() as i64;
     let known = |tally: &Tally| {
         let bins = tally.bins.count(b).as_int()?.max(1);
         let replicas = (fair / bytes(tally) / bins).min(MAX_REPLICAS);
@@ -77,10 +89,15 @@ fn private_type(tally: &Tally, nest: Loop) -> Type {
     if is_count { Type::int(32) } else { tally.ty() }
 }
 
-fn build(nest: Loop, groups: Value, capacities: &[i64], kernels: &mut Kernels) {
-    let (b, tallies) = (Builder::before(nest.op()), Tally::all(nest));
+fn build(nest: Loop, [fewest, worthwhile]: [Value; 2], capacities: &[i64], kernels: &mut Kernels) {
+    let tallies = Tally::all(nest);
     let types: Vec<_> = tallies.iter().map(|tally| private_type(tally, nest)).collect();
-    let sweep = Sweep::plan(nest, b.times(groups, b.i64(THREADS)), &tallies);
+    let (mut groups, mut is_resident) = (fewest, false);
+    let sweep = Sweep::plan(nest, &tallies, |b, is_wide| {
+        let each = if is_wide { RESIDENT } else { GROUPS_FOR_EACH_PROCESSOR };
+        (groups, is_resident) = (b.max(b.min(b.times(b.processors(), b.i64(each)), worthwhile), fewest), is_wide);
+        b.times(groups, b.i64(THREADS))
+    });
     let (nest, reductions) = (sweep.nest, sweep.nest.reductions());
     let b = Builder::before(nest.op());
     let partials: Vec<_> =
@@ -88,7 +105,7 @@ fn build(nest: Loop, groups: Value, capacities: &[i64], kernels: &mut Kernels) {
     // Planning may have given the nest other counters.
     let tallies = Tally::all(nest);
     let sizes: Vec<_> = tallies.iter().zip(capacities).map(|(tally, capacity)| Size::of(b, tally, *capacity)).collect();
-    kernels.dispatch(b, groups, THREADS, |b| {
+    let kernel = kernels.dispatch(b, groups, THREADS, |b| {
         let (thread, group) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));
         let position = b.plus(b.times(group, b.i64(THREADS)), thread);
         let copy = |((tally, size), ty): ((_, &Size), &Type)| {
@@ -111,6 +128,7 @@ fn build(nest: Loop, groups: Value, capacities: &[i64], kernels: &mut Kernels) {
             });
         }
     });
+    is_resident.then(|| kernel.set_attr(RESIDENT_GROUPS, Attr::i64(RESIDENT)));
     if reductions.is_empty() {
         return nest.op().erase();
     }

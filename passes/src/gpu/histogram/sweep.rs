@@ -16,9 +16,9 @@ use crate::reduce::bins::{Tally, peel_counters};
 
 const PACK_BYTES: u64 = 16;
 /// The most packs that a lane loads before it uses any.
-const MAX_IN_FLIGHT: usize = 4;
+const MAX_IN_FLIGHT: i64 = 4;
 /// The most operations that one turn of a lane's loop may come to.
-const MAX_TURN_WEIGHT: usize = 400;
+const MAX_TURN_WEIGHT: i64 = 320;
 /// A long row has at least a warp, and one whose length the data decides has so many lanes.
 const MIN_LANES: i64 = 32;
 const UNKNOWN_LENGTH: i64 = 8;
@@ -27,16 +27,24 @@ pub struct Sweep {
     pub nest: Loop,
     /// Whether neighbouring lanes update neighbouring bins.
     pub walks_bins: bool,
-    shared: Vec<Loop>,
+    shared: Vec<Shared>,
     rows: Value,
     lanes: Value,
     /// How many rows run at once.
     teams: Value,
 }
 
+/// An inner loop whose iterations a lane takes in *packs* of `width` neighbours, so many of which it loads at once.
+#[derive(Clone, Copy)]
+struct Shared {
+    inner: Loop,
+    width: i64,
+    in_flight: i64,
+}
+
 impl Sweep {
-    /// May replace the nest.
-    pub fn plan(mut nest: Loop, threads: Value, tallies: &[Tally]) -> Self {
+    /// May replace the nest. `threads` says how many there are, told whether each has several wide loads in flight.
+    pub fn plan(mut nest: Loop, tallies: &[Tally], threads: impl FnOnce(Builder, bool) -> Value) -> Self {
         if shared_loops(nest).is_empty() {
             nest = peel_counters(nest, &(0..nest.depth() - 1).collect::<Vec<_>>());
         }
@@ -46,11 +54,12 @@ impl Sweep {
             let updates = tallies.iter().flat_map(|tally| &tally.accesses).filter_map(|access| Access::of(access.op));
             { updates }.any(|access| inner.op().contains(access.op) && along.stride(&access) == Stride::Unit)
         });
-        let rows = nest::iterations(b, &nest.trips());
-        let packs = |inner: &Loop| match inner.trips()[0] {
-            trips if trips.is_defined_inside(nest.op()) => b.i64(UNKNOWN_LENGTH),
-            _ if walks_bins => nest::iterations(b, &inner.trips()),
-            _ => b.divide_up(nest::iterations(b, &inner.trips()), b.i64(width(*inner) as i64)),
+        let shared: Vec<_> = shared.into_iter().map(|inner| Shared::of(inner, walks_bins)).collect();
+        let (rows, threads) =
+            (nest::iterations(b, &nest.trips()), threads(b, shared.iter().any(|it| it.in_flight > 1)));
+        let packs = |Shared { inner, width, .. }: &Shared| match inner.trips()[0].is_defined_inside(nest.op()) {
+            true => b.i64(UNKNOWN_LENGTH),
+            false => b.divide_up(nest::iterations(b, &inner.trips()), b.i64(*width)),
         };
         let useful = shared.iter().map(packs).fold(b.i64(1), |most, packs| b.max(most, packs));
         let lanes = b.min(useful, b.max(b.quotient(threads, b.max(rows, b.i64(1))), b.i64(MIN_LANES)));
@@ -71,9 +80,9 @@ impl Sweep {
             let (mut mapping, is_first) = (Mapping::default(), b.equal(lane, b.i64(0)));
             mapping.set_all(&nest.body().arguments(), &[&b.delinearize(row, &nest.trips()), carried].concat());
             for op in nest.body().statements() {
-                match self.shared.iter().find(|inner| inner.op() == op) {
-                    Some(inner) => {
-                        let totals = self.share(b, *inner, lane, &mapping);
+                match self.shared.iter().find(|shared| shared.inner.op() == op) {
+                    Some(shared) => {
+                        let totals = self.share(b, *shared, lane, &mapping);
                         mapping.set_all(&op.results(), &totals);
                     }
                     None if has_side_effects(op) => {
@@ -84,7 +93,7 @@ impl Sweep {
                 }
             }
             let next = mapping.get_all(&nest.body().yielded());
-            match self.shared.iter().any(|inner| inner.op().result_count() > 0) {
+            match self.shared.iter().any(|shared| shared.inner.op().result_count() > 0) {
                 true => next,
                 false => next.iter().zip(carried).map(|(new, old)| b.select(is_first, *new, *old)).collect(),
             }
@@ -92,10 +101,10 @@ impl Sweep {
     }
 
     /// Runs this lane's iterations: whole turns of packs, then single packs, then single elements.
-    fn share(&self, b: Builder, inner: Loop, lane: Value, mapping: &Mapping) -> Vec<Value> {
+    fn share(&self, b: Builder, shared: Shared, lane: Value, mapping: &Mapping) -> Vec<Value> {
+        let (inner, width, in_flight) = (shared.inner, shared.width as usize, shared.in_flight);
         let count = nest::iterations(b, &mapping.get_all(&inner.trips()));
         let (mut done, mut totals) = (b.i64(0), mapping.get_all(&inner.inits()));
-        let width = if self.walks_bins { 1 } else { width(inner) };
         let step = |b: Builder, pack: Value, carried: Vec<Value>| {
             let first = b.times(pack, b.i64(width as i64));
             let neutrals = b.neutrals(&inner.reductions(), &carried).repeat(width - 1);
@@ -107,7 +116,6 @@ impl Sweep {
         if width > 1 {
             let is_aligned = wide_access::is_aligned(b, inner, width, mapping);
             let packs = b.select(is_aligned, b.quotient(count, b.i64(width as i64)), b.i64(0));
-            let in_flight = (MAX_TURN_WEIGHT / (wide_access::weight(inner) * width)).min(MAX_IN_FLIGHT) as i64;
             if in_flight > 1 {
                 let turn = b.times(self.lanes, b.i64(in_flight));
                 done = b.times(b.quotient(packs, turn), turn);
@@ -125,6 +133,19 @@ impl Sweep {
         strided(b, [b.plus(done, lane), self.lanes, count], &totals, |b, position, carried| {
             b.clone_block(inner.body(), &[&[position], carried].concat(), &mut mapping.clone())
         })
+    }
+}
+
+impl Shared {
+    fn of(inner: Loop, walks_bins: bool) -> Self {
+        let along = Variation::of(inner.counters()[0]);
+        let is_stream = |access: &Access| access.ty != Type::bool() && along.stride(access) == Stride::Unit;
+        let streams = inner.body().iter().filter_map(Access::of).filter(is_stream);
+        let widest = streams.map(|access| PACK_BYTES / access.ty.bytes()).min().unwrap_or(1) as i64;
+        let is_simple = !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
+        let most = (MAX_TURN_WEIGHT / wide_access::weight(inner) as i64).max(1);
+        let width = if is_simple && !walks_bins { widest.min(1 << most.ilog2()) } else { 1 };
+        Self { inner, width, in_flight: if width > 1 { (most / width).min(MAX_IN_FLIGHT) } else { 1 } }
     }
 }
 
@@ -146,17 +167,6 @@ fn shared_loops(nest: Loop) -> Vec<Loop> {
         shared.iter().any(|inner| inner.op() == op) || !is_repeated && (op.is_unused() || !has_side_effects(op))
     };
     if statements.into_iter().all(|op| stands_alone(op) && is_light(op)) { shared } else { Vec::new() }
-}
-
-/// How many neighbouring iterations make one pack.
-fn width(inner: Loop) -> usize {
-    let along = Variation::of(inner.counters()[0]);
-    let is_stream = |access: &Access| access.ty != Type::bool() && along.stride(access) == Stride::Unit;
-    let streams = inner.body().iter().filter_map(Access::of).filter(is_stream);
-    let width = streams.map(|access| PACK_BYTES / access.ty.bytes()).min().unwrap_or(1) as usize;
-    let is_simple = !inner.body().iter().any(|op| holds(op, &[Kind::For, Kind::ParFor, Kind::While, Kind::Alloc]));
-    let most = (MAX_TURN_WEIGHT / wide_access::weight(inner)).max(1);
-    if is_simple { width.min(1 << most.ilog2()) } else { 1 }
 }
 
 /// A loop from `first` up to `end`.

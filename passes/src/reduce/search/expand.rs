@@ -3,8 +3,9 @@
 use hetc_dialects::par::Reduction;
 use hetc_dialects::{Builder, Kind, Mapping, Op, Type, Value};
 
-use super::probe::Probe;
+use super::probe::{Probe, is_modest};
 use super::{MARK, Search};
+use crate::analysis::effects::holds;
 use crate::marks;
 use crate::parallelize::settle::settle;
 use crate::reduce::histogram;
@@ -18,40 +19,85 @@ const MAX_BLOCK: i64 = 1 << 30;
 const HEAD: i64 = 1 << 15;
 /// A search of no more iterations than this, with no loop inside, stays in order.
 const TINY: i64 = 64;
+/// In a parallel loop: the first block, and the most operations in a search that is worth blocks.
+const FIRST_ROW_BLOCK: i64 = 64;
+const LIGHT: usize = 40;
 
 /// Returns what holds the restated loop.
 pub fn expand(op: Op, strict_float: bool) -> Option<Op> {
     let search = Search::of(Some(op).filter(|op| op.has(MARK))?)?;
     op.remove_attr(MARK);
-    let has_loops = op.descendants().iter().any(|inner| inner.kind().is_loop());
+    let (ops, is_on_host) = (op.descendants(), is_on_host(op));
+    let has_loops = ops.iter().any(|inner| inner.kind().is_loop());
     let is_tiny = !has_loops && search.trips.as_int().is_some_and(|trips| trips <= TINY);
-    if !is_on_host(op) || is_likely_to_fail(op) || is_tiny || search.obstacle().is_some() {
+    let is_light = !has_loops && ops.len() <= LIGHT && !holds(op, &[Kind::Call]);
+    let suits_rows = || is_light && is_modest(search.trips) && !search.has_prefix();
+    if is_likely_to_fail(op) || is_tiny || !is_on_host && !suits_rows() || search.obstacle().is_some() {
         return None;
     }
-    let is_step = is_step_on_host(op);
     let mut shop = Workshop::around(op);
-    let (b, trips) = (shop.end(), search.trips);
-    let probe = Probe::of(&search, b, &mut shop);
+    if is_on_host {
+        on_host(&mut shop, &search, strict_float)
+    } else {
+        in_row(&mut shop, &search)
+    }
+    Some(shop.finish())
+}
+
+fn on_host(shop: &mut Workshop, search: &Search, strict_float: bool) {
+    let (b, trips, is_step) = (shop.end(), search.trips, is_step_on_host(search.op));
+    let probe = Probe::of(search, b, shop);
     let weight = work(b, probe.nest.op());
     let share = |budget| b.max(b.quotient(b.i64(budget), weight), b.i64(1));
-    let mut state = op.operands();
+    let mut state = search.op.operands();
     if is_step {
-        state = resume(b, &search, &state, b.min(trips, share(HEAD))).results();
+        state = resume(b, search, &state, b.min(trips, share(HEAD))).results();
     }
     let first = state[search.counter];
-    let event = first_event(b, &mut shop, &probe, [first, share(FIRST_BLOCK)], state[search.stop]);
+    let event = first_event(b, shop, &probe, [first, share(FIRST_BLOCK)], state[search.stop]);
     probe.nest.op().erase();
     let prefix = search.prefix(b, first, b.minus(event, first), &mut state);
-    state[search.counter] = event;
-    let mut results = b.branch(b.and(b.invert(state[search.stop]), b.less(event, trips)), |b, exists| {
-        if exists { b.clone_block(op.block(1), &state, &mut Mapping::default()) } else { state.clone() }
-    });
+    let mut results = replay(b, search, state, event);
     if probe.may_give_up {
-        results = resume(b, &search, &results, trips).results();
+        results = resume(b, search, &results, trips).results();
     }
-    op.replace_with(&results);
+    search.op.replace_with(&results);
     prefix.inspect(|prefix| _ = settle(prefix.op(), strict_float));
-    Some(shop.finish())
+}
+
+/// The threads that share a row must all take the same number of rounds, of lengths that can be bounded at the launch.
+/// So the blocks end at the squares, and those after an event are skipped.
+fn in_row(shop: &mut Workshop, search: &Search) {
+    let (b, op) = (shop.end(), search.op);
+    let probe = Probe::of(search, b, shop);
+    let is_short = b.less(search.trips, b.i64(TINY + 1));
+    let (count, unit) = (b.select(is_short, b.i64(0), search.trips), b.i64(FIRST_ROW_BLOCK));
+    let bits = b.minus(b.i64(64), b.unary(Kind::Ctlz, b.quotient(count, unit)));
+    let rounds = b.shift_left(b.i64(1), b.divide_up(bits, b.i64(2)));
+    let results = b.branch(is_short, |b, is_short| {
+        if is_short {
+            return search.copy(b).op.results();
+        }
+        let event = b.fold(rounds, &[count], |b, round, event| {
+            let start = b.times(b.times(round, round), unit);
+            let length = b.min(b.times(b.plus(b.plus(round, round), b.i64(1)), unit), b.minus(count, start));
+            b.branch(b.less(start, event[0]), |b, goes_on| {
+                let passed = goes_on.then(|| probe_block(b, shop, &probe, start, length));
+                vec![passed.map_or(event[0], |passed| b.select(b.less(passed, length), b.plus(start, passed), count))]
+            })
+        });
+        replay(b, search, op.operands(), event[0])
+    });
+    probe.nest.op().erase();
+    op.replace_with(&results);
+}
+
+/// Runs the source's body for the event, if there is one.
+fn replay(b: Builder, search: &Search, mut state: Vec<Value>, event: Value) -> Vec<Value> {
+    state[search.counter] = event;
+    b.branch(b.and(b.invert(state[search.stop]), b.less(event, search.trips)), |b, exists| {
+        if exists { b.clone_block(search.op.block(1), &state, &mut Mapping::default()) } else { state.clone() }
+    })
 }
 
 /// Whether the search stands in a loop that has no other use for a device.
@@ -75,7 +121,7 @@ fn resume(b: Builder, search: &Search, state: &[Value], end: Value) -> Op {
 
 /// The first event from an iteration on, given the length of the first block; or the end, if there is none.
 fn first_event(b: Builder, shop: &mut Workshop, probe: &Probe, [first, length]: [Value; 2], is_over: Value) -> Value {
-    let (trips, word, types) = (probe.nest.trips()[0], Type::int(32), [Type::i64(), Type::i64(), Type::bool()]);
+    let (trips, types) = (probe.nest.trips()[0], [Type::i64(), Type::i64(), Type::bool()]);
     let rounds = b.create(Kind::While, &[first, length, is_over], &types, &[], &[&types, &types]);
     let (test, passed) = (b.inside(rounds.block(0)), rounds.block(0).arguments());
     test.effect(
@@ -84,7 +130,17 @@ fn first_event(b: Builder, shop: &mut Workshop, probe: &Probe, [first, length]: 
     );
 
     let (b, start, length) = (b.inside(rounds.block(1)), rounds.block(1).argument(0), rounds.block(1).argument(1));
-    let (count, earliest) = (b.min(length, b.minus(trips, start)), shop.total(b, Reduction::Min, word));
+    let count = b.min(length, b.minus(trips, start));
+    let passed = probe_block(b, shop, probe, start, count);
+    let longer = b.min(b.times(length, b.i64(GROWTH)), b.i64(MAX_BLOCK));
+    b.effect(Kind::Yield, &[b.plus(start, passed), longer, b.less(passed, count)]);
+    rounds.result(0)
+}
+
+/// How many of some iterations come before the first event among them.
+fn probe_block(b: Builder, shop: &mut Workshop, probe: &Probe, start: Value, count: Value) -> Value {
+    let word = Type::int(32);
+    let earliest = shop.total(b, Reduction::Min, word);
     let block = b.repeat(count, |b, step| {
         b.clone_block(probe.nest.body(), &[b.plus(start, step)], &mut Mapping::default());
     });
@@ -92,8 +148,5 @@ fn first_event(b: Builder, shop: &mut Workshop, probe: &Probe, [first, length]: 
         let offset = b.convert(Kind::TruncI, block.counters()[0], word);
         earliest.add(b, b.select(happens, offset, b.int(word, i32::MAX.into())));
     });
-    let passed = b.min(b.convert(Kind::ExtSI, earliest.get(b), Type::i64()), count);
-    let longer = b.min(b.times(length, b.i64(GROWTH)), b.i64(MAX_BLOCK));
-    b.effect(Kind::Yield, &[b.plus(start, passed), longer, b.less(passed, count)]);
-    rounds.result(0)
+    b.min(b.convert(Kind::ExtSI, earliest.get(b), Type::i64()), count)
 }

@@ -100,23 +100,25 @@ impl Search {
     /// Builds the `count` iterations from `first`, none of which is an event, given and giving all that the loop carries.
     /// There is no loop if they do nothing.
     fn prefix(&self, b: Builder, first: Value, count: Value, state: &mut [Value]) -> Option<Loop> {
-        let copy = self.copy(b);
+        let copy = self.has_prefix().then(|| self.copy(b))?;
         let (op, busy) = (copy.op, copy.busy());
         let checks = op.descendants().into_iter().filter(|it| it.kind() == Kind::Check);
         let needless: Vec<_> = effects(op).into_iter().filter(|it| copy.is_at_exit(*it)).chain(checks).collect();
         needless.into_iter().for_each(Op::erase);
         let pick = |values: &[Value]| busy.iter().map(|slot| values[*slot]).collect::<Vec<_>>();
-        let prefix = (!busy.is_empty() || !effects(op).is_empty()).then(|| {
-            b.for_(count, &pick(state), |b, step, carried| {
-                let mut arguments = state.to_vec();
-                busy.iter().zip(carried).for_each(|(slot, value)| arguments[*slot] = *value);
-                (arguments[self.counter], arguments[self.stop]) = (b.plus(first, step), b.bool(false));
-                pick(&b.absorb_block(op.block(1), &arguments))
-            })
+        let prefix = b.for_(count, &pick(state), |b, step, carried| {
+            let mut arguments = state.to_vec();
+            busy.iter().zip(carried).for_each(|(slot, value)| arguments[*slot] = *value);
+            (arguments[self.counter], arguments[self.stop]) = (b.plus(first, step), b.bool(false));
+            pick(&b.absorb_block(op.block(1), &arguments))
         });
         op.erase();
-        busy.iter().zip(prefix?.op().results()).for_each(|(slot, result)| state[*slot] = result);
-        prefix
+        busy.iter().zip(prefix.op().results()).for_each(|(slot, result)| state[*slot] = result);
+        Some(prefix)
+    }
+
+    fn has_prefix(&self) -> bool {
+        !self.busy().is_empty() || effects(self.op).into_iter().any(|effect| !self.is_at_exit(effect))
     }
 
     fn copy(&self, b: Builder) -> Self {

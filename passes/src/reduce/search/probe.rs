@@ -93,7 +93,7 @@ fn is_bounded(inner: Op, probe: Op) -> bool {
 }
 
 /// Whether only arrays' sizes, loops' counters and small constants decide a trip count.
-fn is_modest(trips: Value) -> bool {
+pub fn is_modest(trips: Value) -> bool {
     let Some(op) = trips.definition() else { return trips.block().owner().kind().is_loop() && is_counter(trips) };
     match op.kind() {
         Kind::Size => true,

@@ -7,6 +7,7 @@
 mod expand;
 mod likeness;
 mod offers;
+pub mod opposites;
 mod order;
 mod rehearsal;
 
