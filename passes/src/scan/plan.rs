@@ -74,6 +74,7 @@ impl Plan {
     /// Makes the iterations independent.
     pub fn apply(&self) {
         let (b, trips) = (Builder::before(self.scan.nest.op()), self.scan.nest.trips());
+        self.outputs.iter().flatten().for_each(Stream::spare_clearing);
         self.outputs.iter().flatten().for_each(Stream::drop_overwritten);
         for (walk, _) in &self.copied {
             let shape = [b.unary(Kind::Size, b.max(trips[0], b.i64(0)))];

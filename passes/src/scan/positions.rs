@@ -11,8 +11,10 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Op, Type, Value};
 
 use super::accumulators::Route;
 use super::influence::{Influence, Slot, maker};
+use crate::analysis::effects::between;
 use crate::analysis::facts::Path;
 use crate::analysis::linear::{Interval, Linear, Ranges};
+use crate::marks;
 
 /// The most atoms that the proofs about one counter may remove.
 const BUDGET: u32 = 4000;
@@ -77,6 +79,13 @@ impl Counter {
     pub fn cannot_wrap(&self) -> bool {
         let is_modest = |route: Route| route.terms.iter().all(|term| self.ranges.interval(*term).is_within(MODEST));
         self.bits() == 64 && Route::of(self.nest, self.slot, &self.influence).is_some_and(is_modest)
+    }
+
+    /// Whether an iteration in which `op` does not run adds nothing above zero.
+    pub fn rises_only_with(&self, op: Op) -> bool {
+        let (path, fall) = (Path::to(op, self.nest.op()), constant(0).plus(&self.step(), -1));
+        between(op, self.nest.op()).all(|outer| outer.kind() == Kind::If && !outer.has(marks::VERSIONED))
+            && path.conditions.iter().all(|(condition, truth)| self.holds(fall.clone(), None, &[(*condition, !truth)]))
     }
 
     /// Whether the form is at least zero in every iteration; or whenever `at` runs, for the values that it sees.

@@ -4,8 +4,9 @@
 //! iteration stores only from its own up to the next iteration's, no two store to one place. A stream that runs
 //! backwards has its indices negated.
 
-use hetc_dialects::par::{Access, Reduction};
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Predicate, Type, Value};
+use hetc_dialects::par::{Access, Address, Reduction};
+use hetc_dialects::plan::UNCLEARED;
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 
 use super::accumulators::Scan;
 use super::monoid::Accumulator;
@@ -136,6 +137,34 @@ impl Stream {
             b.when(b.or(b.less(b.i64(0), self.rise(b, step)), is_last), |b| {
                 self.stores.iter().for_each(|store| b.insert(store.op))
             });
+        }
+    }
+
+    /// Lets a new array go uncleared if the stream fills it from the start, and nothing reads beyond the final count.
+    pub fn spare_clearing(&self) {
+        let (count, buffer) = (self.nest.carried()[self.slot()], self.stores[0].buffer());
+        let is_own = |access: &Access| access.op.kind() == Kind::Store && self.nest.op().contains(access.op);
+        let is_filled = |load: &Access| {
+            let is_within = Loop::counting(load.address.indices[0])
+                .is_some_and(|(_, trips)| trips == self.nest.op().result(self.slot()));
+            let fills = |store: &Access| {
+                let Address { indices, shape, .. } = &store.address;
+                (store.ty, shape, &indices[1..]) == (load.ty, &load.address.shape, &load.address.indices[1..])
+                    && self.counter.form(indices[0]).plus(&Linear::atom(count), -1).as_constant() == Some(0)
+                    && self.counter.rises_only_with(store.op)
+            };
+            load.op.kind() == Kind::Load && is_within && self.stores.iter().any(fills)
+        };
+        let is_served = |user: Op| {
+            Access::of(user).is_some_and(|it| is_own(&it) || !it.address.indices.is_empty() && is_filled(&it))
+        };
+        if let Some(alloc) = buffer.defined_by(Kind::Alloc)
+            && (self.axis, self.most, self.counter.bits()) == (0, Some(1), 64)
+            && self.position.coefficient(count) == 1
+            && self.position.coefficient(self.nest.counters()[0]) == 0
+            && self.nest.inits()[self.slot()].as_int() == Some(0)
+        {
+            alloc.with_flag(UNCLEARED, buffer.users().into_iter().all(is_served));
         }
     }
 

@@ -47,13 +47,17 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
 
         let place = b.and(number, b.i64(shape.threads - 1));
         let block = b.minus(ticket, place);
+        let previous = b.max(b.minus(block, b.i64(1)), b.i64(0));
+        // This load is under way while the partials arrive.
+        let glimpse = b.or_zeros(is_first, |b| states.glimpse(b, previous));
         let earlier = b.branch(b.less(thread, place), |b, exists| {
-            if exists { partials.wait_for(b, b.plus(block, thread)) } else { monoid.neutral(b) }
+            let entry = b.plus(block, thread);
+            if exists { partials.wait_for(b, entry, &partials.glimpse(b, entry)) } else { monoid.neutral(b) }
         });
         let earlier = tile.group.scan(b, &earlier).1;
         b.when(is_first, |b| {
             let base = b.branch(b.equal(number, place), |b, starts_row| {
-                if starts_row { mapping.get_all(&job.inits) } else { states.wait_for(b, b.minus(block, b.i64(1))) }
+                if starts_row { mapping.get_all(&job.inits) } else { states.wait_for(b, previous, &glimpse) }
             });
             let state = monoid.advance(b, &base, &earlier);
             b.when(b.equal(place, b.i64(shape.threads - 1)), |b| {
@@ -92,13 +96,16 @@ impl Board {
         }
     }
 
-    fn wait_for(&self, b: Builder, entry: Value) -> Vec<Value> {
-        let count = self.shape[0].as_int().unwrap_or(0) as usize;
-        let homes: Vec<_> = (0..count).map(|word| self.home(b, entry, word)).collect();
-        // A plain load may be stale, but mostly spares the memory an atomic on a word that many groups want.
-        let seen: Vec<_> = homes.iter().map(|home| b.load(home, Type::i64())).collect();
-        let types = vec![Type::i64(); count];
-        let wait = b.create(Kind::While, &seen, &types, &[], &[&types, &types]);
+    /// Plain loads may be stale, but mostly spare the memory an atomic on a word that many groups want.
+    fn glimpse(&self, b: Builder, entry: Value) -> Vec<Value> {
+        let words = 0..self.shape[0].as_int().unwrap_or(0) as usize;
+        words.map(|word| b.load(&self.home(b, entry, word), Type::i64())).collect()
+    }
+
+    fn wait_for(&self, b: Builder, entry: Value, glimpse: &[Value]) -> Vec<Value> {
+        let homes: Vec<_> = (0..glimpse.len()).map(|word| self.home(b, entry, word)).collect();
+        let types = vec![Type::i64(); glimpse.len()];
+        let wait = b.create(Kind::While, glimpse, &types, &[], &[&types, &types]);
         let (test, again, words) = (b.inside(wait.block(0)), b.inside(wait.block(1)), wait.block(0).arguments());
         let all = words.iter().fold(test.i64(POSTED), |all, word| test.and(all, *word));
         test.effect(Kind::Condition, &[vec![test.equal(all, test.i64(0))], words].concat());

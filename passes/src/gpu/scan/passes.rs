@@ -4,7 +4,7 @@
 //! Otherwise a first kernel leaves each piece's partial, and in the second a group starts by combining those before
 //! its own.
 
-use hetc_dialects::plan::UNROLL;
+use hetc_dialects::plan::{STEERS_BARRIERS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Mapping, Predicate, Type, Value};
 
 use super::tile::{self, Shape, Tile, Work};
@@ -69,10 +69,12 @@ impl Job<'_> {
     }
 
     pub fn launch(&self, b: Builder, kernels: &mut Kernels, groups: Value, shape: Shape, body: impl FnOnce(Builder)) {
-        kernels.dispatch(b, groups, shape.threads, |b| {
+        let kernel = kernels.dispatch(b, groups, shape.threads, |b| {
             body(b);
             combiners::inline_all(b.block().owner());
         });
+        // PoCL's optimiser packs the items' conditions into a vector, which it then loses at a barrier.
+        kernel.with_flag(STEERS_BARRIERS, true);
     }
 
     /// In the group that has a row's last tile, has the thread of the last iteration end the row.

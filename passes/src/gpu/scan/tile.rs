@@ -155,10 +155,10 @@ impl<'a> Tile<'a> {
             arguments
         };
         let as_state = |carried: &[Value]| self.work.order.iter().map(|at| carried[*at]).collect::<Vec<_>>();
-        let left = b.minus(end, start);
-        b.branch(b.less(left, b.i64(self.shape.size())), |b, is_short| {
+        let left = b.minus(b.minus(end, start), self.group.thread);
+        b.branch(b.less(left, b.i64(self.shape.size() - self.shape.threads + 1)), |b, is_short| {
             if is_short {
-                let own = b.divide_up(b.max(b.minus(left, self.group.thread), b.i64(0)), threads);
+                let own = b.divide_up(b.max(left, b.i64(0)), threads);
                 return b.fold(own, otherwise, |b, item, _| {
                     as_state(&b.clone_block(body.body(), &arguments(b, item), &mut row.clone()))
                 });
