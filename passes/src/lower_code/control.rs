@@ -1,12 +1,15 @@
 //! Branches, loops and early exits. An exit sets flags, and what follows it runs only while they are clear.
 
 use hetc_dialects::code::ForHeader;
-use hetc_dialects::par::Address;
+use hetc_dialects::par::{Address, source_name};
 use hetc_dialects::{Attr, Block, Builder, Kind, Op, Predicate, Type, Value};
 
 use super::view::View;
 use super::{Lowered, Lowering, copy, element_of};
 use crate::marks;
+
+/// On a `@reduce` loop: the names of the buffers that hold its accumulators.
+pub const REDUCED: &str = "reduced";
 
 /// A loop, or a function's body.
 pub struct Scope {
@@ -67,6 +70,10 @@ impl Lowering<'_> {
             b.repeat(trips, |b, counter| iteration(self, b, counter)).op()
         };
         lowered.set_attr(marks::NAME, Attr::string(&header.name));
+        if !header.reduce.is_empty() {
+            let names = header.reduce.iter().map(|place| source_name(self.view(*place).buffer));
+            lowered.set_attr(REDUCED, Attr::strings(names));
+        }
         lowered
             .with_flag(marks::SOURCE_LOOP, true)
             .with_flag(marks::PROMISED, header.parallel || !header.reduce.is_empty())

@@ -15,6 +15,7 @@ mod view;
 use std::collections::HashMap;
 
 pub use combiners::{COMBINES, set_apart as set_combiners_apart};
+pub use control::REDUCED;
 use hetc_abi::{Element, Size};
 use hetc_dialects::code::{Atomic, Code};
 use hetc_dialects::par::Address;

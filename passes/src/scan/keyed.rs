@@ -106,7 +106,7 @@ impl Keyed {
         let dependences = Dependences::of(nest);
         let is_apart = |(other, accesses): (&Value, &Vec<Access>)| {
             other == buffer
-                || is_trusted(accesses)
+                || is_trusted(accesses, nest)
                 || dependences.conflicts(*other, nest.counters()[0]).next().is_none()
         };
         let fits = operators.iter().all(|operator| *operator == keyed.operator)

@@ -20,6 +20,7 @@ mod recurrences;
 mod streams;
 mod summary;
 mod table;
+mod vectors;
 
 pub use accumulators::Scan;
 pub use frame::Frame;
@@ -35,7 +36,7 @@ use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
 use crate::parallelize::judgement::Judgement;
 use crate::parallelize::{Verdict, verdict};
-use crate::{Options, marks, outline};
+use crate::{Options, marks, outline, wavefront};
 
 /// On a loop that was judged to be one of these.
 const CANDIDATE: &str = "may_scan";
@@ -69,8 +70,8 @@ pub fn reconsider(nest: Loop, judgement: Judgement, strict_float: bool) -> Judge
 }
 
 /// Rewrites the loops that [`reconsider`] accepted.
-pub fn expand(function: Op, _: &Options) {
-    visit(function.block(0));
+pub fn expand(function: Op, options: &Options) {
+    visit(function.block(0), options);
     combiners::calls(function).into_iter().filter(|call| !call.ancestors().any(is_marked)).for_each(combiners::inline);
 }
 
@@ -110,27 +111,38 @@ fn judge(nest: Loop, strict_float: bool) -> Option<(Verdict, String)> {
             false => (Verdict::Reduction, format!("its iterations meet only in reducing {names}, in order")),
         })
     };
-    if recurrences::find(nest).is_empty() {
+    if recurrences::find(nest).is_empty() && vectors::find(nest).is_empty() {
         return Plan::of(nest).and_then(describe);
     }
     // The loop must stay as it is for the loops around it, so a copy is judged.
     let mut found = None;
     let trial = outline::group(Builder::before(nest.op()), |b| b.clone_ops(&[nest.op()], &mut Mapping::default()));
     if let Some(copy) = trial.block(0).first().and_then(Loop::of) {
-        found = Plan::of(recurrences::carry(copy)).and_then(describe);
+        found = plan(copy).1.and_then(describe);
     }
     trial.erase();
     found
 }
 
-fn visit(block: Block) {
+/// Makes values of what the loop carries through memory. Returns the loop, which may be new, and its plan.
+fn plan(nest: Loop) -> (Loop, Option<Plan>) {
+    let nest = recurrences::carry(nest);
+    match Plan::of(nest) {
+        None if !vectors::find(nest).is_empty() => plan(vectors::write_out(nest)),
+        found => (nest, found),
+    }
+}
+
+fn visit(block: Block, options: &Options) {
     for op in block.ops() {
-        Loop::of(op).filter(|_| op.has(CANDIDATE)).map_or_else(|| op.blocks(), expand_one).into_iter().for_each(visit);
+        let candidate = Loop::of(op).filter(|_| op.has(CANDIDATE));
+        let bodies = candidate.map_or_else(|| op.blocks(), |nest| expand_one(nest, options));
+        bodies.into_iter().for_each(|body| visit(body, options));
     }
 }
 
 /// Returns the blocks that hold the loop's body.
-fn expand_one(nest: Loop) -> Vec<Block> {
+fn expand_one(nest: Loop, options: &Options) -> Vec<Block> {
     let op = nest.op();
     let is_nest = |outer: Op| matches!(outer.kind(), Kind::ParFor | Kind::Kernel) || outer.has(marks::INDEPENDENT);
     let is_on_host = !op.ancestors().any(is_nest);
@@ -139,7 +151,7 @@ fn expand_one(nest: Loop) -> Vec<Block> {
         return op.blocks();
     }
     op.remove_attr(CANDIDATE);
-    if nest.trips()[0].as_int().is_some_and(|trips| trips <= SHORT) {
+    if nest.trips()[0].as_int().is_some_and(|trips| trips <= SHORT) || wavefront::takes(op, options) {
         return op.blocks();
     }
     if is_on_host && keyed::expand(nest) {
@@ -151,8 +163,8 @@ fn expand_one(nest: Loop) -> Vec<Block> {
 /// Returns the loop's body.
 fn ready(nest: Loop, is_on_host: bool) -> Block {
     nest.op().remove_attr(CANDIDATE);
-    let nest = recurrences::carry(nest);
-    let Some(plan) = Plan::of(nest).filter(|plan| is_on_host || !plan.needs_guard()) else { return nest.body() };
+    let (nest, plan) = plan(nest);
+    let Some(plan) = plan.filter(|plan| is_on_host || !plan.needs_guard()) else { return nest.body() };
     if plan.needs_guard() {
         only_if(nest, plan.guard());
     }

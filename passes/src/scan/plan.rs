@@ -8,6 +8,7 @@ use super::recurrences::Walk;
 use super::streams::{self, Stream};
 use crate::analysis::dependence::{Dependences, Meeting, Order};
 use crate::analysis::linear::Ranges;
+use crate::lower_code::REDUCED;
 use crate::marks;
 
 /// A loop with fewer iterations runs faster as it is than through a copy, or after a pass that tests it.
@@ -91,20 +92,23 @@ impl Plan {
     fn separate(&mut self, accesses: &[Access], dependences: &Dependences) -> Option<()> {
         let (nest, ranges) = (self.scan.nest, Ranges::default());
         let (writes, loads): (Vec<_>, Vec<_>) = accesses.iter().cloned().partition(Access::writes);
-        let is_store = |access: &Access| access.op.kind() == Kind::Store;
-        if nest.op().has(marks::USER_REDUCTION) && is_trusted(accesses) {
+        if is_trusted(accesses, nest) {
             return Some(());
+        }
+        if writes.iter().any(Access::reads) {
+            return None;
         }
         let never = |x: &Access, y: &Access, order| dependences.meeting(x, y, order) == Meeting::Never;
         let (late, apart) = (late_values(nest), Order::Differ(nest.counters()[0]));
         let loads: Vec<_> = loads.into_iter().filter(|load| !writes.iter().all(|it| never(it, load, apart))).collect();
         let walk = |load: &Access| Walk::of(load, nest, &ranges).filter(|_| !late.contains(&load.op.result(0)));
-        let walks: Vec<_> = loads.iter().map(walk).collect::<Option<_>>().filter(|_| writes.iter().all(is_store))?;
-        if writes.iter().all(|x| writes.iter().all(|y| never(x, y, apart))) {
+        let walks: Vec<_> = loads.iter().filter_map(walk).collect();
+        if walks.len() == loads.len() && writes.iter().all(|x| writes.iter().all(|y| never(x, y, apart))) {
             let reads_ahead = loads.iter().all(|load| writes.iter().all(|write| never(write, load, Order::Earlier)));
             return reads_ahead.then(|| self.copied.extend(walks.into_iter().map(|walk| (walk, None))));
         }
-        let found = streams::of(&self.scan, &writes)?;
+        let others = loads.iter().filter(|load| walks.iter().all(|walk| walk.access.op != load.op));
+        let found = streams::of(&self.scan, &writes.iter().chain(others).cloned().collect::<Vec<_>>())?;
         let is_first_level = |stream: &Stream| self.scan.levels[0].slots().contains(&stream.slot());
         // In place, the position rises by at most one in each iteration, so it never passes a load that goes its way.
         let stays_ahead = |walk: &Walk| {
@@ -124,9 +128,12 @@ impl Plan {
     }
 }
 
-/// Whether `@reduce`'s promise settles a buffer's conflicts: its accesses are all stores, or all atomic.
-pub fn is_trusted(accesses: &[Access]) -> bool {
-    [Kind::Store, Kind::Atomic].into_iter().any(|kind| accesses.iter().all(|access| access.op.kind() == kind))
+/// Whether `@reduce` settles the conflicts on a buffer that it does not name: the accesses all store, or are all atomic.
+pub fn is_trusted(accesses: &[Access], nest: Loop) -> bool {
+    let name = source_name(accesses[0].buffer());
+    nest.op().has(marks::USER_REDUCTION)
+        && nest.op().attr(REDUCED).is_some_and(|names| !names.as_strings().contains(&name))
+        && [Kind::Store, Kind::Atomic].into_iter().any(|kind| accesses.iter().all(|access| access.op.kind() == kind))
 }
 
 pub fn on_gpu(b: Builder) -> Value {

@@ -19,6 +19,7 @@ const RISES: [i64; 3] = [1, 8, 1 << 12];
 pub struct Stream {
     nest: Loop,
     counter: Counter,
+    /// With any loads of the iteration's own places.
     stores: Vec<Access>,
     pub axis: usize,
     pub direction: i64,
@@ -99,7 +100,9 @@ impl Stream {
         let enclosing = [0, factor.abs()].into_iter().map(at).find(is_enclosed);
         let is_steady = |store: &Access| {
             let mut others = store.address.indices.iter().enumerate().filter(|(at, _)| *at != axis);
-            store.op.parent() == Some(nest.op()) && others.all(|(_, index)| !index.is_defined_inside(nest.op()))
+            store.writes()
+                && store.op.parent() == Some(nest.op())
+                && others.all(|(_, index)| !index.is_defined_inside(nest.op()))
         };
         let is_eager = enclosing.is_none()
             && most == Some(1)
@@ -153,7 +156,7 @@ impl Stream {
                     && self.counter.form(indices[0]).plus(&Linear::atom(count), -1).as_constant() == Some(0)
                     && self.counter.rises_only_with(store.op)
             };
-            load.op.kind() == Kind::Load && is_within && self.stores.iter().any(fills)
+            load.op.kind() == Kind::Load && is_within && self.stores.iter().filter(|it| it.writes()).any(fills)
         };
         let is_served = |user: Op| {
             Access::of(user).is_some_and(|it| is_own(&it) || !it.address.indices.is_empty() && is_filled(&it))
