@@ -123,6 +123,8 @@ impl Generator {
         self.show(&out);
         self.start_nest();
         self.written.insert(out.clone());
+        let bins = self.global(ty, &[Axis::Plain(Size::Constant(4))], Role::Result).name;
+        self.written.insert(bins.clone());
         let [count, other] = ["count", "count"].map(|prefix| self.name(prefix));
         let second = self.pick(&[LONG.to_string(), format!("{LONG} / 3"), format!("2 * {LONG} - 1")]);
         self.line(format!("var {count}: {counted} = {};", self.pick(&[0, 0, 0, 1])));
@@ -145,6 +147,8 @@ impl Generator {
                 format!("for copy in 0..{length} {{ {keep} }}"),
                 format!("for at in 0..{length} {{ {out}[{count} as i64 + at] = {tag}; }} {count} += ({length}) as {counted};"),
                 format!("if {test} {{ {keep} }} if {input}[{i}] & 15 == 0 && {i} > 9 {{ {count} -= 1; }}"),
+                format!("if {test} {{ {keep} {bins}[{input}[{i}] & 3] += {tag}; }}"),
+                format!("if {test} {{ {bins}[{i} & 3] += 1; {out}[{count}] = {bins}[0]; {count} += 1; }}"),
                 format!("if {test} {{ {out}[{count} / 2] = {value}; {count} += 1; }}"),
                 format!("if {test} {{ {out}[{count}] += {value}; {count} += 1; }}"),
             ]);

@@ -84,8 +84,7 @@ impl Scan {
 
     /// Whether a running value is stored, or goes into another accumulator.
     pub fn is_observed(&self) -> bool {
-        let influence = Influence::of(self.nest, self.nest.carried());
-        self.levels.len() > 1 || summary::effects(self.nest).any(|op| op.kind() != Kind::Check && influence.affects(op))
+        self.levels.len() > 1 || summary::stores_follow(self.nest, &Influence::of(self.nest, self.nest.carried()))
     }
 
     /// Whether more comes of the iterations than the final state.

@@ -183,7 +183,7 @@ impl Keyed {
         self.each_piece(b, shape[0], lengths, |copy, piece| {
             let place = |(call, loads): &(Op, Vec<Access>)| [piece, copy.key(Builder::before(*call), &loads[0])];
             let places: Vec<_> = copy.updates.iter().map(place).collect();
-            summary::strip(copy.nest, &copy.influence);
+            summary::strip(copy.nest, &copy.influence, |_| true);
             for ((call, _), at) in copy.updates.iter().zip(places) {
                 let b = Builder::before(*call);
                 let new = self.operator.apply_if(b, flags.load(b, &at)[0], &partials.load(b, &at), &self.term(*call));

@@ -9,6 +9,7 @@
 
 mod accumulators;
 pub mod combiners;
+mod detach;
 mod frame;
 mod influence;
 mod keyed;
@@ -59,11 +60,14 @@ pub fn reconsider(nest: Loop, judgement: Judgement, strict_float: bool) -> Judge
     {
         return plain;
     }
-    if holds(op, &[Kind::Print, Kind::Swap, Kind::Move]) || outline::obstacle(op).is_some() {
-        return judgement;
-    }
-    let Some((verdict, reason)) = judge(nest, strict_float).or_else(|| keyed::judge(nest, strict_float)) else {
-        return judgement;
+    let can_be_task = !holds(op, &[Kind::Print, Kind::Swap, Kind::Move]) && outline::obstacle(op).is_none();
+    let found = can_be_task.then(|| {
+        let whole = judge(nest, strict_float).or_else(|| keyed::judge(nest, strict_float));
+        whole.or_else(|| detach::side_reductions(nest, strict_float))
+    });
+    let Some((verdict, reason)) = found.flatten() else {
+        let is_scan = is_promised && summary::stores_follow(nest, &Influence::of(nest, nest.carried()));
+        return if is_scan { Judgement { verdict: Verdict::Scan, ..judgement } } else { judgement };
     };
     op.with_flag(CANDIDATE, true);
     Judgement { verdict, ..Judgement::sequential(reason) }
@@ -165,7 +169,8 @@ fn ready(nest: Loop, is_on_host: bool) -> Block {
     nest.op().remove_attr(CANDIDATE);
     let (nest, plan) = plan(nest);
     let Some(plan) = plan.filter(|plan| is_on_host || !plan.needs_guard()) else { return nest.body() };
-    if plan.needs_guard() {
+    // Where a short scan may run very often, even starting a task would cost too much.
+    if plan.needs_guard() || is_on_host && nest.op().ancestors().any(|outer| outer.kind().is_loop()) {
         only_if(nest, plan.guard());
     }
     plan.apply();

@@ -45,7 +45,7 @@ pub fn cut(b: Builder, nest: Loop, slots: &[usize], unknown: &[usize]) -> Loop {
         let next = b.clone_block(nest.body(), &[&[counter], &arguments[..]].concat(), &mut Mapping::default());
         slots.iter().map(|slot| next[*slot]).collect()
     });
-    strip(copy, &Influence::of(copy, unknown.iter().map(|slot| arguments[*slot]).chain(late_values(copy))));
+    strip(copy, &Influence::of(copy, unknown.iter().map(|slot| arguments[*slot]).chain(late_values(copy))), |_| true);
     tidy(copy);
     copy
 }
@@ -59,11 +59,18 @@ pub fn effects(nest: Loop) -> impl Iterator<Item = Op> {
         .filter(move |op| op.kind() == Kind::Check || Access::of(*op).is_some_and(writes))
 }
 
-/// Removes a loop's stores to buffers from outside, and whatever could fail or hang on some values that are wrong.
-pub fn strip(copy: Loop, influence: &Influence) {
+/// Whether the influence affects what the loop writes to a buffer from outside.
+pub fn stores_follow(nest: Loop, influence: &Influence) -> bool {
+    effects(nest).any(|op| op.kind() != Kind::Check && influence.affects(op))
+}
+
+/// Removes a loop's stores to the chosen buffers from outside, and whatever could fail or hang on some values that are wrong.
+pub fn strip(copy: Loop, influence: &Influence, is_chosen: impl Fn(Value) -> bool) {
     let must_go = |op: &Op| match Access::of(*op) {
         Some(load) if !load.writes() => influence.reaches(op.result(0)),
-        Some(write) => !write.buffer().is_defined_inside(copy.op()) || influence.affects(*op),
+        Some(write) => {
+            !write.buffer().is_defined_inside(copy.op()) && is_chosen(write.buffer()) || influence.affects(*op)
+        }
         None if op.region_count() > 0 => influence.steers(*op) && !is_harmless(*op),
         None => op.kind() == Kind::Check && influence.affects(*op),
     };
