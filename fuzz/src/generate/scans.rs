@@ -144,6 +144,7 @@ impl Generator {
                 format!("if {test} {{ {keep} {out}[{count}] = {tag}; {count} += {}; }}", this.below(2)),
                 format!("if {test} {{ {keep} }} else {{ {out}[{other}] = {tag}; {other} {advance} 1; }}"),
                 format!("if {test} {{ {keep} }} else {{ {out}[{second} + {i} - {count} as i64] = {tag}; }}"),
+                keep.clone(),
                 format!("for copy in 0..{length} {{ {keep} }}"),
                 format!("for at in 0..{length} {{ {out}[{count} as i64 + at] = {tag}; }} {count} += ({length}) as {counted};"),
                 format!("if {test} {{ {keep} }} if {input}[{i}] & 15 == 0 && {i} > 9 {{ {count} -= 1; }}"),

@@ -4,7 +4,8 @@ use hetc_dialects::{Builder, Loop, Mapping, Op};
 
 use super::{Workers, allow_regrouping, chunks};
 use crate::nest;
-use crate::scan::{Frame, combiners, in_pieces};
+use crate::scan::{Frame, combiners, in_pieces, sieve_filters};
+use crate::simplify::simplify;
 
 /// A few pieces for each thread even out their work.
 const PIECES_PER_THREAD: i64 = 4;
@@ -41,6 +42,7 @@ fn map(nest: Loop, workers: &mut Workers) {
         in_pieces(frame, &scan, pieces, &mut |b, count, body| {
             workers.fork(b, count, |b, number| {
                 body(b, number);
+                sieve_filters(b.block().owner());
                 b.block().owner().descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
             })
         })
@@ -49,6 +51,8 @@ fn map(nest: Loop, workers: &mut Workers) {
 
 fn map_as_written(nest: Loop, workers: &mut Workers) {
     combiners::inline_all(nest.op());
+    sieve_filters(nest.op());
+    simplify(nest.op());
     nest.op().descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
     chunks::map_task(nest::arrange(nest), workers);
 }

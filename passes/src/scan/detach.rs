@@ -5,7 +5,7 @@ use hetc_dialects::par::Access;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use super::influence::Influence;
-use super::{CANDIDATE, judge, summary};
+use super::{judge, summary};
 use crate::analysis::dependence::Dependences;
 use crate::parallelize::Verdict;
 use crate::parallelize::settle::settle;
@@ -34,9 +34,8 @@ pub fn side_reductions(nest: Loop, strict_float: bool) -> Option<(Verdict, Strin
     for buffer in found.iter().flat_map(|_| buffers.clone()).collect::<Vec<_>>() {
         let side = trial(&|copy| keep_only(copy, buffer)).0;
         remove_dead_code(side);
-        side.block(0).iter().find(|op| op.kind() == Kind::For).inspect(|op| _ = settle(*op, strict_float));
-        let is_free = |op: Op| !op.kind().is_loop() || op.has(marks::INDEPENDENT) || op.has(CANDIDATE);
-        found = found.filter(|_| side.block(0).iter().all(is_free));
+        let verdict = side.block(0).iter().find(|op| op.kind() == Kind::For).map(|op| settle(op, strict_float).verdict);
+        found = found.filter(|_| verdict != Some(Verdict::Sequential));
         sides.push(side);
     }
     for side in sides {

@@ -63,7 +63,7 @@ pub fn expand(nest: Loop) -> bool {
     let suits_gpu = b.or(b.less(length, b.i64(SHORTEST[1])), b.less(b.i64(FEWEST_GPU_PIECES), pieces));
     let pays = b.select(on_gpu, suits_gpu, b.less(b.i64(1 + i64::from(keyed.runs_again())), pieces));
     let width = b.plus(keys, b.select(on_gpu, b.i64(0), b.i64(PADDING)));
-    only_if(nest, pays);
+    only_if(nest.op(), pays);
     keyed.build([pieces, width], keys, [length, trips]);
     true
 }

@@ -11,6 +11,7 @@ mod accumulators;
 pub mod combiners;
 mod detach;
 mod frame;
+mod inductions;
 mod influence;
 mod keyed;
 mod monoid;
@@ -18,6 +19,7 @@ mod pieces;
 mod plan;
 mod positions;
 mod recurrences;
+mod sieve;
 mod streams;
 mod summary;
 mod table;
@@ -31,6 +33,7 @@ use influence::Influence;
 pub use monoid::Monoid;
 pub use pieces::in_pieces;
 use plan::Plan;
+pub use sieve::sieve_filters;
 pub use table::Table;
 
 use crate::analysis::effects::holds;
@@ -60,6 +63,12 @@ pub fn reconsider(nest: Loop, judgement: Judgement, strict_float: bool) -> Judge
     {
         return plain;
     }
+    let is_solved = !is_promised && inductions::solve(nest);
+    let judgement = if is_solved { verdict::judge(nest, strict_float) } else { judgement };
+    if is_solved && judgement.can_run_in_parallel {
+        let reason = format!("its running counts follow from its own counter; given those, {}", judgement.reason);
+        return Judgement { verdict: Verdict::Scan, reason, ..judgement };
+    }
     let can_be_task = !holds(op, &[Kind::Print, Kind::Swap, Kind::Move]) && outline::obstacle(op).is_none();
     let found = can_be_task.then(|| {
         let whole = judge(nest, strict_float).or_else(|| keyed::judge(nest, strict_float));
@@ -70,7 +79,7 @@ pub fn reconsider(nest: Loop, judgement: Judgement, strict_float: bool) -> Judge
         return if is_scan { Judgement { verdict: Verdict::Scan, ..judgement } } else { judgement };
     };
     op.with_flag(CANDIDATE, true);
-    Judgement { verdict, ..Judgement::sequential(reason) }
+    Judgement { verdict: if is_solved { Verdict::Scan } else { verdict }, ..Judgement::sequential(reason) }
 }
 
 /// Rewrites the loops that [`reconsider`] accepted.
@@ -161,6 +170,14 @@ fn expand_one(nest: Loop, options: &Options) -> Vec<Block> {
     if is_on_host && keyed::expand(nest) {
         return Vec::new();
     }
+    // Where a short scan may be all that runs very often, even starting a task would cost too much.
+    let is_nest_free = |outer: &Op| !outer.with_descendants().into_iter().any(is_nest);
+    let around: Vec<_> =
+        op.ancestors().filter(|outer| is_on_host && outer.kind().is_loop()).take_while(is_nest_free).collect();
+    if !around.is_empty() {
+        let outermost = around.into_iter().rfind(|outer| !nest.trips()[0].is_defined_inside(*outer)).unwrap_or(op);
+        only_if(outermost, plan::pays(Builder::before(outermost), nest.trips()[0]));
+    }
     vec![ready(nest, is_on_host)]
 }
 
@@ -169,9 +186,8 @@ fn ready(nest: Loop, is_on_host: bool) -> Block {
     nest.op().remove_attr(CANDIDATE);
     let (nest, plan) = plan(nest);
     let Some(plan) = plan.filter(|plan| is_on_host || !plan.needs_guard()) else { return nest.body() };
-    // Where a short scan may run very often, even starting a task would cost too much.
-    if plan.needs_guard() || is_on_host && nest.op().ancestors().any(|outer| outer.kind().is_loop()) {
-        only_if(nest, plan.guard());
+    if plan.needs_guard() {
+        only_if(nest.op(), plan.guard());
     }
     plan.apply();
     // `reduce` would restate the inner loops' part in such an update.
@@ -191,12 +207,12 @@ fn ready(nest: Loop, is_on_host: bool) -> Block {
 }
 
 /// Puts a loop under a condition, with a plain copy for when that fails.
-fn only_if(nest: Loop, condition: Value) {
-    let op = nest.op();
+fn only_if(op: Op, condition: Value) {
     let (uses, b): (Vec<_>, _) = (op.results().into_iter().map(Value::uses).collect(), Builder::after(op));
     let results = b.branch(condition, |b, holds| {
         let side = if holds { op } else { b.clone_op(op, &mut Mapping::default()) };
         b.insert(side);
+        side.descendants().into_iter().filter(|_| !holds).for_each(|inner| inner.remove_attr(CANDIDATE));
         side.results()
     });
     for (uses, result) in uses.into_iter().zip(results) {

@@ -5,7 +5,7 @@
 
 use hetc_dialects::{Builder, Loop, Mapping, Value};
 
-use super::{Frame, Scan, Table, combiners};
+use super::{Frame, SCAN, Scan, Table, combiners};
 
 /// Starts so many threads, and has the closure build what one of them does, given its number.
 pub type Launch<'a> = &'a mut dyn FnMut(Builder, Value, &dyn Fn(Builder, Value));
@@ -61,7 +61,14 @@ pub fn in_pieces(frame: &Frame, scan: &Scan, count: Value, launch: Launch) {
         let (start, length) = pieces.range(b, piece);
         let step =
             |b: Builder, counter, carried: &[Value]| iteration(b, scan.nest, start, counter, carried, &mut mapping);
-        let finals = if scan.needs_second_pass() { b.fold(length, &inits, step) } else { inits };
+        let finals = match scan.needs_second_pass() {
+            true => {
+                let rest = b.for_(length, &inits, step).op();
+                rest.set_attr(SCAN, scan.nest.op().get(SCAN));
+                rest.results()
+            }
+            false => inits,
+        };
         b.when(b.equal(piece, summed), |b| {
             frame.end(b, row, &(0..finals.len()).collect::<Vec<_>>(), &finals, &mapping)
         });

@@ -11,8 +11,8 @@ use crate::analysis::linear::Ranges;
 use crate::lower_code::REDUCED;
 use crate::marks;
 
-/// A loop with fewer iterations runs faster as it is than through a copy, or after a pass that tests it.
-const SHORTEST_GUARDED: i64 = 1 << 15;
+/// With fewer iterations, a CPU gains nothing by its threads.
+const SHORTEST_SHARED: i64 = 1 << 15;
 
 pub struct Plan {
     pub scan: Scan,
@@ -51,9 +51,8 @@ impl Plan {
     /// Whether the work before the loop could pay. A copy is as long as the loop, which may be bound to fail early.
     fn is_worthwhile(&self) -> Value {
         let (b, trips) = (Builder::before(self.scan.nest.op()), self.scan.nest.trips()[0]);
-        let pays = b.or(on_gpu(b), b.and(b.less(b.i64(SHORTEST_GUARDED), trips), b.less(b.i64(1), b.processors())));
         let fits = |(walk, _): &(Walk, _)| b.compare(Predicate::Sle, trips, b.product(&walk.access.address.shape));
-        b.all(self.copied.iter().map(fits).chain([pays]))
+        b.all(self.copied.iter().map(fits).chain([pays(b, trips)]))
     }
 
     /// Builds the tests before the loop, of which the costly ones run only if they could pay.
@@ -134,6 +133,11 @@ pub fn is_trusted(accesses: &[Access], nest: Loop) -> bool {
     nest.op().has(marks::USER_REDUCTION)
         && nest.op().attr(REDUCED).is_some_and(|names| !names.as_strings().contains(&name))
         && [Kind::Store, Kind::Atomic].into_iter().any(|kind| accesses.iter().all(|access| access.op.kind() == kind))
+}
+
+/// Whether the device can make anything of sharing out so many iterations.
+pub fn pays(b: Builder, trips: Value) -> Value {
+    b.or(on_gpu(b), b.and(b.less(b.i64(SHORTEST_SHARED), trips), b.less(b.i64(1), b.processors())))
 }
 
 pub fn on_gpu(b: Builder) -> Value {

@@ -95,9 +95,9 @@ impl Counter {
 
     fn holds(&self, form: Linear, at: Option<Op>, known: &[(Value, bool)]) -> bool {
         let inner = form.terms.iter().filter(|term| self.ranks.contains_key(&term.0));
-        let Some((atom, factor)) = inner.max_by_key(|term| self.ranks[&term.0]).copied() else {
-            return self.ranges.interval_of(&form).low >= 0;
-        };
+        let is_maximum = |(atom, factor): &&(Value, i64)| *factor > 0 && atom.defined_by(Kind::MaxSI).is_some();
+        let last = inner.max_by_key(|term| self.ranks[&term.0]).or(form.terms.iter().find(is_maximum));
+        let Some((atom, factor)) = last.copied() else { return self.ranges.interval_of(&form).low >= 0 };
         let Some(left) = self.budget.get().checked_sub(1) else { return false };
         self.budget.set(left);
         let with = |value: Linear, known: &[(Value, bool)]| {
@@ -109,10 +109,15 @@ impl Counter {
             return [true, false].into_iter().filter(is_possible).all(case);
         }
         if let Some((_, trips)) = Loop::counting(atom) {
-            return with(if factor > 0 { constant(0) } else { self.last_of(trips) }, known);
+            let bounds = if factor > 0 { vec![constant(0)] } else { self.last_of(trips) };
+            return bounds.into_iter().any(|bound| with(bound, known));
         }
         if self.feeds(atom) {
             return factor > 0 && self.floor(atom, at).is_some_and(|floor| with(floor, known));
+        }
+        let operands = atom.defined_by(Kind::MaxSI).filter(|_| factor > 0).into_iter().flat_map(Op::operands);
+        if operands.into_iter().any(|operand| with(self.form(operand), known)) {
+            return true;
         }
         let Interval { low, high } = self.ranges.interval(atom);
         let end = Interval::point(if factor > 0 { low } else { high });
@@ -132,15 +137,13 @@ impl Counter {
         Some((op.operand(0), sides.map(|side| self.form(side))))
     }
 
-    /// At least the greatest value of a counter with so many trips.
-    fn last_of(&self, trips: Value) -> Linear {
-        match trips.defined_by(Kind::Trips).filter(|op| op.operand(2).as_int() == Some(1)) {
-            Some(op) => {
-                let span = self.form(op.operand(1)).plus(&self.form(op.operand(0)), -1);
-                span.plus(&constant(i64::from(!op.has("inclusive"))), -1)
-            }
-            None => self.form(trips).plus(&constant(1), -1),
-        }
+    /// Ways to state the greatest value of a counter with so many trips.
+    fn last_of(&self, trips: Value) -> Vec<Linear> {
+        let by_range = trips.defined_by(Kind::Trips).filter(|op| op.operand(2).as_int() == Some(1)).map(|op| {
+            let span = self.form(op.operand(1)).plus(&self.form(op.operand(0)), -1);
+            span.plus(&constant(i64::from(!op.has("inclusive"))), -1)
+        });
+        by_range.into_iter().chain([self.form(trips).plus(&constant(1), -1)]).collect()
     }
 
     /// A lower bound on the counter in or after an inner loop, if that never lowers it.
