@@ -17,6 +17,7 @@ use self::cost::{Cost, SparseRows};
 use self::steps::Steps;
 use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::footprint::runs_once;
+use crate::rows::is_long_loop;
 use crate::simplify::simplify;
 use crate::spread_rows::SPREAD;
 use crate::{Options, Outcome, marks, outline, scan};
@@ -39,6 +40,9 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         let mut loops = Vec::new();
         find_loops(entry.block(0), &mut loops);
         loops.retain(|repetition| suits(*repetition));
+        // Once an inner loop is joined, little is left to gain, which repays only a light copy.
+        let is_outer = |outer: Op| loops.iter().any(|inner| *inner != outer && outer.contains(*inner));
+        let loops: Vec<_> = loops.iter().copied().filter(|it| !is_outer(*it) || has_flat_nests(*it)).collect();
         // Some GPUs have no `f64`, and a program whose tasks use none runs on them.
         let may_widen = entry.descendants().into_iter().any(|op| is_nest(op) && has_f64(op));
         for repetition in loops.iter().copied() {
@@ -113,6 +117,11 @@ fn suits(repetition: Op) -> bool {
 fn suits_gpu(repetition: Op) -> bool {
     let is_unsafe = lacks_checks(repetition) && holds(repetition, &[Kind::Check]);
     !is_unsafe && !holds(repetition, &[Kind::Kernel, Kind::Print])
+}
+
+fn has_flat_nests(repetition: Op) -> bool {
+    let mut nests = repetition.descendants().into_iter().filter(|op| is_nest(*op));
+    nests.all(|nest| !nest.descendants().into_iter().any(is_long_loop))
 }
 
 fn has_f64(op: Op) -> bool {
