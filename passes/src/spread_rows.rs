@@ -7,7 +7,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Value};
 
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::distribute::stages::Stages;
-use crate::rows::{Rows, is_long_loop, shared_loops};
+use crate::rows::{Rows, Uneven, indexed_size, is_long_loop, shared_loops};
 use crate::simplify::simplify;
 use crate::{Options, Outcome, marks, nest, scan};
 
@@ -43,10 +43,10 @@ fn visit(block: Block) {
 fn add_alternative(nest: Loop) -> Option<()> {
     let passes = passes(nest);
     // Each target cuts a lone pass into pieces, if it can.
-    let is_cut_anyway = passes.len() == 1 && Rows::of(nest).is_some_and(|rows| rows.can_split());
-    let is_regular = shared_loops(nest).into_iter().all(|inner| is_bounded(inner, nest.op()));
+    let is_cut_anyway =
+        passes.len() == 1 && (Rows::of(nest).is_some_and(|rows| rows.can_split()) || Uneven::of(nest).is_some());
     let has_scan = nest.op().descendants().into_iter().any(scan::is_marked);
-    (!passes.is_empty() && !is_cut_anyway && is_regular && !has_scan).then_some(())?;
+    (!passes.is_empty() && !is_cut_anyway && !has_scan).then_some(())?;
 
     let b = Builder::before(nest.op());
     let (rows, mut bounds) = (nest::iterations(b, &nest.trips()), Bounds::new(b, nest.op()));
@@ -86,16 +86,15 @@ fn passes(nest: Loop) -> Vec<Loop> {
     shared_loops(nest).into_iter().filter(|inner| inner.op().parent() == Some(nest.op())).collect()
 }
 
-fn is_bounded(inner: Loop, nest: Op) -> bool {
-    inner.trips().into_iter().all(|trips| can_bound(trips, nest))
-}
-
 /// About the most work that a loop has in one row.
 fn elements(pass: Loop, nest: Op, bounds: &mut Bounds) -> Value {
     let b = Builder::before(nest);
-    let mut factors: Vec<_> = pass.trips().into_iter().map(|trips| bounds.of(trips).1).collect();
-    let inner =
-        pass.body().iter().filter(|op| is_long_loop(*op)).filter_map(Loop::of).filter(|it| is_bounded(*it, nest));
+    let most = |(trips, counter)| match can_bound(trips, nest) {
+        true => Some(bounds.of(trips).1),
+        false => indexed_size(counter, nest),
+    };
+    let mut factors: Vec<_> = pass.trips().into_iter().zip(pass.counters()).filter_map(most).collect();
+    let inner = pass.body().iter().filter(|op| is_long_loop(*op)).filter_map(Loop::of);
     factors.push(inner.fold(b.i64(1), |most, it| b.max(most, b.times(elements(it, nest, bounds), b.i64(NESTED_COST)))));
     b.min(nest::iterations(b, &factors), b.i64(1 << 40))
 }

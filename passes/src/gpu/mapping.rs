@@ -12,7 +12,7 @@ use super::stencil::{self, Tiled};
 use super::{Kernels, rounds, scratch, transpose, wide_access};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::stride::{Stride, Variation};
-use crate::rows::{Rows, Uneven};
+use crate::rows::{Rows, Uneven, indexed_size};
 use crate::tuning::{GPU_MAP_STEPS, GPU_REDUCTION_GROUPS, GPU_SHORT_ROW, GPU_STENCIL_ROWS};
 use crate::{join_launches, nest};
 
@@ -20,8 +20,9 @@ use crate::{join_launches, nest};
 const RESIDENT_THREADS: i64 = 2048;
 /// The fewest accesses that a lane makes in one piece of a reduction.
 const REDUCTION_STEPS: i64 = 8;
-/// The length assumed of a row that only the data decides.
+/// The length assumed of a row that only the data decides, unless the rows are so few that they need all their lanes.
 const UNKNOWN_LENGTH: i64 = 16;
+const FEW_ROWS: i64 = 1 << 13;
 
 pub fn map_task(nest: Loop, kernels: &mut Kernels) {
     if join_launches::is_joined(nest) {
@@ -193,8 +194,15 @@ fn threads_in_flight(b: Builder, nest: Loop, lanes_adjacent: bool) -> Value {
 /// About how many iterations an inner loop has at most.
 fn length(b: Builder, inner: Loop, nest: Loop) -> Value {
     let mut bounds = Bounds::new(b, nest.op());
-    let most = |trips: Value| if can_bound(trips, nest.op()) { bounds.of(trips).1 } else { b.i64(UNKNOWN_LENGTH) };
-    nest::iterations(b, &inner.trips().into_iter().map(most).collect::<Vec<_>>())
+    let are_few = b.less(nest::iterations(b, &nest.trips()), b.i64(FEW_ROWS));
+    let most = |(trips, counter)| match can_bound(trips, nest.op()) {
+        true => bounds.of(trips).1,
+        false => {
+            let unknown = b.i64(UNKNOWN_LENGTH);
+            indexed_size(counter, nest.op()).map_or(unknown, |size| b.select(are_few, size, unknown))
+        }
+    };
+    nest::iterations(b, &inner.trips().into_iter().zip(inner.counters()).map(most).collect::<Vec<_>>())
 }
 
 /// The least power of two that is at least `count`, but at most a group of `threads`.

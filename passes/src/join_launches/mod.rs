@@ -26,8 +26,8 @@ use crate::{Options, Outcome, marks, outline, scan};
 const JOINED: &str = "joined";
 /// On that loop too, if no GPU reaches it.
 const CPU_ONLY: &str = "cpu_only";
-/// On a loop that has its alternative.
-const LAUNCHED: &str = "launched";
+/// On a loop that has its alternative, or is to get none.
+pub const LAUNCHED: &str = "launched";
 
 /// A loop of fewer steps has too little to gain.
 const FEWEST_STEPS: i64 = 8;

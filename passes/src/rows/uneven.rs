@@ -5,7 +5,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::IndexSet;
 
 use super::{is_long_loop, shared_loops};
-use crate::analysis::effects::{between, has_side_effects, slice, written_buffers};
+use crate::analysis::effects::{between, has_side_effects, is_unconditional, slice, written_buffers};
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::Variation;
 use crate::{marks, nest};
@@ -100,14 +100,16 @@ pub fn is_data(trips: Value, nest: Loop) -> bool {
     slice(trips, nest.op()).iter().any(|source| !source.kind().is_pure())
 }
 
-/// A size, fixed throughout `scope`, of an axis along which the counter walks. Its loop can hardly be longer.
+/// A size, fixed throughout `scope`, of an axis along which the counter is sure to walk. Its loop can be no longer.
 pub fn indexed_size(counter: Value, scope: Op) -> Option<Value> {
     let ranges = Ranges::default();
     let axes = |access: Access| access.address.indices.into_iter().zip(access.address.shape);
     let is_walked = |(index, size): &(Value, Value)| {
         ranges.expansion(*index).coefficient(counter) != 0 && !size.is_defined_inside(scope)
     };
-    Access::within(counter.block().owner()).into_iter().flat_map(axes).find(is_walked).map(|(_, size)| size)
+    let repetition = counter.block().owner();
+    let sure = Access::within(repetition).into_iter().filter(|access| is_unconditional(access.op, repetition));
+    sure.flat_map(axes).find(is_walked).map(|(_, size)| size)
 }
 
 /// Of two statements of an approach.
