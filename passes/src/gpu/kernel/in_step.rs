@@ -10,7 +10,7 @@ use super::team::{combine_all, keep_if};
 use crate::gpu::exchange::Lanes;
 use crate::gpu::wide_access;
 
-pub const STEPS: i64 = 4;
+const STEPS: i64 = 4;
 /// A heavier body is not bound by latency, and would swell the code.
 const MAX_WEIGHT: usize = 48;
 
