@@ -21,7 +21,6 @@ const MIN_ROWS_PER_GROUP: i64 = 8;
 const GROUPS_PER_PROCESSOR: i64 = 4;
 /// With more rows than this for each multiprocessor, other warps hide the latency.
 const MAX_ROWS_PER_PROCESSOR: i64 = 256;
-const MIN_STEPS: i64 = 64;
 /// The bytes of one batch's operands, of which a thread's registers hold two.
 const BATCH_BYTES: u64 = 192;
 const MAX_BATCH: u64 = 16;
@@ -45,7 +44,7 @@ pub fn specialise(nest: Loop, kernels: &mut Kernels) {
     }
     let b = Builder::before(nest.op());
     let rows = nest::iterations(b, &nest.trips());
-    let are_long = b.all(loops.iter().map(|op| b.less(b.i64(MIN_STEPS - 1), op.operand(1))));
+    let are_long = b.all(loops.iter().map(|op| b.less(b.i64(MAX_BATCH as i64), op.operand(1))));
     let suits = b.and(are_long, b.less(rows, b.times(b.processors(), b.i64(MAX_ROWS_PER_PROCESSOR))));
     if suits.as_int() != Some(0) {
         b.branch(suits, |b, suits| {

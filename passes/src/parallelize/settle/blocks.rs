@@ -46,7 +46,9 @@ pub fn rewrite(nest: Loop) -> bool {
     nest.op().erase();
     promote_scalars::promote_in(each_block.op());
     simplify(each_block.op());
-    for fold in each_block.op().descendants().into_iter().filter(|op| op.result_count() > 0).filter_map(Loop::of) {
+    // The first fold, which saves, stays in order: sharing it out would cost each step a second launch.
+    let folds = each_block.op().descendants().into_iter().filter(|op| op.result_count() > 0).filter_map(Loop::of);
+    for fold in folds.skip(1).collect::<Vec<_>>() {
         extremes::make_plain(fold);
         // Tracking the order of ties would cost more than keeping it. The source has no sum of floats to regroup.
         let is_plain = |slot| Chain::of_carried(fold, slot).is_ok_and(|it| matches!(it.update, Update::Plain(_)));
