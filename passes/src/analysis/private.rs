@@ -17,6 +17,9 @@ use crate::marks;
 const MAX_USES: usize = 64;
 
 pub fn can_privatize(buffer: Value, nest: Op) -> bool {
+    if buffer.defined_by(Kind::Alloc).is_none() {
+        return false;
+    }
     let users = buffer.users();
     let is_understood = |user: &Op| matches!(user.kind(), Kind::Load | Kind::Store) || replaces(*user, buffer);
     // A read elsewhere must be served within a loop of its own.
@@ -24,8 +27,7 @@ pub fn can_privatize(buffer: Value, nest: Op) -> bool {
         let apart = read.ancestors().take_while(|outer| !outer.contains(nest));
         if nest.contains(read) { Some(nest) } else { apart.filter(|outer| outer.kind() == Kind::For).last() }
     };
-    buffer.defined_by(Kind::Alloc).is_some()
-        && users.len() <= MAX_USES
+    users.len() <= MAX_USES
         && users.iter().all(is_understood)
         && users
             .iter()

@@ -8,6 +8,7 @@ pub mod arrays;
 pub mod forward;
 mod prepare;
 pub mod stages;
+mod transposed;
 
 use hetc_dialects::par::{Access, Reduction};
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Value};
@@ -43,7 +44,10 @@ fn visit(block: Block) -> bool {
         Some(found) => distribute(found).is_some(),
         None if op.kind() == Kind::Kernel => false,
         None if op.has(marks::VERSIONED) => visit(op.block(0)),
-        None => op.blocks().into_iter().filter(|inner| visit(*inner)).count() > 0,
+        None => {
+            let is_transposed = Loop::of(op).and_then(transposed::use_copies).is_some();
+            op.blocks().into_iter().filter(|inner| visit(*inner)).count() > 0 || is_transposed
+        }
     };
     block.ops().into_iter().filter(|op| one(*op)).count() > 0
 }

@@ -47,8 +47,7 @@ pub fn promote(nest: Loop) -> Loop {
 
 /// The loads and stores of the element that `store` writes, unless something else in the loop may touch it.
 fn accesses_of_cell(store: &Access, dependences: &Dependences) -> Option<Vec<Access>> {
-    let op = dependences.nest.op();
-    let is_exchanged = store.buffer().users().into_iter().any(|user| op.contains(user) && Access::of(user).is_none());
+    let is_exchanged = dependences.exchanges.contains_key(&store.buffer());
     let (same, others): (Vec<_>, Vec<_>) = dependences.accesses[&store.buffer()].iter().cloned().partition(|access| {
         access.ty == store.ty
             && matches!(access.op.kind(), Kind::Load | Kind::Store)

@@ -46,13 +46,13 @@ pub fn rewrite(nest: Loop) -> bool {
     nest.op().erase();
     promote_scalars::promote_in(each_block.op());
     simplify(each_block.op());
-    // The first fold, which saves, stays in order: sharing it out would cost each step a second launch.
-    let folds = each_block.op().descendants().into_iter().filter(|op| op.result_count() > 0).filter_map(Loop::of);
-    for fold in folds.skip(1).collect::<Vec<_>>() {
+    // Only the quadrants' fold, the second of three, is worth making a reduction. Sharing the others out would cost
+    // more launches.
+    let mut folds = each_block.op().descendants().into_iter().filter(|op| op.result_count() > 0).filter_map(Loop::of);
+    if let Some(fold) = folds.nth(1).filter(|fold| fold.op().result_count() == 1) {
         extremes::make_plain(fold);
         // Tracking the order of ties would cost more than keeping it. The source has no sum of floats to regroup.
-        let is_plain = |slot| Chain::of_carried(fold, slot).is_ok_and(|it| matches!(it.update, Update::Plain(_)));
-        if (0..fold.op().result_count()).all(is_plain) {
+        if Chain::of_carried(fold, 0).is_ok_and(|chain| matches!(chain.update, Update::Plain(_))) {
             judge_again(fold.op(), true);
         }
     }
