@@ -101,8 +101,20 @@ pub enum Theme {
     Triangles,
 }
 
-const THEMES: [(u32, Theme); 5] =
-    [(45, Theme::Mixed), (28, Theme::Fusion), (21, Theme::Transfers), (3, Theme::Products), (3, Theme::Stencils)];
+const THEMES: [(u32, Theme); 12] = [
+    (34, Theme::Mixed),
+    (20, Theme::Fusion),
+    (15, Theme::Transfers),
+    (3, Theme::Products),
+    (3, Theme::Stencils),
+    (5, Theme::Scans),
+    (5, Theme::Patterns),
+    (3, Theme::Wavefronts),
+    (3, Theme::Splitting),
+    (4, Theme::Indexing),
+    (3, Theme::Irregular),
+    (2, Theme::Triangles),
+];
 
 /// The themes that have short programs, which come first.
 const SHORT_THEMES: usize = 3;
