@@ -18,18 +18,25 @@ pub struct Section {
 }
 
 impl Section {
-    /// `None` if the section could be far larger than what the loop touches, and be needed again and again.
+    /// `None` if the section could be far larger than what the loop touches. A nest that runs only once may risk that.
     pub fn of(access: &Access, nest: Op) -> Option<Self> {
+        let is_deep = nest.descendants().iter().any(|inner| inner.kind().is_loop());
+        Self::walked(access, nest, is_deep && !nest.ancestors().any(|outer| outer.kind().is_loop()))
+    }
+
+    /// As [`Section::of`]. With `may_be_partial`, the loop need not go through whole axes.
+    pub fn walked(access: &Access, nest: Op, may_be_partial: bool) -> Option<Self> {
         let Address { indices, shape, .. } = &access.address;
         let axes: Vec<_> = (0..indices.len()).filter(|axis| indices[*axis].is_defined_inside(nest)).collect();
         let (ranges, mut used) = (Ranges::default(), IndexSet::new());
-        let is_once = !nest.ancestors().any(|outer| outer.kind().is_loop());
         let is_swept = |axis: &usize| {
             let steps = ranges.expansion(indices[*axis]).terms.into_iter().filter(|term| term.1.unsigned_abs() == 1);
             let counters = steps.map(|term| term.0).filter(|atom| atom.is_defined_inside(nest));
             let mut counters = counters.filter(|atom| Loop::counting(*atom).is_some()).collect::<Vec<_>>();
             counters.sort_by_key(|counter| std::cmp::Reverse(counter.block().owner().ancestors().count()));
-            counters.into_iter().any(|it| (is_once || reaches(it, shape[*axis], nest, &ranges)) && used.insert(it))
+            counters
+                .into_iter()
+                .any(|it| (may_be_partial || reaches(it, shape[*axis], nest, &ranges)) && used.insert(it))
         };
         (!axes.is_empty() && shape.iter().all(|size| !size.is_defined_inside(nest)) && axes.iter().all(is_swept))
             .then(|| Self { address: access.address.clone(), ty: access.ty, axes })

@@ -1,5 +1,5 @@
-//! Frees a pass that reads its own array at a distance which only the run decides, as a step of the 0/1 knapsack does.
-//! If the elements that it reads lie ahead of it, they can come from a copy.
+//! Frees a pass that reads its own array at a distance, or over a range, which only the run decides, as a step of the
+//! 0/1 knapsack does. If the elements that it reads lie ahead of it, they can come from a copy.
 
 use hetc_dialects::par::Access;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Value};
@@ -9,10 +9,12 @@ use super::{pivots, snapshot};
 use crate::analysis::effects::{is_repeatable, same_values, slice};
 use crate::analysis::facts::Facts;
 use crate::analysis::linear::Linear;
-use crate::marks;
+use crate::{marks, nest};
 
 /// A shorter pass is over before a copy has begun.
 const MIN_TRIPS: i64 = 1024;
+/// The most elements that are copied for each iteration.
+const MAX_COPIED: i64 = 4;
 
 /// A load, and how many iterations later its element is written.
 struct Shift {
@@ -37,7 +39,8 @@ pub fn rewrite(nest: Loop) -> bool {
                 b.clone_ops(&slice(*atom, op), &mut mapping);
                 *atom = mapping.get(*atom);
             }
-            b.compare(Predicate::Sge, pivots::evaluate(b, &lead), b.i64(0))
+            let share = b.quotient(nest::iterations(b, &shift.section.shape()), b.i64(MAX_COPIED));
+            b.and(b.compare(Predicate::Sge, pivots::evaluate(b, &lead), b.i64(0)), b.less(share, nest.trips()[0]))
         };
         vec![b.all(shifts.iter().map(is_ahead))]
     });
@@ -67,7 +70,7 @@ fn shifts(nest: Loop) -> Option<Vec<Shift>> {
         let is_early = |op: &Op| early.contains(op) && is_repeatable(*op, &dependences.written);
         !dependences.varies(atom) && slice(atom, op).iter().all(is_early)
     };
-    let mut found = Vec::new();
+    let (is_repeated, mut found) = (op.ancestors().any(|outer| outer.kind().is_loop()), Vec::new());
     for (buffer, accesses) in &dependences.accesses {
         for conflict in dependences.conflicts(*buffer, counter) {
             let (store, load) = (&conflict.write, conflict.other);
@@ -79,10 +82,12 @@ fn shifts(nest: Loop) -> Option<Vec<Shift>> {
                 let slope = Some(written.coefficient(counter)).filter(|slope| slope.unsigned_abs() == 1)?;
                 let lead = Linear::default().plus(&read, slope).plus(&written, -slope);
                 let is_line = written.terms.iter().all(|term| term.0 == counter || is_fixed(term.0));
-                (is_line && !lead.terms.is_empty() && lead.terms.iter().all(|term| is_fixed(term.0))).then_some(lead)
+                // Within another loop, a constant distance is better left to a wavefront.
+                let is_open = lead.as_constant().is_none_or(|lead| lead > 0 && !is_repeated);
+                (is_line && is_open && lead.terms.iter().all(|term| is_fixed(term.0))).then_some(lead)
             };
             let lead = store.address.indices.iter().zip(&load.address.indices).find_map(lead_on)?;
-            found.push(Shift { section: Section::of(&load, op)?, load, lead });
+            found.push(Shift { section: Section::walked(&load, op, true)?, load, lead });
         }
     }
     (!found.is_empty()).then_some(found)
