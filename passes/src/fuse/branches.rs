@@ -3,10 +3,11 @@
 //! Two loops that `hoist-checks` gave a fast and a checked copy need only two arms between them, since the checked
 //! copies serve in every case.
 
-use hetc_dialects::{Block, Builder, Kind, Mapping, Op};
+use hetc_dialects::par::Access;
+use hetc_dialects::{Block, Builder, Kind, Mapping, Op, Value};
 
 use super::{Fuser, cost, moves, outermost_nests};
-use crate::analysis::effects::{between, captured};
+use crate::analysis::effects::{between, captured, same_values};
 use crate::marks;
 use crate::simplify::simplify;
 
@@ -62,8 +63,20 @@ impl Fuser {
             let declare = |arm: Block| {
                 let own = Builder::at_start(arm).clone_op(alloc, &mut Mapping::default()).result(0);
                 arm.iter().for_each(|op| buffer.replace_uses_inside(op, own));
+                adopt_axes(own, branch);
             };
             branch.blocks().into_iter().for_each(declare);
         }
     }
+}
+
+/// A flat array that is only ever seen as rows may as well be declared so.
+fn adopt_axes(buffer: Value, branch: Op) -> Option<()> {
+    let accesses: Vec<_> = buffer.users().into_iter().map(Access::of).collect::<Option<_>>()?;
+    let (alloc, shape) = (buffer.definition()?, &accesses.first()?.address.shape);
+    let agrees = |access: &Access| {
+        same_values(&access.address.shape, shape) && access.ty.bytes() as i64 == alloc.get("element_bytes").as_i64()
+    };
+    let is_fixed = !shape.iter().any(|size| size.is_defined_inside(branch));
+    (is_fixed && shape.len() > alloc.operand_count() && accesses.iter().all(agrees)).then(|| alloc.set_operands(shape))
 }

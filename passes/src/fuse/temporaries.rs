@@ -38,14 +38,19 @@ pub fn drop_unread(function: Op) {
 /// Moves into a nest the arrays that nothing else uses, where they become values or one row.
 /// The statements from `since` up to the nest may yet move behind it.
 pub fn shrink(nest: Loop, since: Op, users: impl Fn(Value) -> Vec<Op>) {
-    let mut has_changed = false;
+    let (mut has_changed, inside) = (false, Access::within(nest.op()));
+    let later = std::iter::successors(nest.op().next(), |op| op.next()).take(super::MAX_DISTANCE);
+    let replaced: Vec<_> = later.filter(|op| is_move(*op)).map(|op| op.operand(1)).collect();
     for buffer in written_buffers(nest.op()).into_iter().filter(|buffer| !buffer.is_defined_inside(nest.op())) {
-        if is_replaced_unread(buffer, users(buffer), nest.op(), since) {
+        if replaced.contains(&buffer) && is_replaced_unread(buffer, users(buffer), nest.op(), since) {
             buffer.users().into_iter().filter(|user| nest.op().contains(*user)).for_each(Op::erase);
             has_changed = true;
             continue;
         }
-        let (Some(alloc), users) = (buffer.defined_by(Kind::Alloc), users(buffer)) else { continue };
+        // Only the joins on trial may have further copies of its accesses.
+        let most = 2 * super::MAX_TRIALS * inside.iter().filter(|access| access.buffer() == buffer).count();
+        let Some(alloc) = buffer.defined_by(Kind::Alloc).filter(|_| buffer.users().len() <= most) else { continue };
+        let users = users(buffer);
         let own = |user: &Op| Access::of(*user).filter(|_| is_plain(*user) && nest.op().contains(*user));
         let Some(accesses) = users.iter().map(own).collect::<Option<Vec<_>>>() else { continue };
         if accesses.iter().all(Access::writes) {
