@@ -3,7 +3,7 @@
 //! | Rows | Mapping |
 //! |---|---|
 //! | Very short | A thread for each, as written |
-//! | Down neighbouring columns | A thread for each piece of one |
+//! | Down neighbouring columns, or several levels and no array | A thread for each piece of one |
 //! | With loops in an iteration, or several levels | In [`stages`], with the states in memory |
 //! | Any other | Groups that take a [`tile`] at a time, in the [`passes`] that the length calls for |
 
@@ -29,6 +29,8 @@ const FEWEST_COLUMNS: i64 = 8;
 const COLUMN_THREADS: i64 = 1024;
 const MOST_COLUMN_PIECES: i64 = 512;
 const SHORTEST_COLUMN_PIECE: i64 = 32;
+/// Each piece combines all before it, so there are more than that only where they are this long.
+const LONGEST_PIECE: i64 = 1 << 13;
 
 pub(super) fn implement(stub: Op, kernels: &mut Kernels) {
     for found in stub.block(0).ops().into_iter().filter_map(Loop::parallel) {
@@ -43,14 +45,19 @@ pub(super) fn implement(stub: Op, kernels: &mut Kernels) {
 fn map(nest: Loop, kernels: &mut Kernels) {
     let Some(scan) = Frame::scan_of(nest) else { return map_as_written(nest, kernels) };
     let (b, length) = (Builder::before(nest.op()), scan.nest.trips()[0]);
-    let is_light = scan.levels.len() == 1 && !scan.nest.op().descendants().into_iter().any(is_heavy);
-    let is_single = nest::iterations(b, &nest.trips()).as_int() == Some(1);
-    let is_long = if is_single || !is_light { b.bool(true) } else { b.less(b.i64(SHORT_ROW), length) };
-    divert(nest, b.invert(b.and(is_long, Frame::allows(b, &scan))), |copy| map_as_written(copy, kernels));
+    let has_heavy_steps = scan.nest.op().descendants().into_iter().any(is_heavy);
+    let (is_light, rows) = (scan.levels.len() == 1 && !has_heavy_steps, nest::iterations(b, &nest.trips()));
+    let are_enough = b.or(b.bool(!has_heavy_steps), b.less(b.times(b.processors(), b.i64(COLUMN_THREADS)), rows));
+    let are_short = b.all([b.bool(rows.as_int() != Some(1)), b.less(length, b.i64(SHORT_ROW + 1)), are_enough]);
+    divert(nest, b.or(are_short, b.invert(Frame::allows(b, &scan))), |copy| map_as_written(copy, kernels));
+    // Stages would take memory for each iteration, and here nothing bounds their number.
+    if !is_light && !has_heavy_steps && Access::within(scan.nest.op()).is_empty() {
+        return map_in_pieces(nest, kernels);
+    }
     if goes_down_columns(nest, &scan) {
         let b = Builder::before(nest.op());
         divert(nest, b.less(b.i64(FEWEST_COLUMNS - 1), nest.trips()[nest.depth() - 1]), |copy| {
-            map_columns(copy, kernels)
+            map_in_pieces(copy, kernels)
         });
     }
     Frame::replace(nest, &scan, kernels, map, |frame, kernels| match is_light {
@@ -80,12 +87,13 @@ fn map_as_written(nest: Loop, kernels: &mut Kernels) {
     mapping::map_task(nest::arrange(nest), kernels);
 }
 
-fn map_columns(nest: Loop, kernels: &mut Kernels) {
-    let scan = Frame::scan_of(nest).expect("a copy of a nest with a scan");
+fn map_in_pieces(nest: Loop, kernels: &mut Kernels) {
+    let scan = Frame::scan_of(nest).expect("a nest with a scan");
     Frame::replace(nest, &scan, kernels, map, |frame, kernels| {
         let b = Builder::before(nest.op());
         let to_fill = b.quotient(b.times(b.processors(), b.i64(COLUMN_THREADS)), b.max(frame.rows, b.i64(1)));
         let most = b.min(b.quotient(frame.length, b.i64(SHORTEST_COLUMN_PIECE)), b.i64(MOST_COLUMN_PIECES));
+        let most = b.max(most, b.quotient(frame.length, b.i64(LONGEST_PIECE)));
         in_pieces(frame, &scan, b.max(b.min(to_fill, most), b.i64(1)), &mut |b, count, body| {
             let each = b.par_for(&[count], &[], &[], |b, number, _| {
                 body(b, number[0]);
