@@ -1,5 +1,7 @@
 //! Flattened indices, parities, strides and fields. Each update depends on the order, so a lost dependence shows.
 
+mod stages;
+
 use super::Generator;
 use super::loops::Counter;
 use crate::markup::shrinkable;
@@ -21,6 +23,7 @@ impl Generator {
     pub(super) fn indexing_theme(&mut self) {
         let write: fn(&mut Self) = self.weighted(&[
             (10, Self::flat_nests as fn(&mut Self)),
+            (3, Self::walk_rows),
             (3, Self::red_black),
             (6, Self::butterfly_stages),
             (1, Self::record_fields),
@@ -103,6 +106,28 @@ impl Generator {
         format!("{start}({sum}) as i64")
     }
 
+    /// Rows that are found by an index which runs on, by a range or by a slice.
+    fn walk_rows(&mut self) {
+        let (a, at, ty) = (self.numbered_array("(n + 1) * (m + 2) + q"), self.name("at"), self.pick(&["i64", "i32"]));
+        let (form, length) = (self.below(4), self.pick(&["m", "m", "m + 1", "m - q", "3"]));
+        let update = |place: &str, i: &str| format!("{place} = 3 * {place} + {i};");
+        self.line(format!("var {at} = {} as {ty};", self.pick(&["0", OFFSET])));
+        self.loop_in("i", "0..n", ROWS, |this, i| {
+            let row = format!("{i} * m..{i} * m + {length}");
+            this.loop_in("j", &if form == 2 { row.clone() } else { format!("0..{length}") }, COLUMNS, |this, j| {
+                this.line(match form {
+                    0 => format!("{} {at} += 1;", update(&format!("{a}[{at}]"), i)),
+                    1 => update(&format!("{a}[{at} + {j} as {ty}]"), i),
+                    2 => update(&format!("{a}[{j}]"), i),
+                    _ => update(&format!("{a}[{row}][{j}]"), i),
+                })
+            });
+            this.line(format!("{at} += {} as {ty};", if form == 1 { "m" } else { this.pick(&["0", "0", "1"]) }));
+        });
+        self.line(format!("{a}[0] += {at} as i64;"));
+        self.weigh_elements(&a);
+    }
+
     fn red_black(&mut self) {
         let grid = self.numbered_array("n * m");
         let colour = self.pick(&["q % 2", "1", OFFSET, "(q - 1)"]);
@@ -130,65 +155,6 @@ impl Generator {
             });
         });
         self.weigh_elements(&grid);
-    }
-
-    /// The stages of a transform, a sorting network or a tree, on an array with room for their partners.
-    fn butterfly_stages(&mut self) {
-        let (a, half) = (self.numbered_array("32 * n + 64"), self.name("half"));
-        let stage = |this: &mut Self| {
-            let block = this.weighted(&[(8, format!("2 * {half}")), (1, half.clone()), (1, format!("(3 * {half})"))]);
-            let gap = this.weighted(&[(8, half.clone()), (1, format!("({half} - 1)")), (1, format!("2 * {half}"))]);
-            let pair = |p: &str, q: &str| format!("{a}[{p}] = 3 * {a}[{p}] + {a}[{q}]; {a}[{q}] -= 5 * {a}[{p}];");
-            let apart = |p: String| pair(&p, &format!("{p} + {gap}"));
-            let (form, count) = (this.below(9), this.pick(&["8 * n", "8 * n", "n"]));
-            let range = if form < 2 { format!("0..{count} step {block}") } else { format!("0..{count}") };
-            this.loop_in("k", &range, ROWS, |this, k| {
-                this.charge(&[Size::Constant(8)]);
-                let line = match form {
-                    0 => {
-                        return this.loop_in("j", &format!("0..{half}"), Size::Constant(4), |this, j| {
-                            this.line(apart(format!("{k} + {j}")))
-                        });
-                    }
-                    1 => apart(k.into()),
-                    2 => apart(format!("{k} / {half} * {block} + {k} % {half}")),
-                    3 => apart(format!("2 * {k} - ({k} & ({half} - 1))")),
-                    4 => format!("if {k} & {half} {} 0 {{ {} }}", this.pick(&["==", "==", "!="]), apart(k.into())),
-                    5 => format!(
-                        "if {k} % ({block}) {} {{ {} }}",
-                        this.pick(&["== 0".into(), format!("< {half}")]),
-                        apart(k.into())
-                    ),
-                    6 => format!("if {k} / {half} % 2 == 0 {{ {} }}", apart(k.into())),
-                    7 => format!("if {k} < n {{ {} }}", apart(format!("{k} * {block}"))),
-                    _ => format!(
-                        "if ({k} ^ {half}) {} {k} {{ {} }}",
-                        this.pick(&[">", ">", "!="]),
-                        pair(k, &format!("{k} ^ {gap}"))
-                    ),
-                };
-                this.line(line);
-            });
-        };
-        match self.below(3) {
-            0 => self.loop_in("s", "0..q + 2", Size::Constant(4), |this, s| {
-                this.line(format!("let {half} = {};", this.pick(&[format!("1 << {s}"), format!("{s} + 1")])));
-                stage(this)
-            }),
-            1 => {
-                // The step opens the block, so that the shrinker cannot drop it.
-                let next = self.name("next");
-                let (first, step) = self.pick(&[("1", "* 2"), ("q + 1", "* 2"), ("2", "+ 3")]);
-                self.line(format!("var {next} = {first};"));
-                let head = format!("while {next} < 9 {{ let {half} = {next}; {next} = {next} {step};");
-                self.counted(head, Counter::whole(&half, Size::Constant(4)), stage);
-            }
-            _ => {
-                self.line(format!("let {half} = q + {};", self.below(3)));
-                stage(self)
-            }
-        }
-        self.weigh_elements(&a);
     }
 
     fn record_fields(&mut self) {

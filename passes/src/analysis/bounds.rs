@@ -10,6 +10,8 @@ use super::facts::Path;
 use super::linear::{Interval, Ranges};
 
 const MAX_DEPTH: u32 = 10;
+/// With a longer step, how far a loop has gone might wrap while its variable does not.
+const MAX_STEP: u64 = 1 << 16;
 
 /// Whether [`Bounds::of`] can bound the value.
 pub fn can_bound(value: Value, nest: Op) -> bool {
@@ -145,7 +147,8 @@ fn source_range(value: Value, nest: Op) -> Option<Op> {
         let (counter, step) = product.map_or((terms[progress], Some(1)), |op| (op.operand(0), op.operand(1).as_int()));
         let trips = Loop::counting(counter)?.1.defined_by(Kind::Trips)?;
         // With a longer step and a fixed start, the counter tells where the last iteration is.
-        let is_best = step?.unsigned_abs() == 1 || step? != 0 && trips.operand(0).is_defined_inside(nest);
+        let is_best = step?.unsigned_abs() == 1
+            || (2..=MAX_STEP).contains(&step?.unsigned_abs()) && trips.operand(0).is_defined_inside(nest);
         (is_best && trips.operand(0) == terms[1 - progress] && trips.operand(2).as_int() == step).then_some(trips)
     };
     range_of(0).or_else(|| range_of(1))

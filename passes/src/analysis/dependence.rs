@@ -73,15 +73,17 @@ impl Dependences {
         Self { nest, facts: Facts::at(nest.op()), written, accesses, exchanges, questions: Cell::new(0) }
     }
 
-    /// The conflicts on one buffer between iterations that differ in `counter`.
+    /// The conflicts on one buffer between iterations that differ in `counter`. Those with a read tell a user more,
+    /// and come first.
     pub fn conflicts(&self, buffer: Value, counter: Value) -> impl Iterator<Item = Conflict> {
         let accesses = &self.accesses[&buffer];
-        let writes = accesses.iter().enumerate().filter(|(_, access)| access.writes());
-        let pairs = writes.flat_map(move |(at, write)| {
-            let others =
-                accesses.iter().enumerate().filter(move |(position, other)| *position >= at || !other.writes());
-            others.map(move |(_, other)| (write, other))
-        });
+        let pairs_with = move |are_writes: bool| {
+            accesses.iter().enumerate().filter(|(_, access)| access.writes()).flat_map(move |(at, write)| {
+                let others = accesses[if are_writes { at } else { 0 }..].iter();
+                others.filter(move |other| other.writes() == are_writes).map(move |other| (write, other))
+            })
+        };
+        let pairs = pairs_with(false).chain(pairs_with(true));
         pairs.filter_map(move |(write, other)| {
             let meeting = self.meeting(write, other, Order::Differ(counter));
             (meeting != Meeting::Never).then(|| Conflict {

@@ -62,7 +62,9 @@ pub fn conflicting(conflict: &Conflict) -> Judgement {
 
 /// For a variable that passes from one iteration to the next.
 pub fn carried_by(name: &str, write: Op, other: Op, what: &str) -> Judgement {
-    two_accesses(name, write, other, what).with_remedy(remedy::for_variable(name))
+    let is_step = write.parent().is_some_and(|outer| !outer.descendants().iter().any(|op| op.kind().is_loop()));
+    let remedy = is_step.then(|| remedy::for_variable(name));
+    remedy.into_iter().fold(two_accesses(name, write, other, what), Judgement::with_remedy)
 }
 
 pub fn line_of(op: Op) -> u32 {

@@ -2,19 +2,21 @@
 //!
 //! A nest gets a fast copy, behind a [`guard`] that each rewrite adds its conditions to:
 //!
-//! 1. A loop whose counter is taken apart by `/` and `%` becomes two ([`split`]).
-//! 2. Indices of 32 bits are computed in 64 ([`widen`]).
-//! 3. An axis whose indices are rows and columns becomes two, and their checks go ([`axes`]).
-//! 4. In what stays flat, the products are known not to wrap ([`strides`]).
+//! 1. An index that runs on is computed from the counters, and a row's range gets a fixed length ([`running`]).
+//! 2. A loop whose counter is taken apart by `/` and `%` becomes two ([`split`]).
+//! 3. Indices of 32 bits are computed in 64 ([`widen`]).
+//! 4. An axis whose indices are rows and columns becomes two, and their checks go ([`axes`]).
+//! 5. In what stays flat, the products are known not to wrap ([`strides`]).
 //!
 //! The guard stands before the outermost loop in which a stride is fixed: around a whole time loop, but inside the
 //! stages of an FFT. Where a correct program may well fail it, as when its rows start at an odd offset, the other copy
-//! still gets the second and fourth rewrites.
+//! gets a guard of its own, for the rewrites that make no axes.
 
 mod axes;
 mod columns;
 mod guard;
 mod polynomial;
+mod running;
 mod sizes;
 mod split;
 mod strides;
@@ -67,12 +69,14 @@ fn rewrite(nest: Op, sizes: &Sizes, is_outermost: bool, recovers_axes: bool) -> 
     let versions = Versions::of(nest);
     let mut guard = Guard::new(versions.branch, sizes.clone());
     split::spell_shifts_as_products(&guard);
+    let is_reshaped = running::close_indices(&mut guard) | running::fix_lengths(&mut guard);
     let has_split = recovers_axes && split::by_divisions(&mut guard, is_outermost);
     let has_widened = widen::indices(&mut guard);
     let axes = if recovers_axes { axes::recover(&mut guard) } else { Vec::new() };
     let has_strides = strides::secure(&mut guard, !recovers_axes);
     // Inside a loop that may be parallel, a branch must pay for breaking up the nest.
-    let pays = has_split || has_strides || axes.contains(&true) || is_outermost && (has_widened || !axes.is_empty());
+    let helps_stores = has_split || has_strides || axes.contains(&true);
+    let pays = helps_stores || is_outermost && (is_reshaped || has_widened || !axes.is_empty());
     if !pays || guard.finish().as_int() == Some(0) {
         versions.branch.erase();
         return nest;
@@ -93,14 +97,19 @@ fn has_clue(nest: Op, outer: Option<Op>) -> bool {
             && value.as_int().is_none_or(|constant| constant >= MIN_CONSTANT_PITCH)
             && outer.is_none_or(|outer| value.is_defined_inside(outer))
     };
-    indices.into_iter().flat_map(|index| slice(index, nest)).any(|op| match op.kind() {
-        Kind::MulI | Kind::DivSI | Kind::DivUI | Kind::RemSI | Kind::RemUI => op.operands().iter().any(is_stride),
-        Kind::ShlI | Kind::ShrSI | Kind::ShrUI | Kind::AndI => {
-            !op.operand(1).is_constant() && is_stride(&op.operand(1))
-        }
-        Kind::TruncI => outer.is_none() && op.result(0).ty().bits() == 32,
-        _ => false,
-    })
+    let ops: IndexSet<_> = indices.iter().flat_map(|index| slice(*index, nest)).collect();
+    let mut inputs = ops.iter().flat_map(|op| op.operands()).chain(indices.iter().copied());
+    let runs_on =
+        outer.is_none() && inputs.any(|value| value.is_defined_inside(nest) && running::is_running_index(value));
+    runs_on
+        || ops.into_iter().any(|op| match op.kind() {
+            Kind::MulI | Kind::DivSI | Kind::DivUI | Kind::RemSI | Kind::RemUI => op.operands().iter().any(is_stride),
+            Kind::ShlI | Kind::ShrSI | Kind::ShrUI | Kind::AndI => {
+                !op.operand(1).is_constant() && is_stride(&op.operand(1))
+            }
+            Kind::TruncI => outer.is_none() && op.result(0).ty().bits() == 32,
+            _ => false,
+        })
 }
 
 /// The first place where the value is available.

@@ -69,7 +69,7 @@ pub fn in_rows(guard: &mut Guard, old: Loop, pitch: &Polynomial) {
 /// Turns `x << s`, for a fixed `s`, into `x * (1 << s)`.
 pub fn spell_shifts_as_products(guard: &Guard) {
     for op in guard.ops().into_iter().filter(|op| op.kind() == Kind::ShlI) {
-        if !op.operand(1).is_constant() && !guard.algebra.varies(op.operand(1)) {
+        if !op.operands().iter().any(|operand| operand.is_constant()) && !guard.algebra.varies(op.operand(1)) {
             op.replace_with(&[Builder::before(op).times(op.operand(0), power_of_two(op.operand(1)))]);
         }
     }

@@ -50,12 +50,19 @@ pub fn for_array(conflict: &Conflict, name: &str) -> Option<String> {
     match (other.writes(), is_indirect(other) || hangs_on_parameters(write, other, *nest)) {
         (true, is_uncertain) => is_uncertain.then_some(promise),
         (false, true) => Some(format!("{promise}; {second_array}")),
-        (false, false) => Some(second_array),
+        (false, false) => is_stencil(write, other, nest.op()).then_some(second_array),
     }
 }
 
 fn comes_from_data(value: Value, nest: Op) -> bool {
     slice(value, nest).iter().any(|op| !op.kind().is_pure())
+}
+
+/// In a factorisation or a substitution, by contrast, the order is the point.
+fn is_stencil(write: &Access, read: &Access, nest: Op) -> bool {
+    let (ranges, mut pairs) = (Ranges::default(), write.address.indices.iter().zip(&read.address.indices));
+    nest.descendants().iter().all(|op| !op.kind().is_loop())
+        || pairs.all(|(x, y)| ranges.expansion(*x).plus(&ranges.expansion(*y), -1).as_constant().is_some())
 }
 
 fn is_filled_first(buffer: Value, nest: Op) -> bool {
