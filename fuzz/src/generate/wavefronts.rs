@@ -1,5 +1,7 @@
 //! Nests whose loops all carry dependences, in integers and large enough to be tiled, and near misses that no skew serves.
 
+mod fields;
+
 use super::Generator;
 use super::chains::plain_shape;
 use super::loops::Counter;
@@ -29,7 +31,9 @@ struct Grids {
 impl Generator {
     pub(super) fn wavefront_theme(&mut self) {
         let ty = self.pick(&[Type::Signed(32), Type::Signed(32), Type::Signed(64), Type::Unsigned(16)]);
-        if self.chance(30) { self.intervals(ty) } else { self.relaxation(ty) }
+        self.weighted(&[(5, Self::relaxation as fn(&mut Self, Type)), (2, Self::intervals), (2, Self::fields)])(
+            self, ty,
+        );
     }
 
     /// Each cell from its neighbours, once or in several rounds.

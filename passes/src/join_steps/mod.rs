@@ -1,22 +1,31 @@
-//! `join-steps`: on a GPU, runs several steps of a stencil's time loop in each pass over memory.
+//! `join-steps`: runs several steps of a stencil's time loop in each pass over memory.
 //!
-//! A time loop's [`sweep`]s go back and forth between two grids. One [`kernel`] stands for an *odd* number of them,
+//! Any [`system`] of stages runs in [`strips`] on `cpu`, and as [`fields`] on a GPU. The commonest needs no extra
+//! memory there, as follows.
+//!
+//! Its time loop's [`sweep`]s go back and forth between two grids. One [`kernel`] stands for an *odd* number of them,
 //! so it reads the grid that the first reads and writes the one that the first writes, as a single sweep does. The
 //! loop's body with such a kernel for each sweep therefore makes as many steps, except that it leaves the older grid
 //! stale wherever the next step overwrites it. So the last step always runs as written. The first does too, after
 //! which a grid that each step declares anew has the same border every time.
 
+mod block;
+mod fields;
 mod kernel;
+mod stage;
+mod strips;
 mod sweep;
+mod system;
 mod tile;
 
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Type, Value};
 use sweep::Sweep;
+use system::System;
 use tile::Tile;
 
 use crate::analysis::effects::same_values;
 use crate::tuning::GPU_STENCIL_STEPS;
-use crate::{Options, Outcome, marks};
+use crate::{Options, Outcome, marks, nest};
 
 /// A launch of fewer steps would gain nothing.
 const FEWEST_STEPS: i64 = 3;
@@ -31,29 +40,52 @@ struct TimeLoop {
 }
 
 pub fn run(module: Module, options: &Options) -> Outcome {
-    time_loops(module, options).iter().for_each(TimeLoop::join);
+    for steps in time_loops(module, options) {
+        let (system, pair) = (System::of(steps), TimeLoop::of(steps, options));
+        if let Some(system) = system {
+            let b = Builder::before(steps.op());
+            let tile = field_tile(&system, options).filter(|_| pair.is_none());
+            let on_gpu = tile.map(|tile| fields::build(&system, &tile, is_on_gpu(b)));
+            let on_cpu = options.cpu.then(|| strips::build(&system, b.invert(is_on_gpu(b)))).flatten();
+            on_gpu.into_iter().chain(on_cpu).reduce(|x, y| b.plus(x, y)).into_iter().for_each(|made| system.skip(made));
+        }
+        pair.iter().for_each(TimeLoop::join);
+    }
     Ok(())
 }
 
-/// Notes on each sweep how many steps the pass would join, and changes nothing else.
+/// Notes on each stage how many steps a GPU would join, and changes nothing else.
 pub fn mark_sweeps(module: Module, options: &Options) {
-    for TimeLoop { sweeps, tile, .. } in time_loops(module, options) {
-        sweeps.iter().for_each(|sweep| sweep.nest.op().set_attr(marks::JOINED_STEPS, Attr::i64(tile.depth)));
+    for steps in time_loops(module, options) {
+        let pair = TimeLoop::of(steps, options);
+        let skipped = pair.as_ref().map_or(0, |pair| pair.declaration.len());
+        let tile = pair.map(|pair| pair.tile).or_else(|| field_tile(&System::of(steps)?, options));
+        for (nest, tile) in steps.body().iter().skip(skipped).filter_map(|op| Loop::parallel(op).zip(tile.as_ref())) {
+            nest.op().set_attr(marks::JOINED_STEPS, Attr::i64(tile.depth));
+        }
     }
 }
 
-fn time_loops(module: Module, options: &Options) -> Vec<TimeLoop> {
+fn time_loops(module: Module, options: &Options) -> Vec<Loop> {
     let entries = module.items(Kind::Func).into_iter().filter(|function| function.has("signature"));
     let is_on_host = |op: &Op| !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
-    let loops = entries.filter(|_| options.gpu && !options.no_fusion).flat_map(Op::descendants);
+    let loops = entries.filter(|_| !options.no_fusion).flat_map(Op::descendants);
     let loops = loops.filter(|op| op.kind() == Kind::For && !op.has(marks::FENCED) && is_on_host(op));
-    loops.filter_map(|op| TimeLoop::of(Loop::of(op)?, options.tuning.get(&GPU_STENCIL_STEPS))).collect()
+    let is_long = |steps: &Loop| steps.trips()[0].as_int().is_none_or(|count| count >= FEWEST_STEPS + 2);
+    loops.filter_map(Loop::of).filter(is_long).collect()
+}
+
+fn field_tile(system: &System, options: &Options) -> Option<Tile> {
+    options.gpu.then(|| fields::choose_tile(system, options.tuning.get(&GPU_STENCIL_STEPS))).flatten()
+}
+
+pub fn is_on_gpu(b: Builder) -> Value {
+    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]))
 }
 
 impl TimeLoop {
-    fn of(steps: Loop, most_steps: i64) -> Option<Self> {
-        let is_short = steps.trips()[0].as_int().is_some_and(|count| count < FEWEST_STEPS + 2);
-        if is_short || steps.op().result_count() > 0 || !steps.counters()[0].is_unused() {
+    fn of(steps: Loop, options: &Options) -> Option<Self> {
+        if !options.gpu || steps.op().result_count() > 0 || !steps.counters()[0].is_unused() {
             return None;
         }
         let statements = steps.body().statements();
@@ -78,16 +110,19 @@ impl TimeLoop {
             }
             _ => return None,
         };
-        let tile = Tile::choose(&sweeps, most_steps)?;
+        let tile = Tile::choose(&sweeps, options.tuning.get(&GPU_STENCIL_STEPS))?;
         Some(Self { steps, sweeps, declaration, tile })
     }
 
     /// Takes steps from the loop, and runs them at the end of its first.
     fn join(&self) {
         let (b, steps) = (Builder::before(self.steps.op()), self.steps.trips()[0]);
-        let processors = b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]);
-        let fits = b.all(self.sweeps.iter().map(|sweep| self.tile.suits(b, sweep)));
-        let between = b.select(b.and(b.less(b.i64(0), processors), fits), b.max(steps, b.i64(2)), b.i64(2));
+        let fits = |Sweep { stage, shape, .. }: &Sweep| {
+            let extents = stage.extents(b);
+            self.tile.suits(b, [&stage.corner(b), &extents], shape, nest::iterations(b, &extents))
+        };
+        let between =
+            b.select(b.and(is_on_gpu(b), b.all(self.sweeps.iter().map(fits))), b.max(steps, b.i64(2)), b.i64(2));
         let (between, depth) = (b.minus(between, b.i64(2)), b.i64(self.tile.depth));
         // The last launch may make fewer steps, but an odd number too.
         let rest = b.remainder(between, depth);
@@ -102,7 +137,7 @@ impl TimeLoop {
             b.repeat(b.divide_up(joined, depth), |b, launch| {
                 let count = b.min(b.minus(joined, b.times(launch, depth)), depth);
                 for op in &statements[self.declaration.len()..] {
-                    let Some(first) = self.sweeps.iter().position(|sweep| sweep.nest.op() == *op) else {
+                    let Some(first) = self.sweeps.iter().position(|sweep| sweep.stage.nest.op() == *op) else {
                         b.clone_op(*op, &mut mapping).remove_attr(marks::CONSUME);
                         continue;
                     };

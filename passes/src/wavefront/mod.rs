@@ -19,13 +19,14 @@ mod tiling;
 use band::Band;
 use carried::{Carried, Total};
 use domain::Domain;
-use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Position, Type, Value};
+use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Position, Value};
 use indexmap::IndexSet;
 use skewing::{Distances, Skew};
 use terms::Terms;
+pub use tiling::kernel;
 
 use crate::simplify::simplify;
-use crate::{Options, Outcome, marks, nest};
+use crate::{Options, Outcome, join_steps, marks, nest};
 
 /// On a `par.kernel` that a GPU never reaches. Each of its groups is worth a chunk.
 pub const CPU_ONLY: &str = "cpu_only";
@@ -146,7 +147,7 @@ impl Wavefront {
     fn replace(&self, options: &Options, keeps_alternatives: bool) -> bool {
         let (root, b) = (self.original, Builder::before(self.original));
         let is_on_gpu = match options.gpu && options.cpu && keeps_alternatives {
-            true => b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())])),
+            true => join_steps::is_on_gpu(b),
             false => b.bool(options.gpu),
         };
         let holds = self.domain.holds(b, &self.band);
