@@ -4,7 +4,7 @@
 //! are the *pieces* of one cell. The statements before and after them are the row's *head* and *tail*, which count as
 //! one more cell at each end.
 
-use hetc_dialects::par::fits_on_stack;
+use hetc_dialects::par::{Access, fits_on_stack};
 use hetc_dialects::{Block, Kind, Loop, Op, Value};
 use indexmap::IndexSet;
 
@@ -73,6 +73,9 @@ impl Band {
         suits.then_some(())?;
 
         let written = written_buffers(root);
+        // Otherwise the rows meet only at their ends, and the inner loop is just a part of one statement.
+        let mut in_cells = pieces.iter().flat_map(|piece| Access::within(piece.op()));
+        in_cells.any(|access| written.contains(&access.buffer())).then_some(())?;
         let mut bound: IndexSet<_> = outer.iter().chain(&pieces).flat_map(|level| level.carried()).collect();
         bound.extend(pieces.iter().flat_map(|piece| piece.op().results()));
         let [start, end] = [pieces[0], pieces[pieces.len() - 1]].map(Loop::op);
