@@ -75,9 +75,11 @@ impl Generator {
         match self.below(8) {
             0 | 1 => test = format!("({test} || {breaks_tie})"),
             2 => test = format!("({test} {} {})", self.pick(&["&&", "&&", "||"]), self.condition(0)),
+            3 if may_be_unset => test = format!("({at} < 0 && {})", self.condition(1)),
             _ => {}
         }
-        if may_be_unset && (*is_index_only || self.chance(40)) {
+        let is_first_only = test.starts_with(&format!("({at} < 0"));
+        if !is_first_only && may_be_unset && (*is_index_only || self.chance(40)) {
             let starts = [format!("{at} < 0"), format!("{at} == -1"), format!("!{found}"), format!("{counter} == 0")];
             test = format!("{} || {test}", self.pick(&starts[..if *is_index_only { 3 } else { 4 }]));
         }
@@ -131,7 +133,8 @@ impl Generator {
         let test = self.ordering(&offer, bin);
         let line = match self.below(10) {
             0 => return self.publish(bin, ty),
-            1..=4 if ty == Type::Bool => format!("{bin} = {};", self.chance(80)),
+            1 if ty == Type::Bool => format!("if {}{bin} {{ {bin} = true; }}", self.pick(&["!", "!", ""])),
+            2..=4 if ty == Type::Bool => format!("{bin} = {};", self.chance(80)),
             _ if ty == Type::Bool => format!("{bin} = {bin} {} {offer};", self.pick(&["||", "&&", "^"])),
             1..=3 if self.can_sum(ty) => format!("{bin} {}= {};", self.pick(&["+", "+", "-"]), self.term(ty, 1)),
             4 if ty.is_float() => format!("{bin} *= if {} {{ -1.0 }} else {{ 1.0 }};", self.condition(0)),
@@ -173,9 +176,9 @@ impl Generator {
                 return leave(this);
             }
             this.loops(1, leave);
-            let test = this.pick(&["", "", "", "!"]);
-            this.line(format!("if {test}{found} {{ break; }}"));
-            if !test.is_empty() {
+            let test = this.pick(&[found.clone(), found.clone(), format!("{at} >= 0"), format!("!{found}")]);
+            this.line(format!("if {test} {{ break; }}"));
+            if test.starts_with('!') {
                 this.line(format!("{found} = false;"));
             }
         });

@@ -4,7 +4,7 @@
 //! chain is all that sees the accumulator, any part of the loop can run from a neutral value.
 
 use hetc_dialects::par::Reduction;
-use hetc_dialects::{FloatPredicate, Kind, Loop, Op, Predicate, Value};
+use hetc_dialects::{FloatPredicate, Kind, Loop, Op, Predicate, Type, Value};
 use indexmap::IndexSet;
 
 use super::effects::{has_side_effects, holds};
@@ -37,6 +37,12 @@ pub struct Chain {
 }
 
 impl Update {
+    /// What it is to give a flag this value, if that is a constant.
+    pub fn setting(flag: Value) -> Option<Self> {
+        let constant = flag.as_int().filter(|_| flag.ty() == Type::bool())?;
+        Some(Self::Plain(if constant == 0 { Reduction::And } else { Reduction::Or }))
+    }
+
     /// What it is to take one operand of a comparison in place of the other, which is at `position`.
     pub fn comparing(test: Op, position: usize, takes_if_true: bool) -> Option<Self> {
         let (is_less, or_equal, is_unsigned) = ordering(test)?;

@@ -1,9 +1,11 @@
 //! Runs both sides of a branch that tests a carried value, where that is harmless. A minimum or maximum with
 //! further conditions, as in `if a[i] > best && mask[i]`, then becomes one selection.
+//! Other spellings that hide a reduction go here too.
 
 use hetc_dialects::par::Access;
 use hetc_dialects::{Block, Builder, Kind, Loop, Op, Predicate};
 
+use super::updates::drop_idle_stores;
 use crate::analysis::facts::Facts;
 use crate::reduce::run_both_sides;
 use crate::reduce::selection::opposites;
@@ -24,7 +26,7 @@ pub fn flatten_tests_of_carried_values(nest: Loop) {
             changed = true;
         }
     }
-    if opposites::separate(nest) | changed {
+    if opposites::separate(nest) | drop_idle_stores(nest) | changed {
         simplify(nest.op());
     }
 }

@@ -5,7 +5,7 @@ use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
 use indexmap::IndexSet;
 
 use crate::analysis::accumulator::{Chain, Update};
-use crate::analysis::effects::{between, same_values};
+use crate::analysis::effects::{between, same_values, written_buffers};
 use crate::reduce::bins::{self, atomic_reduction};
 
 /// Accesses that may meet, and all reduce in one way.
@@ -146,11 +146,12 @@ impl ElementUpdate {
         })
     }
 
-    /// `if x > bins[k] { bins[k] = x; }`, perhaps with further conditions.
+    /// `if x > bins[k] { bins[k] = x; }` or `if !seen[k] { seen[k] = true; }`, perhaps with further conditions.
     fn of_guarded_store(load: &Access) -> Option<Self> {
         let sole_use = |value: Value| if let [only] = value.uses()[..] { Some(only) } else { None };
-        let (test, position) =
-            sole_use(load.op.result(0)).filter(|it| matches!(it.0.kind(), Kind::CmpI | Kind::CmpF))?;
+        let old = load.op.result(0);
+        let comparison = sole_use(old).filter(|it| matches!(it.0.kind(), Kind::CmpI | Kind::CmpF));
+        let test = comparison.map(|it| it.0).or((load.ty == Type::bool()).then_some(load.op))?;
         // Each gate says which outcome of the comparison it lets through.
         let (mut condition, mut is_negated, mut gates) = (test.result(0), false, Vec::new());
         let branch = loop {
@@ -167,22 +168,22 @@ impl ElementUpdate {
         let [store] = branch.descendants().into_iter().filter(|op| !is_inert(op)).collect::<Vec<_>>()[..] else {
             return None;
         };
-        let (offer, takes) = (test.operand(1 - position), store.ancestor_in(branch.block(0)).is_some() != is_negated);
-        let stores_offer = stores_to(store, load) && store.operand(0) == offer;
-        (stores_offer && branch.result_count() == 0 && gates.iter().all(|gate| *gate == takes)).then_some(Self {
-            load: Some(load.op),
-            stores: vec![store],
-            offers: vec![(store, offer)],
-            old: None,
-            guard: Some((test, takes)),
-            update: Update::comparing(test, position, takes)?,
-        })
+        let takes = store.ancestor_in(branch.block(0)).is_some() != is_negated;
+        (stores_to(store, load) && branch.result_count() == 0 && gates.iter().all(|gate| *gate == takes))
+            .then_some(())?;
+        let offer = store.operand(0);
+        let update = match comparison {
+            Some((_, position)) => {
+                Update::comparing(test, position, takes).filter(|_| offer == test.operand(1 - position))
+            }
+            None => Update::setting(offer).filter(|_| (offer.as_int() == Some(0)) == takes),
+        }?;
+        let guard = Some((test, takes));
+        Some(Self { load: Some(load.op), stores: vec![store], offers: vec![(store, offer)], old: None, guard, update })
     }
 
-    /// `seen[k] = true` is an `or`.
     fn of_flag(store: &Access) -> Option<Self> {
-        let flag = store.op.operand(0).as_int().filter(|_| store.ty == Type::bool())?;
-        let update = Update::Plain(if flag == 0 { Reduction::And } else { Reduction::Or });
+        let update = Update::setting(store.op.operand(0))?;
         Some(Self { load: None, stores: vec![store.op], offers: Vec::new(), old: None, guard: None, update })
     }
 
@@ -191,6 +192,23 @@ impl ElementUpdate {
         let is_once = |store: Op| between(store, source.parent_block().owner()).all(|outer| !outer.kind().is_loop());
         matches!(self.stores[..], [store] if is_once(store))
     }
+}
+
+/// Drops each store that puts back what was loaded, as a struct's copy does with the fields that it leaves alone.
+/// Returns whether there was one.
+pub fn drop_idle_stores(nest: Loop) -> bool {
+    let is_idle = |store: &Op| {
+        let load = (store.kind() == Kind::Store).then(|| store.operand(0).defined_by(Kind::Load)).flatten();
+        let load = load.filter(|load| load.parent_block() == store.parent_block()).and_then(Access::of);
+        load.filter(|load| stores_to(*store, load)).is_some_and(|load| {
+            let mut since = std::iter::successors(load.op.next(), |op| op.next()).take_while(|op| op != store);
+            since.all(|op| match Access::of(op) {
+                Some(other) => !other.writes() || other.buffer() != load.buffer() || !bins::may_meet(&other, &load),
+                None => !written_buffers(op).contains(&load.buffer()),
+            })
+        })
+    };
+    nest.op().descendants().into_iter().filter(is_idle).map(Op::erase).count() > 0
 }
 
 /// Erases an access. Nothing that matters uses what it loaded.

@@ -154,7 +154,7 @@ fn buffers(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<()
     let dependences = Dependences::of(nest);
     for buffer in dependences.written.iter().copied().filter(|buffer| !buffer.is_defined_inside(nest.op())) {
         let name = source_name(buffer);
-        let exchange = buffer.users().into_iter().find(|user| nest.op().contains(*user) && Access::of(*user).is_none());
+        let exchange = dependences.exchanges.get(&buffer).copied();
         let first = if exchange.is_none() { dependences.conflicts(buffer, nest.counters()[0]).next() } else { None };
         if exchange.is_none() && first.is_none() {
             continue;

@@ -28,11 +28,6 @@ pub struct Tally {
 
 /// Sorts the accesses to one buffer into sets that plainly never meet, such as a struct's fields. Each keeps its order.
 pub fn classes(accesses: &[Access]) -> Vec<Vec<Access>> {
-    let may_meet = |x: &Access, y: &Access| {
-        let differ = |(x, y): (&Value, &Value)| x.as_int().zip(y.as_int()).is_some_and(|(x, y)| x != y);
-        let is_alike = same_values(&x.address.shape, &y.address.shape);
-        x.ty == y.ty && !(is_alike && x.address.indices.iter().zip(&y.address.indices).any(differ))
-    };
     let mut found: Vec<Vec<usize>> = Vec::new();
     for (at, access) in accesses.iter().enumerate() {
         let is_joined = |class: &mut Vec<usize>| class.iter().any(|other| may_meet(access, &accesses[*other]));
@@ -41,6 +36,13 @@ pub fn classes(accesses: &[Access]) -> Vec<Vec<Access>> {
         found.push(class);
     }
     found.into_iter().map(|class| class.into_iter().map(|at| accesses[at].clone()).collect()).collect()
+}
+
+/// For two accesses to one buffer: false if their types, or two constant indices, tell them apart.
+pub fn may_meet(x: &Access, y: &Access) -> bool {
+    let differ = |(x, y): (&Value, &Value)| x.as_int().zip(y.as_int()).is_some_and(|(x, y)| x != y);
+    let is_alike = same_values(&x.address.shape, &y.address.shape);
+    x.ty == y.ty && !(is_alike && x.address.indices.iter().zip(&y.address.indices).any(differ))
 }
 
 /// The operator of an atomic operation whose result goes unused.

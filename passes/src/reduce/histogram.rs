@@ -84,8 +84,12 @@ fn is_keyed(scatter: &Scatter, nest: Loop) -> bool {
         let loops = between(access.op, nest.op()).filter_map(Loop::of).chain([nest]);
         let walks: Vec<_> = loops.flat_map(Loop::counters).map(Variation::of).collect();
         let varies = |op: &Op| op.results().into_iter().any(|value| walks.iter().any(|walk| walk.contains(value)));
-        let mut sources = access.address.indices.iter().flat_map(|index| slice(*index, nest.op()));
-        sources.any(|op| !is_linear(&op) && varies(&op))
+        let sources: Vec<_> = access.address.indices.iter().flat_map(|index| slice(*index, nest.op())).collect();
+        let is_carried = |value: Value| {
+            value.definition().is_none() && value.is_defined_inside(nest.op()) && Loop::counting(value).is_none()
+        };
+        sources.iter().any(|op| !is_linear(op) && varies(op))
+            || sources.iter().flat_map(|op| op.operands()).chain(access.address.indices.clone()).any(is_carried)
     })
 }
 

@@ -1,7 +1,7 @@
 //! What the restatements of patterns share.
 
 use hetc_dialects::par::{Access, Address, Reduction};
-use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 use indexmap::IndexSet;
 
 use super::{histogram, search};
@@ -140,16 +140,24 @@ pub fn soften(ops: &[Op], mut on_failure: impl FnMut(Builder, Value)) {
                 on_failure(b, b.invert(op.operand(0)));
             }
             op.erase();
-        } else if let Some(Access { address, .. }) = Access::of(op) {
-            let facts = Facts::at(op);
-            let tests =
-                address.indices.iter().zip(&address.shape).map(|(at, size)| b.compare(Predicate::Ult, *at, *size));
-            let exists = b.all(tests.filter(|test| !facts.proves(*test)));
-            if exists.as_int() != Some(-1) {
-                op.replace_with(&b.or_zeros(exists, |b| b.clone_op(op, &mut Default::default()).results()));
-            }
+        } else {
+            keep_in_bounds(op);
         }
     }
+}
+
+/// Has an access give zero, and do nothing, if it is out of bounds. Returns any operation's results as they then are.
+pub fn keep_in_bounds(op: Op) -> Vec<Value> {
+    let Some(Access { address, .. }) = Access::of(op) else { return op.results() };
+    let (b, facts) = (Builder::before(op), Facts::at(op));
+    let tests = address.indices.iter().zip(&address.shape).map(|(at, size)| b.compare(Predicate::Ult, *at, *size));
+    let exists = b.all(tests.filter(|test| !facts.proves(*test)));
+    if exists.as_int() == Some(-1) {
+        return op.results();
+    }
+    let results = b.or_zeros(exists, |b| b.clone_op(op, &mut Mapping::default()).results());
+    op.replace_with(&results);
+    results
 }
 
 /// About how often the most deeply repeated statement runs in one iteration of a loop. `b` stands before that.

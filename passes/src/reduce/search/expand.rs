@@ -51,15 +51,21 @@ fn on_host(shop: &mut Workshop, search: &Search, strict_float: bool) {
     let share = |budget| b.max(b.quotient(b.i64(budget), weight), b.i64(1));
     let mut state = search.op.operands();
     if is_step {
-        state = resume(b, search, &state, b.min(trips, share(HEAD))).results();
+        let head = resume(b, search, &state, b.min(trips, share(HEAD)));
+        keep_in_order(head);
+        state = head.results();
     }
     let first = state[search.counter];
     let event = first_event(b, shop, &probe, [first, share(FIRST_BLOCK)], state[search.stop]);
     probe.nest.op().erase();
     let prefix = search.prefix(b, first, b.minus(event, first), &mut state);
     let mut results = replay(b, search, state, event);
-    if probe.may_give_up {
-        results = resume(b, search, &results, trips).results();
+    if probe.may_give_up || probe.may_err {
+        let rest = resume(b, search, &results, trips);
+        if !probe.may_give_up {
+            keep_in_order(rest);
+        }
+        results = rest.results();
     }
     search.op.replace_with(&results);
     prefix.inspect(|prefix| _ = settle(prefix.op(), strict_float));
@@ -69,6 +75,8 @@ fn on_host(shop: &mut Workshop, search: &Search, strict_float: bool) {
 /// So the blocks end at the squares, and those after an event are skipped.
 fn in_row(shop: &mut Workshop, search: &Search) {
     let (b, op) = (shop.end(), search.op);
+    // The probe and the replay must round alike.
+    op.descendants().into_iter().for_each(|inner| inner.remove_attr("fastmath"));
     let probe = Probe::of(search, b, shop);
     let is_short = b.less(search.trips, b.i64(TINY + 1));
     let (count, unit) = (b.select(is_short, b.i64(0), search.trips), b.i64(FIRST_ROW_BLOCK));
@@ -113,9 +121,6 @@ fn resume(b: Builder, search: &Search, state: &[Value], end: Value) -> Op {
     copy.op.set_operands(state);
     let bound = copy.runs().definition().and_then(|both| both.operand(1).definition());
     bound.inspect(|bound| bound.set_operand(1, end));
-    if end != search.trips {
-        keep_in_order(copy.op);
-    }
     copy.op
 }
 

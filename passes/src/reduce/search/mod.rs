@@ -30,26 +30,18 @@ pub struct Search {
     quiet: Vec<usize>,
     /// The nearest such loops inside.
     inner: Vec<Search>,
+    /// Whether it counts as an event that one of those leaves, as where `if at >= 0 { break; }` follows it.
+    follows_inner: bool,
 }
 
 impl Search {
     pub fn of(op: Op) -> Option<Self> {
-        let test = Some(op).filter(|op| op.kind() == Kind::While)?.block(0);
-        let (passed, next) = (test.yielded(), op.block(1).yielded());
-        let [goes_on, has_more] = passed[0].defined_by(Kind::AndI)?.operands()[..] else { return None };
-        let bound = has_more.defined_by(Kind::CmpI).filter(|bound| Predicate::of(*bound) == Predicate::Slt)?;
-        let slot_of = |value: Value| test.arguments().iter().position(|argument| *argument == value);
-        let (stop, counter, trips) = (slot_of(goes_on.negation_of()?)?, slot_of(bound.operand(0))?, bound.operand(1));
-        let step = next[counter].defined_by(Kind::AddI)?;
-        let is_counted = passed[1..] == test.arguments()
-            && test.statements().iter().all(|op| op.kind().is_pure())
-            && !trips.is_defined_inside(op)
-            && trips.ty() == Type::i64()
-            && (step.operand(0), step.operand(1).as_int()) == (op.block(1).argument(counter), Some(1))
-            && [counter, stop].iter().all(|slot| op.operand(*slot).as_int() == Some(0));
-        let mut search =
-            is_counted.then(|| Self { op, trips, counter, stop, quiet: Vec::new(), inner: within(op.block(1)) })?;
-        search.quiet = (0..next.len()).filter(|slot| search.is_quiet(*slot)).collect();
+        let mut search = Self::exact(op)?;
+        let carried = search.busy().into_iter().map(|slot| op.block(1).argument(slot));
+        if Influence::of(op, carried).reaches(search.leaves()) && search.inner.iter().all(Self::can_be_flat) {
+            search.follows_inner = true;
+            search.find_quiet_slots();
+        }
         Some(search)
     }
 
@@ -117,6 +109,41 @@ impl Search {
         Some(prefix)
     }
 
+    /// With no events but the iterations that leave or fail.
+    fn exact(op: Op) -> Option<Self> {
+        let test = Some(op).filter(|op| op.kind() == Kind::While)?.block(0);
+        let (passed, next) = (test.yielded(), op.block(1).yielded());
+        let [goes_on, has_more] = passed[0].defined_by(Kind::AndI)?.operands()[..] else { return None };
+        let bound = has_more.defined_by(Kind::CmpI).filter(|bound| Predicate::of(*bound) == Predicate::Slt)?;
+        let slot_of = |value: Value| test.arguments().iter().position(|argument| *argument == value);
+        let (stop, counter, trips) = (slot_of(goes_on.negation_of()?)?, slot_of(bound.operand(0))?, bound.operand(1));
+        let step = next[counter].defined_by(Kind::AddI)?;
+        let is_counted = passed[1..] == test.arguments()
+            && test.statements().iter().all(|op| op.kind().is_pure())
+            && !trips.is_defined_inside(op)
+            && trips.ty() == Type::i64()
+            && (step.operand(0), step.operand(1).as_int()) == (op.block(1).argument(counter), Some(1))
+            && [counter, stop].iter().all(|slot| op.operand(*slot).as_int() == Some(0));
+        let inner = is_counted.then(|| within(op.block(1)))?;
+        let mut search = Self { op, trips, counter, stop, quiet: Vec::new(), inner, follows_inner: false };
+        search.find_quiet_slots();
+        Some(search)
+    }
+
+    fn find_quiet_slots(&mut self) {
+        self.quiet = (0..self.op.result_count()).filter(|slot| self.is_quiet(*slot)).collect();
+    }
+
+    /// Whether a probe could run all of its iterations, and do without its results.
+    fn can_be_flat(&self) -> bool {
+        let is_unused = |slot: usize| self.op.result(slot).is_unused();
+        probe::is_modest(self.trips) && self.busy().into_iter().chain([self.counter]).all(is_unused)
+    }
+
+    fn inner_leaves(&self, case: &Case<&dyn Fn(Value) -> Reading>, inner: &Self) -> Answer<bool> {
+        Ok(self.reaches(case, inner.op)? && case.truth(inner.runs())? && case.truth(inner.leaves())?)
+    }
+
     fn has_prefix(&self) -> bool {
         !self.busy().is_empty() || effects(self.op).into_iter().any(|effect| !self.is_at_exit(effect))
     }
@@ -177,6 +204,11 @@ impl Search {
         let read = |value| self.read(value, true).unwrap_or(Reading::Plain);
         always(|assumed: &Assumed| {
             let case = Case::new(assumed, &read as &dyn Fn(Value) -> Reading);
+            for inner in self.inner.iter().filter(|_| self.follows_inner) {
+                if self.inner_leaves(&case, inner)? {
+                    return Ok(true);
+                }
+            }
             Ok(case.truth(self.leaves())? || claim(&case)?)
         })
     }
@@ -202,7 +234,7 @@ impl Search {
 fn within(block: Block) -> Vec<Search> {
     let each = |op: Op| match op.kind() {
         Kind::If if holds(op, &[Kind::While]) => op.blocks().into_iter().flat_map(within).collect(),
-        _ => Vec::from_iter(Search::of(op)),
+        _ => Vec::from_iter(Search::exact(op)),
     };
     block.iter().flat_map(each).collect()
 }

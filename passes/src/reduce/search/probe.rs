@@ -19,6 +19,8 @@ pub struct Probe {
     pub nest: Loop,
     /// Whether an event may be only an inner loop given up.
     pub may_give_up: bool,
+    /// Whether an event may turn out to be none for another reason, such as a float that rounds differently.
+    pub may_err: bool,
 }
 
 impl Probe {
@@ -45,7 +47,9 @@ impl Probe {
         soften(&body.owner().descendants(), |b, fails| {
             b.create(Kind::Print, &[fails], &[], &[(EVENT, Attr::unit())], &[]);
         });
-        Self { nest: Loop::of(body.owner()).expect("a loop"), may_give_up }
+        let has_floats = body.owner().descendants().into_iter().flat_map(Op::result_types).any(Type::is_float);
+        let may_err = has_floats || search.follows_inner;
+        Self { nest: Loop::of(body.owner()).expect("a loop"), may_give_up, may_err }
     }
 
     /// In a copy of the probe's body: has `note` build what each event does, given whether it happens.
@@ -61,11 +65,7 @@ impl Probe {
 fn find_flat_loops<'a>(search: &'a Search, found: &mut Vec<&'a Search>) {
     found.push(search);
     for inner in &search.inner {
-        let is_unused = |slot: usize| inner.op.result(slot).is_unused();
-        let ends_both = search.leaves_unless(|case| {
-            Ok(!(search.reaches(case, inner.op)? && case.truth(inner.runs())? && case.truth(inner.leaves())?))
-        });
-        if ends_both && is_modest(inner.trips) && inner.busy().into_iter().chain([inner.counter]).all(is_unused) {
+        if inner.can_be_flat() && search.leaves_unless(|case| Ok(!search.inner_leaves(case, inner)?)) {
             find_flat_loops(inner, found);
         }
     }
@@ -88,7 +88,7 @@ fn flatten(search: &Search) -> Loop {
 fn is_bounded(inner: Op, probe: Op) -> bool {
     match Loop::of(inner).map(|counted| counted.trips()[0]) {
         Some(trips) => is_modest(trips) || !trips.is_defined_inside(probe) && inner.parent() == Some(probe),
-        None => Search::of(inner).is_some_and(|counted| is_modest(counted.trips)),
+        None => Search::exact(inner).is_some_and(|counted| is_modest(counted.trips)),
     }
 }
 
@@ -107,7 +107,7 @@ pub fn is_modest(trips: Value) -> bool {
 
 fn is_counter(value: Value) -> bool {
     let owner = value.block().owner();
-    Loop::counting(value).is_some() || Search::of(owner).is_some_and(|search| search.counter == value.position())
+    Loop::counting(value).is_some() || Search::exact(owner).is_some_and(|search| search.counter == value.position())
 }
 
 /// Has a loop fail a check rather than run long. Returns the variable that this needs, if any.

@@ -45,7 +45,7 @@ pub fn expand(op: Op) -> Option<Op> {
 
     let (passes, own) = (rehearsal::build(nest, &[]), Offer::take(nest));
     // The state's first change follows other rules than the rest.
-    let is_first_apart = order.start.is_some() || order.takes_nan;
+    let is_first_apart = order.start.is_some() && !order.keys.is_empty() || order.takes_nan;
     let earliest = (is_first_apart && (order.is_gated || !is_flat)).then(|| shop.total(b, Reduction::Min, Type::i64()));
     earliest
         .iter()
@@ -119,8 +119,9 @@ impl Plan {
             }
         }
         let types: Vec<_> = keys.iter().map(|(key, _)| contest.keys[*key].offered.ty()).collect();
-        let widths = types.iter().map(|ty| ty.bits().max(32)).collect();
-        Self { widths, prefers_last, has_spare_rank: types[types.len() - 1].is_float() }
+        let mut widths: Vec<_> = types.iter().map(|ty| ty.bits().max(32)).collect();
+        widths.extend(types.is_empty().then_some(32));
+        Self { widths, prefers_last, has_spare_rank: types.last().is_none_or(|ty| ty.is_float()) }
     }
 
     fn passes(&self) -> usize {

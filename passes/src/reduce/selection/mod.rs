@@ -19,7 +19,7 @@ use order::Order;
 use super::influence::Influence;
 use super::rewrite::effects;
 use crate::analysis::accumulator::{Chain, ordering};
-use crate::analysis::effects::slice;
+use crate::analysis::effects::{holds, is_repeatable, slice, written_buffers};
 
 const MAX_KEYS: usize = 3;
 
@@ -56,7 +56,7 @@ impl Selection {
     pub fn all(nest: Loop) -> Vec<Self> {
         let (carried, next) = (nest.carried(), nest.body().yielded());
         let mut pending: Vec<_> = (0..carried.len()).filter(|slot| Chain::of_carried(nest, *slot).is_err()).collect();
-        if pending.is_empty() || !nest.op().descendants().into_iter().any(compares) {
+        if pending.is_empty() || !holds(nest.op(), &[Kind::Select, Kind::If]) {
             return Vec::new();
         }
         let influences: Vec<_> = carried.iter().map(|value| Influence::of(nest.op(), [*value])).collect();
@@ -96,7 +96,7 @@ impl Contest {
             contest.admit(op)?;
         }
         let is_unaffected = effects(nest.op()).into_iter().all(|op| !contest.influence.touches(op));
-        (is_unaffected && (1..=MAX_KEYS).contains(&contest.keys.len())).then_some(contest)
+        is_unaffected.then_some(contest)
     }
 
     /// Notes what an operation does with the state. `None` if that cannot be left out of the search for the winner.
@@ -148,18 +148,18 @@ impl Contest {
         (are_equal(key.offered, offered) && is_unsigned.is_none_or(|it| key.is_unsigned == Some(it))).then_some(())
     }
 
-    /// If arithmetic gives the value from one part of the state and from what never changes, that part.
+    /// If arithmetic and loads give the value from one part of the state and from what never changes, that part.
     fn sole_source(&self, value: Value) -> Option<usize> {
-        let ops = slice(value, self.nest.op());
+        let (ops, written) = (slice(value, self.nest.op()), written_buffers(self.nest.op()));
         let inputs = ops.iter().flat_map(|op| op.operands()).chain([value]);
         let mut sources = inputs.filter(|it| it.definition().is_none() && it.is_defined_inside(self.nest.op()));
         let first = sources.next().filter(|first| sources.all(|other| other == *first))?;
-        self.held.iter().position(|held| *held == first).filter(|_| ops.iter().all(|op| op.kind().is_pure()))
+        self.held.iter().position(|held| *held == first).filter(|_| ops.iter().all(|op| is_repeatable(*op, &written)))
     }
 
-    /// The parts of the state that a key is computed from.
-    fn parts_of(&self, key: &Key) -> impl Iterator<Item = usize> {
-        (0..self.held.len()).filter(|part| Influence::of(self.nest.op(), [self.held[*part]]).reaches(key.held))
+    /// Whether a key is computed from this part of the state.
+    fn gives(&self, part: usize, key: &Key) -> bool {
+        Influence::of(self.nest.op(), [self.held[part]]).reaches(key.held)
     }
 
     fn next(&self, part: usize) -> Value {

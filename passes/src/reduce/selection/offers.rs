@@ -13,7 +13,7 @@ use crate::analysis::facts::Facts;
 use crate::analysis::stride::{Stride, Variation};
 use crate::reduce::influence::Influence;
 use crate::reduce::rank::{is_nan, is_negative_zero, rank};
-use crate::reduce::rewrite::{Total, Workshop, run_both_sides, soften};
+use crate::reduce::rewrite::{Total, Workshop, keep_in_bounds, run_both_sides, soften};
 
 /// On the `par.print` that holds the place of an offer.
 pub const OFFER: &str = "offer";
@@ -62,7 +62,7 @@ pub fn restate(shop: &mut Workshop, selection: &Selection, doubt: &Total) {
         }
     }
     let (of_state, of_counter): (Vec<_>, Vec<_>) = order.start.into_iter().partition(|it| influence.reaches(it.0));
-    of_state.into_iter().for_each(|(test, unset)| test.replace_uses(top.bool(!unset)));
+    of_state.into_iter().for_each(|(test, unset)| test.replace_uses(top.bool(unset == order.keys.is_empty())));
     let mut flag = |b: Builder| {
         cells.push(shop.variable(b, Type::bool()));
         cells[cells.len() - 1].clone()
@@ -83,6 +83,7 @@ pub fn restate(shop: &mut Workshop, selection: &Selection, doubt: &Total) {
         }
         ranks.push(rank(b, value, is_minimum, contest.keys[key].is_unsigned == Some(true)));
     }
+    ranks.extend(order.keys.is_empty().then(|| b.zero(Type::int(32))));
     let operands = [vec![is_eligible, competes], ranks].concat();
     b.create(Kind::Print, &operands, &[], &[(OFFER, Attr::unit())], &[]);
     shop.promote(&cells);
@@ -170,7 +171,10 @@ fn doubt_offers(contest: &Contest, order: &Order, doubt: &Total) {
 fn evaluate(b: Builder, contest: &Contest, value: Value, part: usize, other: Value) -> Value {
     let mut mapping = Mapping::default();
     mapping.set(contest.held[part], other);
-    b.clone_ops(&slice(value, contest.nest.op()), &mut mapping);
+    for op in slice(value, contest.nest.op()) {
+        let copy = b.clone_op(op, &mut mapping);
+        mapping.set_all(&op.results(), &keep_in_bounds(copy));
+    }
     mapping.get(value)
 }
 

@@ -124,7 +124,7 @@ fn only_advances(nest: Loop, Bound { test, slot, key, order: (is_less, _, is_uns
         }
         Ok(Update::Compared(Extreme { is_minimum, takes_nan, .. })) => is_minimum == is_less && !takes_nan,
         _ => Selection::all(nest).iter().any(|Selection { contest, order, .. }| {
-            let is_own = contest.keys[0].tests.iter().any(|(known, _)| *known == test);
+            let is_own = contest.keys.iter().flat_map(|key| &key.tests).any(|(known, _)| *known == test);
             is_own
                 && order.keys == [(0, is_less)]
                 && order.start.is_none()

@@ -17,7 +17,7 @@ pub type Relations = Vec<Option<Ordering>>;
 /// An iteration is *eligible* if it meets the conditions that do not concern the state.
 #[derive(Clone, Default)]
 pub struct Order {
-    /// The keys from the most significant on, each with whether less is better.
+    /// The keys from the most significant on, each with whether less is better. With none, only the start wins.
     pub keys: Vec<(usize, bool)>,
     pub takes_ties: bool,
     /// A test, and its outcome, by which the first eligible iteration is taken whatever its keys.
@@ -42,8 +42,12 @@ impl Order {
         for (start, keys) in
             starts.flat_map(|start| rankings(contest.keys.len()).into_iter().map(move |it| (start, it)))
         {
-            let mut parts = contest.parts_of(&contest.keys[keys[keys.len() - 1].0]);
-            let Some(witness) = parts.find(|part| contest.held[*part].ty() != Type::bool()) else { continue };
+            let is_witness = |part: &usize| {
+                let gives_last_key = keys.last().is_none_or(|(key, _)| contest.gives(*part, &contest.keys[*key]));
+                contest.held[*part].ty() != Type::bool() && gives_last_key
+            };
+            let is_possible = !keys.is_empty() || start.is_some_and(|(test, _)| contest.influence.reaches(test));
+            let Some(witness) = (0..contest.held.len()).find(is_witness).filter(|_| is_possible) else { continue };
             for (takes_ties, takes_nan) in [(false, false), (true, false), (false, true), (true, true)] {
                 let mut order = Self { keys: keys.clone(), takes_ties, start, witness, ..Self::default() };
                 let each = |relations: &Relations| {
@@ -80,11 +84,12 @@ impl Order {
     ) -> Answer<bool> {
         let (start, closest, mut clearest) = (self.start, self.closest_win(), relations.clone());
         self.keys.iter().for_each(|(key, is_minimum)| clearest[*key] = Some(better(*is_minimum)));
-        let [actual, closest_win, clear_win] = [(relations, is_unset), (&closest, false), (&clearest, false)]
+        let (first_key, wins_unset) = (self.keys.first().map(|key| key.0), self.keys.is_empty());
+        let [actual, closest_win, clear_win] = [(relations, is_unset), (&closest, wins_unset), (&clearest, wins_unset)]
             .map(|(relations, is_unset)| Case::new(assumed, move |it| read(contest, it, relations, start, is_unset)));
         let held = |part: usize| Outcome::Value(contest.held[part]);
         let is_eligible = closest_win.outcome(contest.next(self.witness))? != held(self.witness);
-        let is_nan = relations[self.keys[0].0].is_none();
+        let is_nan = first_key.is_some_and(|key| relations[key].is_none());
         let takes = is_eligible && (is_unset || if is_nan { takes_nan } else { self.prefers(relations) });
         self.is_gated |= !is_eligible;
         self.takes_nan |= takes && is_nan && !is_unset;
@@ -115,7 +120,7 @@ impl Order {
                 Some(key) if relations[key] == Some(Ordering::Equal) && (is_taken || found == held(part)) => {
                     self.loose_keys.insert(key);
                 }
-                Some(key) if key == self.keys[0].0 && is_nan && is_taken => self.takes_nan = true,
+                Some(key) if Some(key) == first_key && is_nan && is_taken => self.takes_nan = true,
                 _ => return Ok(false),
             }
         }
