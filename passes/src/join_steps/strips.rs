@@ -42,21 +42,19 @@ pub fn build(system: &System, is_on_cpu: Value) -> Option<Value> {
     let slants: Vec<_> = (0..system.rank().min(2)).map(|axis| slant(system, axis)).collect();
     let ranges: Vec<_> = (0..system.rank()).map(|axis| range(b, system, axis)).collect();
     let sizes: Vec<_> = ranges.iter().map(|[start, end]| b.minus(*end, *start)).collect();
+    let (cells, cached_cells) = (nest::iterations(b, &sizes), CACHE_BYTES / system.cell_bytes() as i64);
+    if cells.as_int().is_some_and(|cells| cells <= cached_cells) {
+        return None;
+    }
     let height = b.divide_up(sizes[0], b.processors());
     let most = b.min(b.plus(b.quotient(height, b.i64(2 * slants[0])), b.i64(1)), b.i64(most.max(in_period)));
     let steps = b.max(system.steps.trips()[0], b.i64(0));
     let periods = b.min(b.quotient(most, b.i64(in_period)), b.quotient(steps, b.i64(period)));
     let strips = Strips { system, period, periods, levels: b.times(periods, b.i64(in_period)), slants, ranges, height };
 
-    let cached = b.times(b.processors(), b.i64(CACHE_BYTES / system.cell_bytes() as i64));
-    let is_large = b.less(cached, nest::iterations(b, &sizes));
-    let is_never_large =
-        nest::iterations(b, &sizes).as_int().is_some_and(|it| it * (system.cell_bytes() as i64) < CACHE_BYTES);
+    let is_large = b.less(b.times(b.processors(), b.i64(cached_cells)), cells);
     let is_deep = b.less(b.i64(FEWEST_LEVELS - 1), strips.levels);
     let suits = b.all([is_on_cpu, is_large, is_deep].into_iter().chain(system.stages().map(|it| it.is_moderate(b))));
-    if is_never_large {
-        return None;
-    }
     let in_batch = b.times(periods, b.i64(period));
     let batches = b.select(suits, b.quotient(steps, in_batch), b.i64(0));
     let count = b.divide_up(sizes[0], height);

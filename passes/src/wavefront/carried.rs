@@ -10,6 +10,9 @@ use super::band::Band;
 use crate::analysis::accumulator::{Chain, Update};
 use crate::nest;
 
+/// Every step of a time loop has rows of its own, so these arrays could far outgrow the program's.
+const MAX_BYTES: u64 = 1 << 28;
+
 /// A result of the band.
 pub struct Total {
     /// Its place among the band's slots.
@@ -55,6 +58,11 @@ impl Total {
 }
 
 impl Carried {
+    pub fn fits(b: Builder, band: &Band) -> Value {
+        let most_rows = MAX_BYTES.checked_div(band.slots.iter().map(|slot| slot.first.ty().bytes()).sum());
+        most_rows.map_or(b.bool(true), |most| b.less(nest::iterations(b, &band.outer_trips()), b.i64(most as i64)))
+    }
+
     pub fn new(b: Builder, band: &Band, totals: &[Total]) -> Self {
         let (shape, mut starts) = (band.outer_trips(), Mapping::default());
         for (total, init) in totals.iter().zip(band.outer[0].inits()) {

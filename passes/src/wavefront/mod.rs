@@ -37,6 +37,7 @@ const UNKNOWN_TRIPS: i64 = 32;
 /// A parallel loop this long is worth a task of its own in a nest that runs in order.
 const LONG_LOOP: i64 = 1 << 14;
 
+/// So few rows cannot keep a wave busy.
 const FEW_ROWS: i64 = 32;
 
 /// A band that can run as wavefronts.
@@ -61,7 +62,6 @@ pub fn skew(module: Module, options: &Options) -> Vec<(Position, String)> {
 }
 
 /// Whether this pass will tile the nest around an innermost loop. That beats a scan of each row, unless they are few.
-#[allow(dead_code)]
 pub fn takes(inner: Op, options: &Options) -> bool {
     let is_on_host = !inner
         .ancestors()
@@ -150,7 +150,7 @@ impl Wavefront {
             true => join_steps::is_on_gpu(b),
             false => b.bool(options.gpu),
         };
-        let holds = self.domain.holds(b, &self.band);
+        let holds = b.and(self.domain.holds(b, &self.band), Carried::fits(b, &self.band));
         let plans = [(is_on_gpu, gpu::plan(b, self)), (b.invert(is_on_gpu), cpu::plan(b, self))];
         let suit = plans.each_ref().map(|(is_here, (_, pays))| b.all([*is_here, holds, *pays]));
         if suit.iter().all(|suits| suits.as_int() == Some(0)) {
