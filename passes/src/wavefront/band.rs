@@ -24,6 +24,8 @@ pub struct Band {
     pub head: Vec<Op>,
     pub tail: Vec<Op>,
     pub slots: Vec<Slot>,
+    /// The arrays in which one piece of a cell hands a scalar to another.
+    pub expanded: Vec<Op>,
     pub forms: Forms,
 }
 
@@ -61,27 +63,32 @@ impl Band {
         let is_piece = |piece: &Loop| {
             (is_level(piece.op()) || piece.is_parallel() && piece.depth() == 1) && same_value(piece.trips()[0], trips)
         };
+        let expanded: Vec<_> = row.iter().filter(|op| is_expanded_scalar(*op, &pieces)).collect();
+        let are_tied = pieces.len() == 1 || !expanded.is_empty();
         // A parallel loop that stores has a better mapping of its own.
         let may_be_in_cell = |op: &Op| {
             let is_map = op.kind() == Kind::ParFor && has_side_effects(*op);
-            let is_inside = pieces.iter().any(|it| it.op().contains(*op) && (pieces.len() == 1 || !it.is_parallel()));
+            let is_inside = pieces.iter().any(|it| it.op().contains(*op) && (are_tied || !it.is_parallel()));
             !is_long_loop(*op) || pieces.iter().any(|piece| piece.op() == *op) || is_inside && !is_map
         };
         let suits = pieces.iter().all(is_piece)
             && row.iter().flat_map(Op::with_descendants).all(|op| may_be_in_cell(&op))
-            && root.descendants().into_iter().all(is_plain);
+            && root.descendants().into_iter().all(|op| is_plain(op) || expanded.contains(&op));
         suits.then_some(())?;
 
         let written = written_buffers(root);
         // Otherwise the rows meet only at their ends, and the inner loop is just a part of one statement.
         let mut in_cells = pieces.iter().flat_map(|piece| Access::within(piece.op()));
-        in_cells.any(|access| written.contains(&access.buffer())).then_some(())?;
+        in_cells
+            .any(|access| written.contains(&access.buffer()) && !access.buffer().is_defined_inside(root))
+            .then_some(())?;
         let mut bound: IndexSet<_> = outer.iter().chain(&pieces).flat_map(|level| level.carried()).collect();
         bound.extend(pieces.iter().flat_map(|piece| piece.op().results()));
         let [start, end] = [pieces[0], pieces[pieces.len() - 1]].map(Loop::op);
         let above = outer[..outer.len() - 1].iter().flat_map(|level| all_but_last(level.body()));
         let before: Vec<_> = above.chain(row.iter().take_while(|op| *op != end)).collect();
-        let before: Vec<_> = before.into_iter().filter(|op| pieces.iter().all(|piece| piece.op() != *op)).collect();
+        let before: Vec<_> =
+            before.into_iter().filter(|op| !expanded.contains(op) && pieces.iter().all(|it| it.op() != *op)).collect();
         let (free, head) = partition_free(&before, &written, &mut bound);
         let tail: Vec<_> = statements.into_iter().skip_while(|op| *op != end).skip(1).collect();
         let is_in_place = |op: &Op| op.parent_block() == row && op.is_before(start);
@@ -110,6 +117,7 @@ impl Band {
             head,
             tail,
             slots,
+            expanded,
         })
     }
 
@@ -165,6 +173,15 @@ pub fn partition_free(statements: &[Op], written: &IndexSet<Value>, bound: &mut 
         }
         is_free
     })
+}
+
+/// Whether it declares an array of which each cell touches only its own element.
+fn is_expanded_scalar(op: Op, pieces: &[Loop]) -> bool {
+    let is_own = |access: Access| {
+        access.ty.bytes() == op.get("element_bytes").as_i64() as u64
+            && pieces.iter().any(|piece| access.address.indices == piece.counters())
+    };
+    op.kind() == Kind::Alloc && op.result(0).users().into_iter().all(|user| Access::of(user).is_some_and(is_own))
 }
 
 fn all_but_last(block: Block) -> Vec<Op> {

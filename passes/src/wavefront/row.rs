@@ -1,6 +1,7 @@
 //! Builds the part of a row that lies in a tile. Its *state* is the values of the band's slots.
 
-use hetc_dialects::{Builder, Mapping, Predicate, Value};
+use hetc_dialects::par::{Access, Address};
+use hetc_dialects::{Builder, Mapping, Op, Predicate, Value};
 
 use super::Wavefront;
 use super::carried::Carried;
@@ -133,6 +134,9 @@ impl<'a> Row<'a> {
     pub fn cell(&self, b: Builder, column: Value, state: &[Value]) -> Vec<Value> {
         let (band, mut mapping) = (&self.front.band, self.values_in(b, column));
         band.slots.iter().zip(state).for_each(|(slot, value)| mapping.set(slot.current, *value));
+        let scalar_for = |array: &Op| b.alloc("", &[], array.get("element_bytes").as_i64() as u64);
+        let scalars: Vec<_> = band.expanded.iter().map(scalar_for).collect();
+        band.expanded.iter().zip(&scalars).for_each(|(array, scalar)| mapping.set(array.result(0), *scalar));
         for op in band.pieces.iter().flat_map(|piece| piece.body().statements()) {
             match self.front.terms.as_ref().filter(|terms| terms.reduction.op() == op).zip(self.totals) {
                 Some((terms, totals)) => {
@@ -142,6 +146,9 @@ impl<'a> Row<'a> {
                 }
                 None => _ = b.clone_op(op, &mut mapping),
             }
+        }
+        for access in scalars.into_iter().flat_map(Value::users).filter_map(Access::of) {
+            access.redirect(&Address::sole(access.buffer()));
         }
         band.slots.iter().map(|slot| mapping.get(slot.next)).collect()
     }

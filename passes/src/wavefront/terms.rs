@@ -46,6 +46,7 @@ impl Terms {
         suits.then_some(())?;
 
         let mut bound: IndexSet<_> = band.slots.iter().map(|slot| slot.current).collect();
+        bound.extend(band.expanded.iter().map(|array| array.result(0)));
         let before: Vec<_> = cell.body().iter().take_while(|other| *other != op).collect();
         let (free, others) = partition_free(&before, &distances.dependences.written, &mut bound);
         let is_free = !captured(&reduction.body().ops()).iter().any(|value| bound.contains(value))
