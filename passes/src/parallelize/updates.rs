@@ -208,7 +208,9 @@ pub fn drop_idle_stores(nest: Loop) -> bool {
             })
         })
     };
-    nest.op().descendants().into_iter().filter(is_idle).map(Op::erase).count() > 0
+    let idle: Vec<_> = nest.op().descendants().into_iter().filter(is_idle).collect();
+    idle.iter().for_each(|store| store.erase());
+    !idle.is_empty()
 }
 
 /// Erases an access. Nothing that matters uses what it loaded.

@@ -56,7 +56,9 @@ pub fn privatize(nest: Loop, kernels: &mut Kernels) {
     let worthwhile = b.divide_up(updates, b.max(share, b.i64(MIN_UPDATES)));
     let fewest = b.divide_up(updates, b.i64(MAX_NARROW_UPDATES));
     let is_busy = b.or(b.less(most, b.i64(CONTENDED_BINS + 1)), b.less(b.processors(), worthwhile));
-    let pays = b.all([b.less(share, updates), is_busy, b.less(fewest, b.i64(1 << 22))]);
+    let enough = b.times(b.processors(), b.i64(RESIDENT * THREADS));
+    let is_full = b.or(b.bool(sweep::shares_all(nest)), b.less(enough, nest::iterations(b, &nest.trips())));
+    let pays = b.all([b.less(share, updates), is_busy, is_full, b.less(fewest, b.i64(1 << 22))]);
     build(alternative(nest, b.and(fits, pays)), [fewest, worthwhile], &capacities, kernels);
 }
 
@@ -110,7 +112,7 @@ fn build(nest: Loop, [fewest, worthwhile]: [Value; 2], capacities: &[i64], kerne
         let position = b.plus(b.times(group, b.i64(THREADS)), thread);
         let copy = |((tally, size), ty): ((_, &Size), &Type)| {
             let memory = b.shared("bins", &[b.i64(size.capacity)], *ty);
-            Copy { tally, size: *size, memory, ty: *ty, is_interleaved: !sweep.walks_bins }
+            Private { tally, size: *size, memory, ty: *ty, is_interleaved: !sweep.walks_bins }
         };
         let copies: Vec<_> = tallies.iter().zip(&sizes).zip(&types).map(copy).collect();
         let owner = if sweep.walks_bins { sweep.first_row(b, position) } else { thread };
@@ -156,7 +158,7 @@ impl Size {
 }
 
 /// One group's bins.
-struct Copy<'a> {
+struct Private<'a> {
     tally: &'a Tally,
     size: Size,
     memory: Value,
@@ -165,7 +167,7 @@ struct Copy<'a> {
     is_interleaved: bool,
 }
 
-impl Copy<'_> {
+impl Private<'_> {
     /// Clears the copy, and points the updates at the replica of `owner`.
     fn take(&self, b: Builder, thread: Value, owner: Value) {
         let length = b.times(self.size.bins, self.size.replicas);

@@ -11,8 +11,8 @@ use indexmap::IndexSet;
 use crate::analysis::effects::{has_side_effects, holds, slice, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
 use crate::gpu::wide_access;
-use crate::nest;
 use crate::reduce::bins::{Tally, peel_counters};
+use crate::{nest, rows};
 
 const PACK_BYTES: u64 = 16;
 /// The most packs that a lane loads before it uses any.
@@ -134,6 +134,12 @@ impl Sweep {
             b.clone_block(inner.body(), &[&[position], carried].concat(), &mut mapping.clone())
         })
     }
+}
+
+/// Whether lanes would share each parallel loop in the nest that is worth it. If not, only the rows can fill a GPU.
+pub fn shares_all(nest: Loop) -> bool {
+    let shared = shared_loops(nest);
+    rows::shared_loops(nest).iter().all(|inner| shared.contains(inner))
 }
 
 impl Shared {

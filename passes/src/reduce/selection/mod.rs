@@ -9,6 +9,7 @@ mod likeness;
 mod offers;
 pub mod opposites;
 mod order;
+mod passes;
 mod rehearsal;
 
 pub use expand::expand;

@@ -112,7 +112,7 @@ impl Order {
                 taken.push((contest.held[part], offer));
             }
             let is_taken = is_eligible && are_alike(contest, found, offered);
-            if if takes { is_taken } else { found == held(part) } {
+            if takes && is_taken || !takes && found == held(part) {
                 continue;
             }
             let key = contest.keys.iter().position(|key| key.held == contest.held[part]);
