@@ -159,7 +159,11 @@ impl Generator {
                 true => format!("{}[{j}, {i}]", tables[table]),
                 false => format!("{}[{i}, {j}]", tables[table]),
             };
-            let state = this.name("state");
+            let (state, private) = (this.name("state"), this.chance(40).then(|| this.name("row")));
+            private.iter().for_each(|row| this.line(format!("var {row}: {ty}[{M}];")));
+            let at = |table, j: &str| {
+                private.as_ref().filter(|_| table == 1).map_or(at(table, j), |row| format!("{row}[{j}]"))
+            };
             this.line(format!("var {state}: {ty} = 1.0;"));
             for _ in 0..=this.below(3) {
                 let (range, back) = this.pick(&[(format!("1..{M}"), "-"), (format!("{M} - 2..=0 step -1"), "+")]);

@@ -3,9 +3,12 @@
 //! A product can then have tiles, and a walk down columns can be cut across its rows. The iterations are independent,
 //! so any split is right, once the scalars and private arrays that pass between the [`stages`] are expanded. The arrays
 //! are expanded for a strip of iterations at a time, which bounds their memory.
+//!
+//! The pass also lays arrays out to suit their loops: see [`interleave`] and [`transposed`].
 
 pub mod arrays;
 pub mod forward;
+mod interleave;
 mod prepare;
 pub mod stages;
 mod transposed;
@@ -41,7 +44,7 @@ pub fn run(module: Module, _: &Options) -> Outcome {
 /// Returns whether anything changed.
 fn visit(block: Block) -> bool {
     let one = |op: Op| match Loop::parallel(op) {
-        Some(found) => distribute(found).is_some(),
+        Some(found) => distribute(found).or_else(|| interleave::private_arrays(found)).is_some(),
         None if op.kind() == Kind::Kernel => false,
         None if op.has(marks::VERSIONED) => visit(op.block(0)),
         None => {

@@ -27,7 +27,10 @@ pub fn check_size(halves: [Loop; 2]) -> Result<(), String> {
 
 pub fn check_mapping(merged: Loop, halves: [Loop; 2], shares_rows: bool) -> Result<(), String> {
     if halves.into_iter().any(is_product) {
-        return if is_product(merged) { Ok(()) } else { Err("the matrix product would lose its tiles".into()) };
+        // A second sum would run after the tiles, once for each cell.
+        let sums = |nest: Loop| shared_loops(nest).iter().filter(|inner| inner.op().result_count() > 0).count();
+        let is_kept = halves.into_iter().any(|half| sums(half) >= sums(merged)) && is_product(merged);
+        return if is_kept { Ok(()) } else { Err("the matrix product would lose its tiles".into()) };
     }
     let goes_down = |nest: Loop| nest.body().iter().any(|op| walks_down_columns(op, nest));
     if halves.into_iter().any(goes_down) && !goes_down(merged) {
