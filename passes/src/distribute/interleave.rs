@@ -43,7 +43,8 @@ pub fn private_arrays(nest: Loop) -> Option<()> {
 
     let strip = in_strips(nest, arrays::bytes(Builder::before(op), &allocs));
     let b = Builder::before(strip.op());
-    let pitch = b.plus(strip.trips()[0], b.i64(PADDING));
+    let (rows, padding) = (strip.trips()[0], b.i64(PADDING));
+    let pitch = b.plus(rows, b.min(b.quotient(rows, padding), padding));
     for alloc in allocs {
         b.insert(alloc);
         alloc.set_operands(&[alloc.operands(), vec![pitch]].concat());
