@@ -8,6 +8,7 @@ use super::{arrays, in_strips};
 use crate::analysis::effects::{holds, same_values};
 use crate::analysis::stride::Variation;
 use crate::rows::is_long_loop;
+use crate::scan;
 
 const MAX_OPERATIONS: usize = 128;
 /// Keeps successive steps out of the same sets of a cache.
@@ -26,6 +27,7 @@ pub fn private_arrays(nest: Loop) -> Option<()> {
     let is_recurrence = |inner: Op| {
         let computes = |step: Op| matches!(step.kind(), Kind::AddF | Kind::SubF | Kind::MulF | Kind::DivF | Kind::Fma);
         inner.kind() == Kind::For
+            && !scan::is_marked(inner)
             && inner.parent() == Some(op)
             && !inner.operand(1).is_defined_inside(op)
             && inner.block(0).iter().any(computes)
