@@ -129,8 +129,9 @@ impl Walk {
         }
         let value = (op.kind() == Kind::Constant).then(|| op.get("value"));
         let earlier = self.pure.entry((op.kind(), op.operands(), op.result_types(), value)).or_default();
-        let is_same = |other: Op| dominates(other, op) && (value.is_some() || other.attrs() == op.attrs());
-        match earlier.iter().rev().find(|other| !other.is_erased() && is_same(**other)) {
+        // What the walk has left behind serves nothing later either.
+        earlier.retain(|other| !other.is_erased() && dominates(*other, op));
+        match earlier.iter().rev().find(|other| value.is_some() || other.attrs() == op.attrs()) {
             Some(same) => op.replace_with(&same.results()),
             None => {
                 hoist(op, self.root);
