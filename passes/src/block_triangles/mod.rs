@@ -106,10 +106,9 @@ fn replace_by_blocks(draft: Loop, outside: Builder, options: &Options) -> Option
         return None;
     }
     let (b, trips) = (outside, draft.trips()[0]);
-    let block = phases::build(&triangle, &statements);
+    let (block, is_dense) = (phases::build(&triangle, &statements), triangle.is_dense(b));
     draft.op().erase();
     let fits = |shape: &Vec<Value>| b.less(b.quotient(nest::iterations(b, shape), b.i64(MAX_GROWTH)), largest);
-    let is_dense = b.less(b.quotient(triangle.extent, b.i64(2)), trips);
     Some(b.all(
         [triangle.is_within_extent, is_dense, b.less(b.i64(block), trips)].into_iter().chain(shapes.iter().map(fits)),
     ))

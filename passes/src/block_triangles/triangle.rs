@@ -61,6 +61,7 @@ impl Triangle {
             let last = side.nest.body().terminator();
             let b = Builder::before(last);
             triangle.around(last).len() <= MAX_DEPTH
+                && triangle.has_diagonal_edges(side)
                 && is_ordered(b, b.i64(0), side.variable)
                 && Facts::at(last).proves(b.less(side.variable, end))
         };
@@ -81,6 +82,28 @@ impl Triangle {
         let mut sides: Vec<_> = op.ancestors().filter_map(|outer| self.side(outer)).collect();
         sides.reverse();
         sides
+    }
+
+    /// Whether each side spans most of the extent, but for its diagonal edges. Every block sweeps all of it.
+    pub fn is_dense(&self, outside: Builder) -> Value {
+        let (b, is_fixed) = (outside, |bound: &&Value| !bound.is_defined_inside(self.nest.op()));
+        b.all(self.sides.iter().map(|side| {
+            let low = side.lows.iter().filter(is_fixed).fold(b.i64(0), |x, y| b.max(x, *y));
+            let high = side.highs.iter().filter(is_fixed).fold(self.extent, |x, y| b.min(x, *y));
+            b.less(low, b.minus(b.max(high, b.i64(0)), b.quotient(self.extent, b.i64(2))))
+        }))
+    }
+
+    /// Whether each bound that varies keeps the side on one side of another. The bounds of a band do not.
+    fn has_diagonal_edges(&self, side: &Side) -> bool {
+        let (ranges, outer) = (Ranges::default(), self.around(side.nest.op()));
+        let follows = |bound: &Value, is_fine: fn(i64) -> bool| {
+            let shift =
+                |other: &&Side| ranges.expansion(*bound).plus(&ranges.expansion(other.variable), -1).as_constant();
+            !bound.is_defined_inside(self.nest.op()) || outer.iter().filter_map(shift).any(is_fine)
+        };
+        side.lows.iter().all(|low| follows(low, |shift| shift >= 0))
+            && side.highs.iter().all(|high| follows(high, |shift| shift <= 1))
     }
 }
 
