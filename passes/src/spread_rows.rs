@@ -7,7 +7,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Value};
 
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::distribute::stages::Stages;
-use crate::rows::{Rows, Uneven, indexed_size, is_long_loop, shared_loops};
+use crate::rows::{Rows, Uneven, indexed_size, is_long_loop, may_outrun_failure, shared_loops};
 use crate::simplify::simplify;
 use crate::{Options, Outcome, marks, nest, scan};
 
@@ -46,7 +46,7 @@ fn add_alternative(nest: Loop) -> Option<()> {
     let is_cut_anyway =
         passes.len() == 1 && (Rows::of(nest).is_some_and(|rows| rows.can_split()) || Uneven::of(nest).is_some());
     let has_scan = nest.op().descendants().into_iter().any(scan::is_marked);
-    (!passes.is_empty() && !is_cut_anyway && !has_scan).then_some(())?;
+    (!passes.is_empty() && !is_cut_anyway && !has_scan && !may_outrun_failure(nest.op(), nest)).then_some(())?;
 
     let b = Builder::before(nest.op());
     let (rows, mut bounds) = (nest::iterations(b, &nest.trips()), Bounds::new(b, nest.op()));

@@ -5,7 +5,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Value};
 
 use super::{Workers, columns, short_rows};
 use crate::analysis::bounds::{Bounds, can_bound};
-use crate::rows::{LongRows, Pieces, Rows, Uneven, combine_partials, device_scratch, indexed_size, is_data};
+use crate::rows::{LongRows, Pieces, Rows, Uneven, combine_partials, device_scratch, indexed_size, is_data, weight};
 use crate::tuning::{CPU_CHUNKS_PER_THREAD, CPU_COLUMNS, CPU_GRAIN};
 use crate::{Tuning, nest, outline};
 
@@ -180,8 +180,7 @@ fn sparse_work(b: Builder, nest: Loop) -> Value {
 
 /// Roughly how many operations one run of a block is.
 fn cost(b: Builder, block: Block, nest: Loop) -> Value {
-    let plain = block.iter().map(|op| if op.kind() == Kind::Call { 20 } else { 1 }).sum();
-    block.iter().flat_map(|op| op.blocks()).fold(b.i64(plain), |sum, inner| {
+    block.iter().flat_map(|op| op.blocks()).fold(b.i64(weight(block)), |sum, inner| {
         let owner = inner.owner();
         let known = |trips: Value| match trips.as_int() {
             _ if !trips.is_defined_inside(nest.op()) => trips,

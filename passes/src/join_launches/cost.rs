@@ -7,7 +7,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Op, Value};
 use super::is_nest;
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::effects::holds;
-use crate::rows::{indexed_size, is_long_loop};
+use crate::rows::{indexed_size, is_long_loop, weight};
 
 const THREADS: i64 = 256;
 /// About what a group gets through while a GPU starts a kernel, and what combining its threads' totals takes.
@@ -152,8 +152,4 @@ impl Meter {
         let limit = |count| self.b.min(count, self.b.i64(HUGE));
         limit(self.b.times(limit(lhs), limit(rhs)))
     }
-}
-
-fn weight(block: Block) -> i64 {
-    block.iter().map(|op| if op.kind() == Kind::Call { 20 } else { 1 }).sum()
 }

@@ -10,7 +10,7 @@ use hetc_dialects::plan::{Intent, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexSet;
 
-use super::{Uneven, device_scratch, shared_loops};
+use super::{Uneven, device_scratch, may_outrun_failure, shared_loops};
 use crate::analysis::effects::{captured, has_side_effects, holds, slice, written_buffers};
 use crate::nest;
 
@@ -220,6 +220,7 @@ fn can_cut(Uneven { nest, inner, effects, reads }: &Uneven) -> bool {
     shared_loops(*nest).iter().all(|other| inner.op().contains(other.op()))
         && !has_arrays
         && !takes_table
+        && !may_outrun_failure(inner.op(), *nest)
         && touched(effects).is_disjoint(&in_loop)
         && touched(read_twice).is_disjoint(&unsteady)
 }

@@ -7,7 +7,7 @@ mod uneven;
 
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::Intent;
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
+use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Value};
 
 pub use self::long::{LongRows, Pieces};
 pub use self::ranges::check_ranges_first;
@@ -214,6 +214,16 @@ pub fn shared_loops(nest: Loop) -> Vec<Loop> {
     nest.op().descendants().into_iter().filter_map(Loop::parallel).filter(|inner| !outline::is_tiny(*inner)).collect()
 }
 
+/// Whether a part of a later row, run ahead of the earlier rows, might never end where one of those would have failed.
+pub fn may_outrun_failure(part: Op, nest: Loop) -> bool {
+    holds(part, &[Kind::While]) && holds(nest.op(), &[Kind::Check])
+}
+
 pub fn is_long_loop(op: Op) -> bool {
     op.kind().is_loop() && !Loop::of(op).is_some_and(outline::is_tiny)
+}
+
+/// Roughly the operations in a block's own statements.
+pub fn weight(block: Block) -> i64 {
+    block.iter().map(|op| if op.kind() == Kind::Call { 20 } else { 1 }).sum()
 }
