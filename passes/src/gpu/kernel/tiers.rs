@@ -31,7 +31,8 @@ const LIGHT: usize = 64;
 const RESIDENT: [(u64, i64); 2] = [(16, 5), (32, 4)];
 const FEW_COLUMNS: i64 = 7;
 const FEW_ROWS: i64 = 1 << 16;
-const MAX_ACCUMULATORS: usize = 8;
+/// With more, their terms, the lists and the exchange could outgrow the 32 KiB that every device gives a group.
+const MAX_ACCUMULATORS: usize = 7;
 
 pub fn suits(rows: &Uneven) -> bool {
     let nest = rows.nest;
