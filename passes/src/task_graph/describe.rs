@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use super::flow::{Copy, Event, Id, Trace, launch_uses};
 use super::{Edge, Node, Step, TaskGraph};
 use crate::analysis::effects::holds;
-use crate::{marks, outline};
+use crate::{marks, outline, wavefront};
 
 /// For one event, the events at the other ends of some of its edges, and whether the later of each pair reads.
 type Neighbours = HashMap<Id, Vec<(Id, bool)>>;
@@ -53,8 +53,11 @@ fn kernel(launch: Op, task: Op) -> Step {
     let [reads, writes] = [0, 1].map(|way| uses.iter().filter(|it| it.1[way]).map(|it| array_name(it.0)).collect());
     let fused = task.descendants().into_iter().filter_map(|op| op.attr(marks::FUSED)).flat_map(Attr::as_strings);
     let fused: BTreeSet<_> = fused.filter_map(|place| parse_position(&place)).collect();
+    let is_wave = |op: Op| op.kind() == Kind::Kernel && (op.has(marks::GPU_ONLY) || op.has(wavefront::CPU_ONLY));
     let mut reason = if task.has(outline::STRETCH) {
         "these statements run in one thread, so that the host need not wait for what they read".into()
+    } else if task.descendants().into_iter().any(is_wave) {
+        "it runs one wave of the skewed nest's tiles".into()
     } else if holds(task, &[Kind::Kernel]) {
         "the source launches it".into()
     } else if fused.len() > 1 {
