@@ -36,6 +36,8 @@ pub(super) fn implement(stub: Op, kernels: &mut Kernels) {
     for found in stub.block(0).ops().into_iter().filter_map(Loop::parallel) {
         scan::ready_columns(found);
         if Frame::scan_of(found).is_some() {
+            // A mapping may leave loops of dispatches, which the caller must not take for more nests.
+            outline::group(Builder::before(found.op()), |b| b.insert(found.op()));
             map(found, kernels);
         }
     }
