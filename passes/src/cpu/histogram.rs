@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 
 use super::{Workers, chunks};
 use crate::analysis::dependence::Dependences;
+use crate::join_launches::is_joined;
 use crate::nest;
 use crate::reduce::bins::{Tally, alternative, atomic_reduction, peel_counters};
 use crate::reduce::work;
@@ -30,7 +31,7 @@ pub fn avoid_atomics(nest: Loop, workers: &mut Workers) -> Option<Loop> {
     }
     let (b, owners, tallies) = (Builder::before(nest.op()), owners(nest, &buffers), Tally::all(nest));
     let is_tallied = |atomic: &Access| tallies.iter().flat_map(|tally| &tally.accesses).any(|it| it.op == atomic.op);
-    if owners.len() == nest.depth() {
+    if owners.len() == nest.depth() || is_joined(nest) {
         return Some(make_plain(nest));
     } else if !atomics(nest.op()).iter().all(is_tallied) {
         return Some(nest);

@@ -14,6 +14,7 @@ use super::exchange::{Exchange, Lanes};
 use super::kernel::THREADS;
 use super::{Kernels, mapping, scratch};
 use crate::analysis::effects::{between, holds};
+use crate::join_launches::is_joined;
 use crate::nest;
 use crate::reduce::bins::{Tally, alternative};
 use crate::reduce::work;
@@ -40,8 +41,9 @@ const MAX_NARROW_UPDATES: i64 = 1 << 24;
 /// Adds the kernel for few bins. The nest stays for other sizes.
 pub fn privatize(nest: Loop, kernels: &mut Kernels) {
     let (b, tallies) = (Builder::before(nest.op()), Tally::all(nest));
-    // Uneven rows gain more from being balanced.
-    if !(1..=MAX_TALLIES).contains(&tallies.len()) || scratch::is_needed(nest.op()) || Uneven::of(nest).is_some() {
+    // Uneven rows gain more from being balanced, and joined steps need their barriers.
+    let has_own_mapping = Uneven::of(nest).is_some() || is_joined(nest);
+    if !(1..=MAX_TALLIES).contains(&tallies.len()) || scratch::is_needed(nest.op()) || has_own_mapping {
         return;
     }
     let (counts, capacities) =
