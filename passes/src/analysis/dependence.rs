@@ -5,11 +5,11 @@
 
 use std::cell::Cell;
 
-use hetc_dialects::par::Access;
+use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Kind, Loop, Op, Value};
 use indexmap::{IndexMap, IndexSet};
 
-use super::effects::{is_unconditional, same_value, same_values, written_buffers};
+use super::effects::{dominates, is_unconditional, same_value, same_values, slice, written_buffers};
 use super::facts::{Facts, Path};
 use super::linear::stepped_range;
 use super::problem::{Instance, Problem, Sum, cannot_wrap_into_bounds};
@@ -130,8 +130,8 @@ impl Dependences {
         relate(&mut problem, [one, other]);
         let (left, right) = (subscripts(&mut problem, first, one), subscripts(&mut problem, second, other));
         common_axes(first, second).into_iter().for_each(|[x, y]| problem.require(left[x].equals(&right[y])));
-        problem.assume_path(&Path::to(first.op, self.nest.op()), one);
-        problem.assume_path(&Path::to(second.op, self.nest.op()), other);
+        problem.assume_path(&self.path_to(first), one);
+        problem.assume_path(&self.path_to(second), other);
         problem.relate_instances([one, other]);
         self.facts.add_to(&mut problem);
         match problem.is_impossible() {
@@ -175,6 +175,22 @@ impl Dependences {
     /// Whether a value may differ between iterations.
     pub fn varies(&self, value: Value) -> bool {
         self.instance(1).varies(value)
+    }
+
+    /// With the checks that keep an index from data within its field of a struct.
+    fn path_to(&self, access: &Access) -> Path {
+        let (mut path, Address { indices, shape, .. }) = (Path::to(access.op, self.nest.op()), &access.address);
+        let field = indices.last().filter(|_| shape.len() > 1 && shape[shape.len() - 1].is_constant());
+        let parts = field.into_iter().flat_map(|index| slice(*index, self.nest.op())).flat_map(Op::results);
+        let is_bound = |test: &Op| test.kind() == Kind::CmpI && test.operand(1).is_constant();
+        let is_checked = |test: &Value| {
+            test.uses()
+                .into_iter()
+                .any(|(user, at)| user.kind() == Kind::Check && at == 0 && dominates(user, access.op))
+        };
+        let tests = parts.flat_map(Value::users).filter(is_bound).map(|test| test.result(0));
+        path.conditions.extend(tests.filter(is_checked).map(|test| (test, true)));
+        path
     }
 
     fn instance(&self, number: usize) -> Instance<'_> {

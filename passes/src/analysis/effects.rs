@@ -67,6 +67,11 @@ pub fn between(op: Op, outer: Op) -> impl Iterator<Item = Op> {
     op.ancestors().take_while(move |ancestor| *ancestor != outer)
 }
 
+/// Whether `earlier` has run whenever `later` does.
+pub fn dominates(earlier: Op, later: Op) -> bool {
+    later.ancestor_in(earlier.parent_block()).is_some_and(|statement| earlier.is_before(statement))
+}
+
 /// Whether only counted loops stand between `op` and `outer`.
 pub fn is_unconditional(op: Op, outer: Op) -> bool {
     between(op, outer).all(|ancestor| matches!(ancestor.kind(), Kind::For | Kind::ParFor | Kind::Kernel))

@@ -14,7 +14,7 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Attr, Block, Builder, Kind, Module, Op, Predicate, Type, Value};
 use scoped::ScopedMap;
 
-use crate::analysis::effects;
+use crate::analysis::effects::{self, dominates};
 use crate::{Options, Outcome, marks, promote_scalars};
 
 /// A branch becomes a selection if it holds at most this much arithmetic.
@@ -287,10 +287,6 @@ fn standing(value: Value, rival: Value) -> (u8, bool) {
         _ => 0,
     };
     (class, is_older)
-}
-
-fn dominates(earlier: Op, later: Op) -> bool {
-    later.ancestor_in(earlier.parent_block()).is_some_and(|statement| earlier.is_before(statement))
 }
 
 fn is_cheap(op: Op) -> bool {
