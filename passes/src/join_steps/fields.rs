@@ -47,6 +47,7 @@ pub fn build(system: &System, tile: &Tile, is_on_gpu: Value) -> Value {
         b.less(b.i64(FEWEST_CELLS), cells),
         b.less(nest::iterations(b, &shape), b.i64(most_cells)),
         tile.suits(b, [&corner, &shape], &shape, cells),
+        system.swaps_only_cells(b, ty),
         b.all(stages.iter().map(|stage| stage.is_moderate(b))),
         b.all(system.grids.values().flatten().map(|size| b.less(b.i64(0), *size))),
     ];

@@ -1,7 +1,7 @@
 //! Recognises a *system*: a time loop whose step is any sequence of stages and of swaps of their grids.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexMap;
 
 use super::stage::Stage;
@@ -32,6 +32,7 @@ impl System {
             steps.body().statements().into_iter().partition(|op| is_repeatable(*op, &written));
         (!is_left_alone && others.len() <= MAX_STATEMENTS).then_some(())?;
         let statement = |op: Op| match op.kind() {
+            Kind::Swap if op.operand(2).is_defined_inside(scope) => None,
             Kind::Swap => Some(Statement::Swap([op.operand(0), op.operand(1)])),
             _ => Stage::of(Loop::parallel(op)?, &written, scope).map(Statement::Stage),
         };
@@ -64,6 +65,15 @@ impl System {
     pub fn cell_bytes(&self) -> u64 {
         let widest = self.stages().map(|stage| stage.store.ty.bytes()).fold(4, u64::max);
         self.grids.len() as u64 * widest + self.stages().map(|stage| stage.coefficient_bytes).sum::<u64>()
+    }
+
+    /// Whether the grids' shapes cover all that each swap exchanges. Rows found in a flat array may leave a tail.
+    pub fn swaps_only_cells(&self, b: Builder, ty: Type) -> Value {
+        let bytes = |count: Value, ty: Type| b.times(count, b.i64(ty.bytes() as i64));
+        b.all(self.steps.body().iter().filter(|op| op.kind() == Kind::Swap).map(|swap| {
+            let exchanged = bytes(swap.operand(2), swap.get("unit").as_type());
+            b.equal(exchanged, bytes(b.product(&self.grids[&swap.operand(0)]), ty))
+        }))
     }
 
     /// Copies what the step with this number computes for its stages.
