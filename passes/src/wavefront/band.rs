@@ -71,7 +71,10 @@ impl Band {
             let is_inside = pieces.iter().any(|it| it.op().contains(*op) && (are_tied || !it.is_parallel()));
             !is_long_loop(*op) || pieces.iter().any(|piece| piece.op() == *op) || is_inside && !is_map
         };
+        let above: Vec<_> = outer[..outer.len() - 1].iter().flat_map(|level| all_but_last(level.body())).collect();
+        // Each row of each tile would repeat a loop between the outer ones.
         let suits = pieces.iter().all(is_piece)
+            && !above.iter().flat_map(|op| op.with_descendants()).any(is_long_loop)
             && row.iter().flat_map(Op::with_descendants).all(|op| may_be_in_cell(&op))
             && root.descendants().into_iter().all(|op| is_plain(op) || expanded.contains(&op));
         suits.then_some(())?;
@@ -85,8 +88,7 @@ impl Band {
         let mut bound: IndexSet<_> = outer.iter().chain(&pieces).flat_map(|level| level.carried()).collect();
         bound.extend(pieces.iter().flat_map(|piece| piece.op().results()));
         let [start, end] = [pieces[0], pieces[pieces.len() - 1]].map(Loop::op);
-        let above = outer[..outer.len() - 1].iter().flat_map(|level| all_but_last(level.body()));
-        let before: Vec<_> = above.chain(row.iter().take_while(|op| *op != end)).collect();
+        let before: Vec<_> = above.into_iter().chain(row.iter().take_while(|op| *op != end)).collect();
         let before: Vec<_> =
             before.into_iter().filter(|op| !expanded.contains(op) && pieces.iter().all(|it| it.op() != *op)).collect();
         let (free, head) = partition_free(&before, &written, &mut bound);
