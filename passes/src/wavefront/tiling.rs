@@ -74,6 +74,13 @@ impl<'a> Tiling<'a> {
         b.less(self.waves, b.quotient(self.front.work(b), b.i64(work)))
     }
 
+    /// The most tiles that a wave has along the first axis.
+    pub fn widest_wave(&self, b: Builder) -> Value {
+        b.fold(self.waves, &[b.i64(0)], |b, wave, most| {
+            vec![b.max(most[0], range(b, &self.inequalities, 1, b.plus(self.first_wave, wave)).1)]
+        })[0]
+    }
+
     pub fn each_wave(&self, b: Builder, body: impl FnOnce(Builder, &Wave)) {
         b.repeat(self.waves, |b, wave| {
             let number = b.plus(self.first_wave, wave);

@@ -38,8 +38,7 @@ struct Parts<'a> {
 
 pub fn build(b: Builder, tiling: &Tiling, carried: &Carried, terms: &Terms) {
     let (side, wanted) = (b.i64(SIDE), b.times(b.processors(), b.i64(GROUPS_PER_PROCESSOR)));
-    let most_tiles = b.divide_up(tiling.front.band.outer_trips()[0], side);
-    let shape = [b.times(b.plus(most_tiles, wanted), b.i64(PARTS_PER_GROUP)), side, side];
+    let shape = [b.times(b.plus(tiling.widest_wave(b), wanted), b.i64(PARTS_PER_GROUP)), side, side];
     let arrays: Vec<_> = terms.neutrals(b).iter().map(|like| b.alloc("early", &shape, like.ty().bytes())).collect();
     tiling.each_wave(b, |b, wave| {
         let groups = b.min(b.divide_up(wanted, b.max(wave.counts[0], b.i64(1))), b.i64(MAX_GROUPS_PER_TILE));
