@@ -1,7 +1,7 @@
 //! What the restatements of patterns share.
 
 use hetc_dialects::par::{Access, Address, Reduction};
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
+use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 use indexmap::IndexSet;
 
 use super::{histogram, search};
@@ -133,25 +133,36 @@ pub fn has_lasting_reads(nest: Op) -> bool {
 /// Makes code safe to run where the program might not have. Each check that is not proved goes, and `on_failure` builds
 /// in its place, given whether it would fail. An access that may then be out of bounds is skipped if it is.
 pub fn soften(ops: &[Op], mut on_failure: impl FnMut(Builder, Value)) {
+    // An access's shape may be larger than its buffer unless sizes agree, as in a `reshape`.
+    let mut agreements: Vec<(Block, Value)> = Vec::new();
+    let is_agreement = |test: &Op| Predicate::of(*test) == Predicate::Eq && test.operand(0).ty() == Type::i64();
     for op in ops.iter().copied() {
         let b = Builder::before(op);
         if op.kind() == Kind::Check {
             if !Facts::at(op).proves(op.operand(0)) {
                 on_failure(b, b.invert(op.operand(0)));
+                let test = op.operand(0).defined_by(Kind::CmpI).filter(is_agreement);
+                agreements.extend(test.map(|test| (op.parent_block(), test.result(0))));
             }
             op.erase();
         } else {
-            keep_in_bounds(op);
+            let earlier = agreements.iter().filter(|(block, _)| op.ancestor_in(*block).is_some());
+            guard(op, earlier.map(|(_, holds)| *holds));
         }
     }
 }
 
 /// Has an access give zero, and do nothing, if it is out of bounds. Returns any operation's results as they then are.
 pub fn keep_in_bounds(op: Op) -> Vec<Value> {
+    guard(op, std::iter::empty())
+}
+
+/// As [`keep_in_bounds`], where the shape is only right under some conditions.
+fn guard(op: Op, conditions: impl Iterator<Item = Value>) -> Vec<Value> {
     let Some(Access { address, .. }) = Access::of(op) else { return op.results() };
     let (b, facts) = (Builder::before(op), Facts::at(op));
     let tests = address.indices.iter().zip(&address.shape).map(|(at, size)| b.compare(Predicate::Ult, *at, *size));
-    let exists = b.all(tests.filter(|test| !facts.proves(*test)));
+    let exists = b.all(tests.filter(|test| !facts.proves(*test)).chain(conditions));
     if exists.as_int() == Some(-1) {
         return op.results();
     }

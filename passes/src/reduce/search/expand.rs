@@ -1,25 +1,29 @@
 //! Restates a search as rounds that probe ever longer blocks, so that an early event stays cheap.
 
 use hetc_dialects::par::Reduction;
-use hetc_dialects::{Builder, Kind, Mapping, Op, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::probe::{Probe, is_modest};
 use super::{MARK, Search};
 use crate::analysis::effects::holds;
-use crate::marks;
 use crate::parallelize::settle::settle;
 use crate::reduce::histogram;
 use crate::reduce::rewrite::{Workshop, is_likely_to_fail, is_on_host, keep_in_order, work};
+use crate::{marks, outline};
 
 /// The work in the first block, how much longer each is than the last, and the longest, whose offsets fit 32 bits.
 const FIRST_BLOCK: i64 = 1 << 18;
 const GROWTH: i64 = 8;
 const MAX_BLOCK: i64 = 1 << 30;
+/// In a loop, the first block has no more work than the rest of a turn, down to this much.
+const SMALLEST_BLOCK: i64 = 1 << 8;
 /// A search that is one step of a sequential algorithm does so much of its work in order first.
 const HEAD: i64 = 1 << 15;
 /// A search of no more iterations than this, with no loop inside, stays in order.
 const TINY: i64 = 64;
-/// In a parallel loop: the first block, and the most operations in a search that is worth blocks.
+/// In a parallel loop: the iterations that are tried before any block, the first block, and the most operations in a
+/// search that is worth blocks.
+const GLANCE: i64 = 4;
 const FIRST_ROW_BLOCK: i64 = 64;
 const LIGHT: usize = 40;
 
@@ -45,18 +49,27 @@ pub fn expand(op: Op, strict_float: bool) -> Option<Op> {
 }
 
 fn on_host(shop: &mut Workshop, search: &Search, strict_float: bool) {
-    let (b, trips, is_step) = (shop.end(), search.trips, is_step_on_host(search.op));
-    let probe = Probe::of(search, b, shop);
+    let (b, trips, mut state) = (shop.end(), search.trips, search.op.operands());
+    let around = search.op.ancestors().find(|outer| outer.kind().is_loop());
+    let is_step = around.is_some_and(|around| !has_other_use_for_device(around, search.op));
+    let budget = around.filter(|_| !is_step).map_or(b.i64(FIRST_BLOCK), |around| {
+        b.min(b.max(work(Builder::before(around), around), b.i64(SMALLEST_BLOCK)), b.i64(FIRST_BLOCK))
+    });
+    let mut probe = Probe::of(search, &state, b, shop);
     let weight = work(b, probe.nest.op());
-    let share = |budget| b.max(b.quotient(b.i64(budget), weight), b.i64(1));
-    let mut state = search.op.operands();
+    let share = |budget| b.max(b.quotient(budget, weight), b.i64(1));
     if is_step {
-        let head = resume(b, search, &state, b.min(trips, share(HEAD)));
+        let head = resume(b, search, &state, b.min(trips, share(b.i64(HEAD))));
         keep_in_order(head);
         state = head.results();
+        // An inner loop may have left, and so changed quiet slots, without ending the search.
+        if search.follows_inner {
+            probe.nest.op().erase();
+            probe = Probe::of(search, &state, b, shop);
+        }
     }
     let first = state[search.counter];
-    let event = first_event(b, shop, &probe, [first, share(FIRST_BLOCK)], state[search.stop]);
+    let event = first_event(b, shop, &probe, [first, share(budget)], state[search.stop]);
     probe.nest.op().erase();
     let prefix = search.prefix(b, first, b.minus(event, first), &mut state);
     let mut results = replay(b, search, state, event);
@@ -77,7 +90,7 @@ fn in_row(shop: &mut Workshop, search: &Search) {
     let (b, op) = (shop.end(), search.op);
     // The probe and the replay must round alike.
     op.descendants().into_iter().for_each(|inner| inner.remove_attr("fastmath"));
-    let probe = Probe::of(search, b, shop);
+    let probe = Probe::of(search, &op.operands(), b, shop);
     let is_short = b.less(search.trips, b.i64(TINY + 1));
     let (count, unit) = (b.select(is_short, b.i64(0), search.trips), b.i64(FIRST_ROW_BLOCK));
     let bits = b.minus(b.i64(64), b.unary(Kind::Ctlz, b.quotient(count, unit)));
@@ -86,10 +99,12 @@ fn in_row(shop: &mut Workshop, search: &Search) {
         if is_short {
             return search.copy(b).op.results();
         }
-        let event = b.fold(rounds, &[count], |b, round, event| {
+        let passed = probe_block(b, shop, &probe, b.i64(0), b.i64(GLANCE));
+        let early = b.select(b.less(passed, b.i64(GLANCE)), passed, count);
+        let event = b.fold(rounds, &[early], |b, round, event| {
             let start = b.times(b.times(round, round), unit);
             let length = b.min(b.times(b.plus(b.plus(round, round), b.i64(1)), unit), b.minus(count, start));
-            b.branch(b.less(start, event[0]), |b, goes_on| {
+            b.branch(b.and(b.less(start, count), b.equal(event[0], count)), |b, goes_on| {
                 let passed = goes_on.then(|| probe_block(b, shop, &probe, start, length));
                 vec![passed.map_or(event[0], |passed| b.select(b.less(passed, length), b.plus(start, passed), count))]
             })
@@ -108,11 +123,10 @@ fn replay(b: Builder, search: &Search, mut state: Vec<Value>, event: Value) -> V
     })
 }
 
-/// Whether the search stands in a loop that has no other use for a device.
-fn is_step_on_host(op: Op) -> bool {
+fn has_other_use_for_device(around: Op, search: Op) -> bool {
     let is_parallel = |it: &Op| it.kind() == Kind::ParFor || it.has(marks::INDEPENDENT) || it.has(histogram::MARK);
-    let around = op.ancestors().find(|outer| outer.kind().is_loop());
-    around.is_some_and(|around| !around.descendants().iter().any(|it| is_parallel(it) && !op.contains(*it)))
+    let mut others = around.descendants().into_iter().filter(|it| is_parallel(it) && !search.contains(*it));
+    others.any(|it| !Loop::of(it).is_some_and(outline::is_tiny))
 }
 
 /// A copy of the loop that goes on from a state, up to an iteration.

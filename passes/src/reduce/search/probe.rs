@@ -24,9 +24,10 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// Builds it where the search's quiet slots are as they start.
-    pub fn of(search: &Search, b: Builder, shop: &mut Workshop) -> Self {
+    /// Builds it for iterations that find the search's quiet slots as they are in `state`.
+    pub fn of(search: &Search, state: &[Value], b: Builder, shop: &mut Workshop) -> Self {
         let copy = search.copy(b);
+        copy.quiet.iter().filter(|slot| **slot != copy.stop).for_each(|slot| copy.op.set_operand(*slot, state[*slot]));
         let checks = copy.op.descendants().into_iter().filter(|op| op.kind() == Kind::Check && copy.is_at_exit(*op));
         checks.chain(effects(copy.op)).collect::<Vec<_>>().into_iter().for_each(Op::erase);
         nest::make_all_sequential(copy.op);
