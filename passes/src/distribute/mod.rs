@@ -17,7 +17,7 @@ use hetc_dialects::par::{Access, Reduction};
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Value};
 use stages::Stages;
 
-use crate::analysis::effects::holds;
+use crate::analysis::effects::{holds, is_unconditional};
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::is_long_loop;
 use crate::simplify::simplify;
@@ -84,7 +84,16 @@ fn plan(nest: Loop) -> Option<(Value, Option<Value>)> {
     let extents = nest.body().iter().filter_map(|op| product_extents(op, nest)).flatten();
     let known: Vec<_> = extents.filter(|extent| !extent.is_defined_inside(nest.op())).collect();
     let is_long = known.into_iter().map(|extent| b.compare(Predicate::Sge, extent, b.i64(MIN_EXTENT)));
-    let pays = b.all(is_long.chain([is_valid]));
+    // Without strips, each iteration has its own expanded scalars. They may outweigh the result by any factor, unless
+    // each iteration also has an element of that.
+    let is_output = |access: &Access| {
+        access.op.kind() == Kind::Store
+            && !access.buffer().is_defined_inside(nest.op())
+            && is_unconditional(access.op, nest.op())
+    };
+    let is_bounded = bytes.is_some() || Access::within(nest.op()).iter().any(is_output);
+    let fits = (!is_bounded).then(|| b.less(nest::iterations(b, &nest.trips()), b.i64(MAX_BYTES / 8)));
+    let pays = b.all(is_long.chain([is_valid]).chain(fits));
     (pays.as_int() != Some(0)).then_some((pays, bytes))
 }
 

@@ -8,8 +8,10 @@ use indexmap::IndexSet;
 
 use super::walks_down_columns;
 use crate::analysis::effects::{holds, same_value, same_values};
+use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
 use crate::marks;
+use crate::nest::extent::spans;
 use crate::rows::is_long_loop;
 
 /// Fewer steps would not repay the copies.
@@ -18,11 +20,18 @@ const MIN_STEPS: i64 = 16;
 pub fn use_copies(steps: Loop) -> Option<()> {
     let is_long = steps.trips()[0].as_int().is_none_or(|trips| trips >= MIN_STEPS);
     (is_long && !holds(steps.op(), &[Kind::Kernel, Kind::Fence, Kind::Swap, Kind::Move])).then_some(())?;
-    let passes = steps.body().iter().filter_map(Loop::parallel).find_map(column_passes)?;
+    let mut nests = steps.body().iter().filter_map(Loop::parallel);
+    let (columns, passes) = nests.find_map(|nest| Some((nest.counters()[0], column_passes(nest)?)))?;
+    // Copies that are made again and again must be no larger than what the passes go through.
+    let (is_repeated, ranges) = (steps.op().ancestors().any(|outer| outer.kind().is_loop()), Ranges::default());
+    let is_covered = |shape: &[Value]| {
+        let mut rows = passes.iter().filter_map(|pass| Loop::of(*pass)).map(|pass| pass.counters()[0]);
+        spans(columns, shape[1], steps.op(), &ranges) && rows.any(|row| spans(row, shape[0], steps.op(), &ranges))
+    };
     let all = Access::within(steps.op());
     let is_walked = |access: &Access| stride_along_innermost(access) == Stride::Far;
     let tables: IndexSet<_> =
-        passes.into_iter().flat_map(Access::within).filter(is_walked).map(|it| it.buffer()).collect();
+        passes.iter().copied().flat_map(Access::within).filter(is_walked).map(|it| it.buffer()).collect();
     let accesses_of = |table: Value| {
         let own: Vec<_> = all.iter().filter(|access| access.buffer() == table).collect();
         let (shape, ty) = (&own[0].address.shape, own[0].ty);
@@ -30,7 +39,8 @@ pub fn use_copies(steps: Loop) -> Option<()> {
         let is_fixed = shape.len() == 2 && shape.iter().chain([&table]).all(|it| !it.is_defined_inside(steps.op()));
         let suffers =
             |access: &&Access| access.op.parent() != Some(steps.op()) && stride_along_innermost(access) == Stride::Unit;
-        (is_fixed && own.iter().all(is_alike) && !own.iter().any(suffers)).then_some(own)
+        let pays = is_fixed && (!is_repeated || is_covered(shape)) && !own.iter().any(suffers);
+        (pays && own.iter().all(is_alike)).then_some(own)
     };
     for own in tables.into_iter().map(accesses_of).collect::<Option<Vec<_>>>()? {
         let (Access { address, ty, .. }, before) = (own[0], Builder::before(steps.op()));

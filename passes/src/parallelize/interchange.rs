@@ -7,8 +7,12 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Value};
 use super::report::Verdict;
 use crate::analysis::dependence::Dependences;
 use crate::analysis::effects::{holds, slice};
-use crate::analysis::linear::Ranges;
+use crate::analysis::linear::{Linear, Ranges};
+use crate::nest::extent::length;
 use crate::{marks, nest, outline};
+
+/// So many iterations with nothing to do are not worth a more complex range.
+const MAX_IDLE: i64 = 16;
 
 /// Returns the new outer and inner loops.
 pub fn with_inner_loop(outer: Loop, verdict: Verdict) -> Option<(Loop, Loop)> {
@@ -30,10 +34,18 @@ pub fn with_inner_loop(outer: Loop, verdict: Verdict) -> Option<(Loop, Loop)> {
     }
     let (b, mut new_inner) = (Builder::before(outer.op()).at(inner.op().location()), outer);
     let (least, trips) = triangle.as_ref().map_or((b.i64(0), inner.trips()[0]), |triangle| triangle.hull(b));
+    let (first, count) = match triangle.as_ref().and_then(|triangle| triangle.idle_end(&dependences.facts.ranges)) {
+        // The inner range shrinks by at least one at each step from its widest, so the other steps have nothing to do.
+        Some(end) => {
+            let count = b.min(outer.trips()[0], trips);
+            (if end == End::First { b.minus(outer.trips()[0], count) } else { b.i64(0) }, count)
+        }
+        None => (b.i64(0), outer.trips()[0]),
+    };
     let new_outer = b.repeat(trips, |b, counter| {
         let value = b.plus(least, counter);
-        new_inner = b.at(outer.op().location()).repeat(outer.trips()[0], |b, outer_counter| match &triangle {
-            Some(triangle) => triangle.clone_body(b, outer_counter, value),
+        new_inner = b.at(outer.op().location()).repeat(count, |b, outer_counter| match &triangle {
+            Some(triangle) => triangle.clone_body(b, b.plus(first, outer_counter), value),
             None => {
                 nest::clone_perfect_nest(b, [outer, inner], [&[outer_counter], &[value]], &mut Mapping::default());
             }
@@ -52,6 +64,12 @@ struct Triangle {
     is_inclusive: bool,
     /// The inner counter, plus the start if that moves.
     variable: Value,
+}
+
+#[derive(PartialEq, Eq)]
+enum End {
+    First,
+    Last,
 }
 
 impl Triangle {
@@ -80,6 +98,20 @@ impl Triangle {
         let ([x, y], mut ends) = ([b.i64(0), last].map(|counter| self.edge_at(b, counter)), self.ends);
         ends[self.edge] = if self.edge == 0 { b.min(x, y) } else { b.max(x, y) };
         (if self.edge == 0 { ends[0] } else { b.i64(0) }, b.trips(ends[0], ends[1], b.i64(1), self.is_inclusive))
+    }
+
+    /// The end of the outer loop at which any number of iterations may have an empty range, as in a tall matrix.
+    fn idle_end(&self, ranges: &Ranges) -> Option<End> {
+        let [outer, inner] = self.loops;
+        let (counter, width) = (outer.counters()[0], length(inner.trips()[0], ranges)?);
+        let slope = ranges.exact(self.ends[self.edge]).coefficient(counter);
+        let end = if (slope > 0) == (self.edge == 1) { End::First } else { End::Last };
+        let position = if end == End::First { Some(Linear::default()) } else { length(outer.trips()[0], ranges) };
+        let narrowest = position.and_then(|position| {
+            let shift = position.plus(&Linear::atom(counter), -1);
+            width.clone().plus(&shift, width.coefficient(counter)).as_constant()
+        });
+        (slope != 0 && narrowest.is_none_or(|width| width < -MAX_IDLE)).then_some(end)
     }
 
     fn clone_body(&self, b: Builder, outer_counter: Value, value: Value) {

@@ -1,14 +1,12 @@
 //! The part of an array that a loop goes through: the whole of each axis along which an access moves.
 
 use hetc_dialects::par::{Access, Address, source_name};
-use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
+use hetc_dialects::{Builder, Loop, Op, Type, Value};
 use indexmap::IndexSet;
 
 use crate::analysis::effects::{same_value, same_values};
 use crate::analysis::linear::Ranges;
-
-/// A range that comes within this of an axis's size goes through about all of it.
-const MARGIN: u64 = 16;
+use crate::nest::extent::spans;
 
 pub struct Section {
     pub address: Address,
@@ -34,9 +32,7 @@ impl Section {
             let counters = steps.map(|term| term.0).filter(|atom| atom.is_defined_inside(nest));
             let mut counters = counters.filter(|atom| Loop::counting(*atom).is_some()).collect::<Vec<_>>();
             counters.sort_by_key(|counter| std::cmp::Reverse(counter.block().owner().ancestors().count()));
-            counters
-                .into_iter()
-                .any(|it| (may_be_partial || reaches(it, shape[*axis], nest, &ranges)) && used.insert(it))
+            counters.into_iter().any(|it| (may_be_partial || spans(it, shape[*axis], nest, &ranges)) && used.insert(it))
         };
         (!axes.is_empty() && shape.iter().all(|size| !size.is_defined_inside(nest)) && axes.iter().all(is_swept))
             .then(|| Self { address: access.address.clone(), ty: access.ty, axes })
@@ -70,19 +66,4 @@ impl Section {
     fn select(&self, values: &[Value]) -> Vec<Value> {
         self.axes.iter().map(|axis| values[*axis]).collect()
     }
-}
-
-/// Whether a counter's range has an end near `size`, or at a counter of the nest whose range has.
-fn reaches(counter: Value, size: Value, nest: Op, ranges: &Ranges) -> bool {
-    let Some((_, trips)) = Loop::counting(counter).filter(|_| counter.is_defined_inside(nest)) else { return false };
-    let ends = match trips.defined_by(Kind::Trips) {
-        Some(range) if matches!(range.operand(2).as_int(), Some(1 | -1)) => range.operands()[..2].to_vec(),
-        Some(_) => return false,
-        None => vec![trips],
-    };
-    ends.into_iter().map(|end| ranges.expansion(end)).any(|end| {
-        let gap = end.clone().plus(&ranges.expansion(size), -1).as_constant();
-        gap.is_some_and(|gap| gap.unsigned_abs() <= MARGIN)
-            || end.terms.iter().any(|term| reaches(term.0, size, nest, ranges))
-    })
 }

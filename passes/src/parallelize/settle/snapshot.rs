@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::section::Section;
 use super::{listed, pivots};
 use crate::analysis::dependence::{Dependences, Meeting, Order};
-use crate::analysis::effects::{between, same_values};
+use crate::analysis::effects::{between, is_unconditional, same_values};
 use crate::analysis::facts::Facts;
 use crate::{marks, nest, outline};
 
@@ -39,6 +39,10 @@ pub fn take(nest: Loop) -> Option<String> {
             |load: &&Access| !is_own(load) && Section::of(load, op).is_some() && is_old(load, &dependences);
         loads.extend(accesses.iter().filter(|_| is_copied).filter(is_welcome).map(|load| (load.op, load.clone())));
     }
+    // An inner loop that is seldom entered may read far less than a copy would.
+    let is_entered =
+        |load: &Op| between(*load, op).find(|it| it.kind().is_loop()).is_none_or(|it| is_unconditional(it, op));
+    (!is_repeated || loads.keys().all(is_entered)).then_some(())?;
     let sections: Vec<_> = loads.values().map(|load| Section::of(load, op)).collect::<Option<_>>()?;
     read_copies(op, &loads.values().cloned().zip(&sections).collect::<Vec<_>>(), &dependences.facts);
     (!loads.is_empty()).then(|| listed(loads.values().map(|load| source_name(load.buffer()))))
