@@ -100,19 +100,25 @@ fn in_row(shop: &mut Workshop, search: &Search) {
             return search.copy(b).op.results();
         }
         let passed = probe_block(b, shop, &probe, b.i64(0), b.i64(GLANCE));
-        let early = b.select(b.less(passed, b.i64(GLANCE)), passed, count);
-        let event = b.fold(rounds, &[early], |b, round, event| {
-            let start = b.times(b.times(round, round), unit);
-            let length = b.min(b.times(b.plus(b.plus(round, round), b.i64(1)), unit), b.minus(count, start));
-            b.branch(b.and(b.less(start, count), b.equal(event[0], count)), |b, goes_on| {
-                let passed = goes_on.then(|| probe_block(b, shop, &probe, start, length));
-                vec![passed.map_or(event[0], |passed| b.select(b.less(passed, length), b.plus(start, passed), count))]
-            })
+        let event = b.branch(b.less(passed, b.i64(GLANCE)), |b, is_early| {
+            vec![if is_early { passed } else { first_event_in_row(b, shop, &probe, count, rounds) }]
         });
         replay(b, search, op.operands(), event[0])
     });
     probe.nest.op().erase();
     op.replace_with(&results);
+}
+
+fn first_event_in_row(b: Builder, shop: &mut Workshop, probe: &Probe, count: Value, rounds: Value) -> Value {
+    let unit = b.i64(FIRST_ROW_BLOCK);
+    b.fold(rounds, &[count], |b, round, event| {
+        let start = b.times(b.times(round, round), unit);
+        let length = b.min(b.times(b.plus(b.plus(round, round), b.i64(1)), unit), b.minus(count, start));
+        b.branch(b.less(start, event[0]), |b, goes_on| {
+            let passed = goes_on.then(|| probe_block(b, shop, probe, start, length));
+            vec![passed.map_or(event[0], |passed| b.select(b.less(passed, length), b.plus(start, passed), count))]
+        })
+    })[0]
 }
 
 /// Runs the source's body for the event, if there is one.
