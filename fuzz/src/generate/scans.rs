@@ -23,8 +23,8 @@ const RECORD_COMBINER: &str = "return Record(tag: a.tag, weight: b.weight, parts
 
 impl Generator {
     pub(super) fn scan_theme(&mut self) {
-        let kinds: [(u32, fn(&mut Self)); 5] = [
-            (3, Self::running_values),
+        let kinds = [
+            (3, Self::running_values as fn(&mut Self)),
             (3, Self::running_elements),
             (4, Self::filtering_loop),
             (3, Self::promised_update),

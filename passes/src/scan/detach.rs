@@ -5,7 +5,7 @@ use hetc_dialects::par::Access;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use super::influence::Influence;
-use super::{judge, summary};
+use super::{checks, judge, summary};
 use crate::analysis::dependence::Dependences;
 use crate::parallelize::Verdict;
 use crate::parallelize::settle::settle;
@@ -55,7 +55,9 @@ fn stands_apart(nest: Loop, buffer: Value) -> bool {
         Some(_) => !own.affects(op),
         None => !own.affects(op) || !others.affects(op),
     };
-    !own.reaches_any(nest.body().yielded()) && summary::effects(nest).all(is_apart)
+    !own.reaches_any(nest.body().yielded())
+        && summary::effects(nest).all(is_apart)
+        && !checks::would_be_missed(nest, &others)
 }
 
 fn keep_only(nest: Loop, buffer: Value) {

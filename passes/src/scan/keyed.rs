@@ -10,7 +10,7 @@ use super::accumulators::late_values;
 use super::influence::Influence;
 use super::monoid::Operator;
 use super::plan::{is_trusted, on_gpu};
-use super::{Table, combiners, only_if, ready, summary};
+use super::{Table, checks, combiners, only_if, ready, summary};
 use crate::analysis::dependence::Dependences;
 use crate::analysis::effects::between;
 use crate::lower_code::COMBINES;
@@ -41,6 +41,9 @@ struct Keyed {
 pub fn judge(nest: Loop, strict_float: bool) -> Option<(Verdict, String)> {
     let keyed =
         Keyed::of(nest).filter(|it| !strict_float || !combiners::rounds(nest.op(), &it.updates[0].0.callee()))?;
+    if checks::would_be_missed(nest, &keyed.influence) {
+        return None;
+    }
     let name = source_name(keyed.buffer());
     Some(match keyed.other_effects().any(|op| op.kind() != Kind::Check && keyed.influence.affects(op)) {
         true => (Verdict::Scan, format!("its iterations meet only in the running values of `{name}`, by key")),

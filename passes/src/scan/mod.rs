@@ -8,6 +8,7 @@
 //! *rows* ([`frame`]), which has one if the loop was on the host. The stubs share it out.
 
 mod accumulators;
+mod checks;
 pub mod combiners;
 mod detach;
 mod frame;
@@ -36,7 +37,7 @@ use plan::Plan;
 pub use sieve::sieve_filters;
 pub use table::Table;
 
-use crate::analysis::effects::holds;
+use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::stride::{Stride, Variation};
 use crate::parallelize::judgement::Judgement;
 use crate::parallelize::{Verdict, verdict};
@@ -46,6 +47,8 @@ use crate::{Options, marks, outline, wavefront};
 const CANDIDATE: &str = "may_scan";
 /// On a loop that is ready to be shared out: the most iterations for which that is right.
 const SCAN: &str = "scan";
+/// On such a loop, if it may use a running value as an index without a check.
+pub const UNCHECKED: &str = "trusts_states";
 /// A loop of at most this many iterations is not worth sharing out.
 const SHORT: i64 = 32;
 
@@ -196,6 +199,7 @@ fn ready(nest: Loop, is_on_host: bool) -> Block {
     let inner = nest.op().descendants().into_iter().filter(|inner| influence.reaches_any(inner.results()));
     inner.for_each(|inner| inner.remove_attr(marks::INDEPENDENT));
     nest.op().set_attr(SCAN, Attr::i64(plan.longest_run()));
+    nest.op().with_flag(UNCHECKED, lacks_checks(nest.op()));
     if is_on_host {
         let row = Builder::before(nest.op()).par_for(&[Builder::before(nest.op()).i64(1)], &[], &[], |b, _, _| {
             b.insert(nest.op());

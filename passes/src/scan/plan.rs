@@ -32,7 +32,7 @@ impl Plan {
                 plan.separate(accesses, &dependences)?;
             }
         }
-        Some(plan)
+        (!plan.scan.has_unsafe_summary()).then_some(plan)
     }
 
     pub fn is_filter(&self) -> bool {

@@ -6,10 +6,10 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, FloatPredicate, Kind, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexSet;
 
-use super::SCAN;
 use super::accumulators::{Scan, late_values};
 use super::influence::{Influence, Slot, maker};
 use super::monoid::{Accumulator, Monoid, Operator};
+use super::{SCAN, checks};
 use crate::analysis::accumulator::{Chain, Extreme, Update};
 use crate::analysis::effects::{has_side_effects, holds};
 use crate::simplify::remove_dead_code;
@@ -32,6 +32,14 @@ impl Scan {
         }
         copy.op().descendants().into_iter().filter(|op| op.has(SCAN)).filter_map(Loop::of).for_each(share_if_plain);
         copy
+    }
+
+    /// Whether some level's summary would lack a check that its loads rely on.
+    pub fn has_unsafe_summary(&self) -> bool {
+        (0..self.levels.len()).any(|level| {
+            let unknown = self.levels[level..].iter().flat_map(|monoid| monoid.pick(&self.nest.carried()));
+            checks::would_be_missed(self.nest, &Influence::of(self.nest, unknown.chain(late_values(self.nest))))
+        })
     }
 }
 
@@ -76,6 +84,11 @@ pub fn strip(copy: Loop, influence: &Influence, is_chosen: impl Fn(Value) -> boo
     };
     let doomed: Vec<_> = copy.op().descendants().into_iter().filter(must_go).collect();
     for op in doomed.into_iter().rev() {
+        let sure = (op.kind() == Kind::Check).then(|| checks::sure_part(Builder::before(op), op, copy, influence));
+        if let Some(condition) = sure.filter(|condition| !condition.is_constant()) {
+            op.set_operand(0, condition);
+            continue;
+        }
         op.replace_with(&op.result_types().into_iter().map(|ty| Builder::before(op).zero(ty)).collect::<Vec<_>>());
     }
 }

@@ -17,6 +17,7 @@ use hetc_dialects::par::{Access, fits_on_stack};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use super::{Kernels, kernel, mapping};
+use crate::analysis::effects::holds;
 use crate::analysis::stride::{Stride, Variation};
 use crate::scan::{self, Frame, Scan, combiners, in_pieces};
 use crate::{nest, outline};
@@ -48,7 +49,10 @@ fn map(nest: Loop, kernels: &mut Kernels) {
     let Some(scan) = Frame::scan_of(nest) else { return map_as_written(nest, kernels) };
     let (b, length) = (Builder::before(nest.op()), scan.nest.trips()[0]);
     let has_heavy_steps = scan.nest.op().descendants().into_iter().any(is_heavy);
-    let (is_light, rows) = (scan.levels.len() == 1 && !has_heavy_steps, nest::iterations(b, &nest.trips()));
+    // A thread that fails leaves its group with wrong states. In stages, nothing runs on those.
+    let may_stray = scan.nest.op().has(scan::UNCHECKED) && holds(nest.op(), &[Kind::Check]);
+    let (is_light, rows) =
+        (scan.levels.len() == 1 && !has_heavy_steps && !may_stray, nest::iterations(b, &nest.trips()));
     let are_enough = b.or(b.bool(!has_heavy_steps), b.less(b.times(b.processors(), b.i64(COLUMN_THREADS)), rows));
     let are_short = b.all([b.bool(rows.as_int() != Some(1)), b.less(length, b.i64(SHORT_ROW + 1)), are_enough]);
     divert(nest, b.or(are_short, b.invert(Frame::allows(b, &scan))), |copy| map_as_written(copy, kernels));
