@@ -37,6 +37,8 @@ const MAX_PARTNERS: usize = 12;
 const MAX_DISTANCE: usize = 600;
 /// How many unfinished joins may lie within each other.
 const MAX_TRIALS: usize = 6;
+/// A nest of more operations than this waits for a partner of its own size.
+const PIECE: usize = 128;
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     fusion_reports(module, options);
@@ -89,16 +91,24 @@ impl Fuser {
     }
 
     fn join_statements(&mut self, block: Block) {
-        for mut statement in block.ops().into_iter().filter(|op| is_candidate(*op)).collect::<Vec<_>>() {
-            while let Some(joined) = self.join_with_earlier(statement) {
-                statement = joined;
+        // A join costs as much as its result is long, so a long chain first joins in pieces of like length.
+        for in_pieces in [true, false] {
+            for mut statement in block.ops().into_iter().filter(|op| is_candidate(*op)).collect::<Vec<_>>() {
+                while let Some(joined) = self.join_with_earlier(statement, in_pieces) {
+                    statement = joined;
+                }
+            }
+            if !block.iter().any(|op| is_candidate(op) && op.descendants().len() > PIECE) {
+                break;
             }
         }
     }
 
-    fn join_with_earlier(&mut self, second: Op) -> Option<Op> {
+    fn join_with_earlier(&mut self, second: Op, in_pieces: bool) -> Option<Op> {
         let earlier = std::iter::successors(second.previous(), |op| op.previous()).take(MAX_DISTANCE);
-        let partners: Vec<_> = earlier.filter(|op| is_candidate(*op)).take(MAX_PARTNERS).collect();
+        let longest = PIECE.max(2 * second.descendants().len());
+        let is_like = |op: &Op| !in_pieces || op.descendants().len() <= longest;
+        let partners: Vec<_> = earlier.filter(|op| is_candidate(*op)).take_while(is_like).take(MAX_PARTNERS).collect();
         partners.into_iter().find_map(|first| {
             let is_worth_trying = self.footprints.overlap(first, second) && self.refused.insert([first, second]);
             is_worth_trying.then(|| self.join(first, second)).flatten()
