@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::columns::Index;
 use super::guard::{Division, Guard};
 use super::polynomial::Polynomial;
-use super::{MIN_CONSTANT_PITCH, split};
+use super::{LEAVES_TAIL, MIN_CONSTANT_PITCH, split};
 use crate::analysis::effects::same_value;
 use crate::analysis::facts::comparison;
 use crate::marks;
@@ -167,6 +167,9 @@ impl Axis<'_> {
             }
         }
         let is_whole = divisions.iter().all(|(_, division)| guard.leaves_nothing_over(division));
+        if !is_whole {
+            shape[0].defined_by(Kind::Size).inspect(|rows| _ = rows.with_flag(LEAVES_TAIL, true));
+        }
         let is_own = |alloc: &Op| guard.algebra.varies(buffer) && alloc.operands() == [self.size()];
         buffer.defined_by(Kind::Alloc).filter(|it| is_whole && is_own(it)).inspect(|alloc| alloc.set_operands(&shape));
     }

@@ -114,7 +114,6 @@ impl Guard {
         let division = *self.divisions.entry((count, pitch.clone())).or_insert_with(|| {
             let pitch = algebra.emit_fixed(pitch);
             let (whole, is_multiple) = (b.quotient(count, pitch), b.equal(b.remainder(count, pitch), b.i64(0)));
-            // No loop of the program runs to such a size, so none is taken to cover the buffer when it leaves a tail.
             let rows = declared.as_ref().map_or_else(|| b.unary(Kind::Size, whole), |rows| algebra.emit_fixed(rows));
             let is_exact = if declared.is_some() { b.and(is_multiple, b.equal(whole, rows)) } else { is_multiple };
             Division { rows, pitch, is_declared: declared.is_some(), is_exact }

@@ -23,7 +23,7 @@ mod strides;
 mod widen;
 
 use guard::Guard;
-use hetc_dialects::par::Access;
+use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Block, Builder, Kind, Module, Op, Value};
 use indexmap::IndexSet;
 use sizes::Sizes;
@@ -35,6 +35,8 @@ use crate::{Options, Outcome, marks};
 
 /// On a loop: what its verdict assumes, and the guard tests.
 pub const PROVISO: &str = "proviso";
+/// On a `par.size` that counts the rows of a flat array, which may be longer than they are together.
+const LEAVES_TAIL: &str = "leaves_tail";
 
 /// A shorter row of constant length is a record, whose fields the other passes take together.
 const MIN_CONSTANT_PITCH: i64 = 16;
@@ -46,6 +48,14 @@ pub fn run(module: Module, _: &Options) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// Whether the buffer may go on beyond the elements of the address's shape.
+pub fn may_leave_tail(address: &Address) -> bool {
+    let is_declared =
+        |rows| address.buffer.defined_by(Kind::Alloc).is_some_and(|it| it.operands().first() == Some(rows));
+    let is_marked = |rows: &Value| rows.definition().is_some_and(|size| size.has(LEAVES_TAIL));
+    address.shape.first().is_some_and(|rows| is_marked(rows) && !is_declared(rows))
 }
 
 /// `outer` is the nearest loop around that was considered. Returns whether any nest was tried.

@@ -7,6 +7,7 @@ use hetc_dialects::{Block, Kind, Loop, Op, Value};
 
 use crate::analysis::effects::{same_value, same_values};
 use crate::analysis::linear::{Linear, Ranges};
+use crate::unflatten::may_leave_tail;
 
 /// How many earlier covers an access is compared with.
 const MAX_LOOK_BACK: usize = 32;
@@ -32,6 +33,7 @@ pub struct Cover {
     pub conditions: Vec<(Value, bool)>,
     /// They store these elements, and no others.
     pub stores: Vec<Op>,
+    leaves_tail: bool,
 }
 
 pub struct Coverage {
@@ -67,8 +69,9 @@ impl Coverage {
 }
 
 impl Cover {
+    /// Whether it selects all of the buffer, not just of the shape.
     pub fn is_whole(&self) -> bool {
-        self.axes.iter().all(|axis| matches!(axis, Axis::Whole))
+        !self.leaves_tail && self.axes.iter().all(|axis| matches!(axis, Axis::Whole))
     }
 
     pub fn row_bytes(&self) -> Option<u64> {
@@ -81,8 +84,15 @@ impl Cover {
 
     fn of(access: &Access) -> Self {
         let (axes, shape) = (access.address.indices.iter().copied().map(Axis::At).collect(), &access.address.shape);
-        let (unit, stores) = (access.ty.bytes(), vec![access.op]);
-        let mut cover = Self { axes, shape: shape.clone(), unit, counters: Vec::new(), conditions: Vec::new(), stores };
+        let mut cover = Self {
+            axes,
+            shape: shape.clone(),
+            unit: access.ty.bytes(),
+            counters: Vec::new(),
+            conditions: Vec::new(),
+            stores: vec![access.op],
+            leaves_tail: may_leave_tail(&access.address),
+        };
         access.address.indices.last().and_then(|index| index.as_int()).inspect(|first| _ = cover.end_with(*first, 1));
         cover
     }
