@@ -179,7 +179,7 @@ fn truth_of(condition: Value, known: &[(Value, bool)]) -> Option<bool> {
     };
     let both = || {
         let parts = condition.defined_by(Kind::AndI)?.operands();
-        parts.into_iter().all(|part| known.iter().any(|fact| *fact == (part, true))).then_some(true)
+        parts.into_iter().all(|part| known.contains(&(part, true))).then_some(true)
     };
     known.iter().find_map(says).or_else(both)
 }

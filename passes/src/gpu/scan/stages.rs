@@ -12,6 +12,9 @@ use super::{Kernels, map};
 use crate::scan::{Frame, Monoid, Scan, Table};
 use crate::simplify::simplify;
 
+/// Given a place in the tables, the carried values and the partial there, it gives the next carried values.
+type Step<'a> = &'a dyn Fn(Builder, &[Value], &[Value], &[Value]) -> Vec<Value>;
+
 pub fn build(frame: &Frame, scan: &Scan, kernels: &mut Kernels) {
     let (b, shape) = (Builder::before(frame.nest.op()), [frame.rows, frame.length]);
     let mut states: Vec<Table> = Vec::new();
@@ -53,7 +56,7 @@ fn each_iteration(frame: &Frame, kernels: &mut Kernels, body: impl FnOnce(Builde
 fn scan_partials(frame: &Frame, scan: &Scan, level: usize, [partials, states]: [&Table; 2], kernels: &mut Kernels) {
     let (b, monoid) = (Builder::before(scan.nest.op()), &scan.levels[level]);
     let inits = monoid.pick(&scan.nest.inits());
-    let pattern = |inits: &[Value], step: &dyn Fn(Builder, &[Value], &[Value], &[Value]) -> Vec<Value>| -> Loop {
+    let pattern = |inits: &[Value], step: Step| -> Loop {
         let each = b.for_(frame.length, inits, |b, counter, carried| {
             let at = [b.linearize(&frame.nest.counters(), &frame.nest.trips()), counter];
             step(b, &at, carried, &partials.load(b, &at))
