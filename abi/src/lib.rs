@@ -3,6 +3,7 @@
 mod arch;
 mod array;
 pub mod call;
+pub mod estimate;
 mod failure;
 mod kernel;
 mod metadata;
@@ -21,7 +22,7 @@ pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
 pub use types::{Element, Field, Scalar, Struct};
 
 /// Changes whenever [`call`] or [`Metadata`] changes.
-pub const VERSION: u64 = 8;
+pub const VERSION: u64 = 9;
 
 /// The most elements on one axis, and the most bytes in one array. Index analysis relies on it.
 pub const MAX_ARRAY_SIZE: i64 = 1 << 46;

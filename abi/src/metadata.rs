@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::estimate::Estimate;
 use crate::{Extension, Kernel, Scalar, Signature};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,8 @@ pub struct Metadata {
     pub cpu_features: Vec<Vec<String>>,
     /// What `auto` takes, on a machine that has it.
     pub tuned_device: Option<TunedDevice>,
+    /// One for each entry point, if the program runs on both a GPU and the CPU.
+    pub estimates: Vec<Estimate>,
 }
 
 /// The device on which `hetc tune` found a program fastest.

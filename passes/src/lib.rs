@@ -6,6 +6,7 @@ mod block_triangles;
 mod contraction;
 mod cpu;
 mod distribute;
+mod estimate;
 mod expand_arithmetic;
 mod extract;
 mod fence;
@@ -42,6 +43,7 @@ mod wavefront;
 
 use std::collections::BTreeMap;
 
+pub use estimate::estimates;
 pub use fuse::FusionReport;
 use hetc_dialects::{Diagnostic, Module};
 pub use parallelize::{LoopReport, Verdict};

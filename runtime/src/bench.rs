@@ -29,31 +29,40 @@ pub struct Timing {
     max_seconds: f64,
 }
 
-/// The seconds of each measured run.
+/// The device that ran last, and the seconds of each measured run.
 pub fn measure(
     device: &Device,
     entry: &Signature,
     arguments: Vec<Array>,
     from_host: bool,
     phases: Phases,
-) -> Result<Vec<f64>, Failure> {
+) -> Result<(DeviceName, Vec<f64>), Failure> {
     let mutable = entry.parameters.iter().zip(&arguments).filter(|(parameter, _)| parameter.mutable);
     let originals = mutable.map(|(_, array)| array.try_clone()).collect::<Result<Vec<_>, _>>()?;
-    match from_host {
-        true => measure_from_host(device, entry, arguments, &originals, phases),
-        false => measure_on_device(device, &entry.name, arguments, &originals, phases),
+    if from_host {
+        return measure_from_host(device, entry, arguments, &originals, phases);
     }
+    let arguments: Vec<_> = arguments.into_iter().map(Argument::from).collect();
+    let contenders = device.contenders(&entry.name, &arguments);
+    let mut fastest = (f64::INFINITY, contenders[0]);
+    for contender in contenders.iter().filter(|_| contenders.len() > 1) {
+        let copies = arguments.iter().map(Argument::try_clone).collect::<Result<_, _>>()?;
+        for seconds in measure_on_device(contender, &entry.name, copies, &originals, BRIEF)? {
+            fastest = if seconds < fastest.0 { (seconds, contender) } else { fastest };
+        }
+    }
+    Ok((fastest.1.name(), measure_on_device(fastest.1, &entry.name, arguments, &originals, phases)?))
 }
 
 /// The arguments are already on the device, and the L2 caches are flushed.
 fn measure_on_device(
     device: &Device,
     entry: &str,
-    arguments: Vec<Array>,
+    arguments: Vec<Argument>,
     originals: &[Array],
     phases: Phases,
 ) -> Result<Vec<f64>, Failure> {
-    let mut invocation = Invocation::new(device, entry, arguments.into_iter().map(Argument::from).collect(), false)?;
+    let mut invocation = Invocation::new(device, entry, arguments, false)?;
     let flushing_threads = if device.gpu.is_some() { 0 } else { threads::count() };
     let mut ballast = Bytes::zeroed((flushing_threads * FLUSH_BYTES_PER_THREAD) as u64)?;
     // Untouched pages would all be one page of zeros.
@@ -74,24 +83,25 @@ fn measure_from_host(
     mut arguments: Vec<Array>,
     originals: &[Array],
     phases: Phases,
-) -> Result<Vec<f64>, Failure> {
-    let mut words = Vec::new();
+) -> Result<(DeviceName, Vec<f64>), Failure> {
+    let (mut words, mut last) = (Vec::new(), device.name());
     for (parameter, array) in signature.parameters.iter().zip(&arguments) {
         words.push(if parameter.is_by_value() { word(&array.bytes) } else { array.bytes.address() as u64 });
         words.extend(&array.shape);
     }
-    repeat(phases, || {
+    let seconds = repeat(phases, || {
         let mutable = signature.parameters.iter().zip(&mut arguments).filter(|(parameter, _)| parameter.mutable);
         mutable.zip(originals).for_each(|((_, array), original)| host::copy(&original.bytes, &mut array.bytes));
         let start = Instant::now();
         // SAFETY: the words describe `arguments`, which outlive the call and which nothing else uses.
         let borrowed = unsafe { borrow_arguments(signature, words.as_ptr()) }?;
-        let mut invocation = Invocation::new(device, &signature.name, borrowed, false)?;
-        invocation.run()?;
-        invocation.take_results()?.into_iter().for_each(|result| host::release(result.bytes));
+        let (results, invocation) = device.invoke(&signature.name, borrowed, false)?;
+        results.into_iter().for_each(|result| host::release(result.bytes));
+        last = invocation.device.name();
         drop(invocation);
         Ok(start.elapsed().as_secs_f64())
-    })
+    })?;
+    Ok((last, seconds))
 }
 
 fn repeat(phases: Phases, mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {

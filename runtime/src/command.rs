@@ -77,8 +77,8 @@ impl Args {
         let device = Device::open_with(program, self.device, self.transfers)?;
         let arguments = bind(signature, &self.arguments)?;
         self.save_one_call(&device, signature, &arguments)?;
-        let seconds = bench::measure(&device, signature, arguments, from_host, bench::THOROUGH)?;
-        Timing::new(&signature.name, device.name(), seconds).print(self.format)
+        let (name, seconds) = bench::measure(&device, signature, arguments, from_host, bench::THOROUGH)?;
+        Timing::new(&signature.name, name, seconds).print(self.format)
     }
 
     /// Makes a call for `--out`, `--profile` and `--trace`, if any is given.

@@ -4,12 +4,19 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Mutex;
+use std::time::Instant;
 
 use hetc_abi::{Arch, Array, Failure, Signature, Target, TunedDevice};
 
-use crate::call::{Argument, Invocation};
+use crate::buffer::Side;
+use crate::call::{Argument, Invocation, size_words};
 use crate::gpu::{APIS, Api, Gpu};
+use crate::placement::{Forecast, Placement};
+use crate::threads::lock;
 use crate::{Profile, Program, bench, listing, threads};
+
+/// Names the GPU that `auto` considers, which may then be a software one. Unstable.
+const AUTO_GPU: &str = "HETC_AUTO_GPU";
 
 /// What `--device` takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +48,8 @@ pub struct Device {
     name: DeviceName,
     pub(crate) program: Program,
     pub(crate) gpu: Option<Mutex<Gpu>>,
+    /// Under `auto`: `cpu`, and what decides when a call runs there instead.
+    rival: Option<Box<(Device, Placement)>>,
 }
 
 impl DeviceName {
@@ -98,7 +107,10 @@ impl Device {
         let targets = &program.metadata().targets;
         let gpu = match name {
             DeviceName::Auto => {
-                return Self::open_with(program, tuned(program).unwrap_or_else(|| automatic(targets)), transfers);
+                return match tuned(program) {
+                    Some(name) => Self::open_with(program, name, transfers),
+                    None => Self::open_with(program, automatic(targets), transfers).map(Self::with_rival),
+                };
             }
             DeviceName::Ref => {
                 return Err(Failure::Device("the `ref` device needs the source: use `hetc run --device ref`".into()));
@@ -118,7 +130,7 @@ impl Device {
         Ok(Self::new(program, name, gpu))
     }
 
-    /// Never `Auto`.
+    /// Never `Auto`, under which a call may also run on `cpu`.
     pub fn name(&self) -> DeviceName {
         self.name
     }
@@ -130,19 +142,64 @@ impl Device {
 
     /// As [`Device::call`], with counts. `timed` adds the times, which cost a little at every launch.
     pub fn call_with(&self, entry: &str, arguments: Vec<Array>, timed: bool) -> Result<(Vec<Array>, Profile), Failure> {
-        let mut invocation = Invocation::new(self, entry, arguments.into_iter().map(Argument::from).collect(), timed)?;
-        invocation.run()?;
-        Ok((invocation.take_results()?, invocation.profile()?))
+        let (results, mut invocation) =
+            self.invoke(entry, arguments.into_iter().map(Argument::from).collect(), timed)?;
+        Ok((results, invocation.profile()?))
     }
 
     /// The time of the fastest of a few calls: whole calls from the host, or with the arguments on the device.
     pub fn least_seconds(&self, entry: &Signature, arguments: Vec<Array>, from_host: bool) -> Result<f64, Failure> {
-        let seconds = bench::measure(self, entry, arguments, from_host, bench::BRIEF)?;
+        let (_, seconds) = bench::measure(self, entry, arguments, from_host, bench::BRIEF)?;
         Ok(seconds.into_iter().fold(f64::INFINITY, f64::min))
     }
 
     pub(crate) fn new(program: &Program, name: DeviceName, gpu: Option<Gpu>) -> Self {
-        Self { name, program: program.clone(), gpu: gpu.map(Mutex::new) }
+        Self { name, program: program.clone(), gpu: gpu.map(Mutex::new), rival: None }
+    }
+
+    /// One whole call, from the host's arrays to the results.
+    pub(crate) fn invoke(
+        &self,
+        entry: &str,
+        arguments: Vec<Argument>,
+        is_timed: bool,
+    ) -> Result<(Vec<Array>, Invocation<'_>), Failure> {
+        let choice = self.forecast(entry, &arguments).map(|(placement, it)| (placement.choose(&it), placement, it));
+        let device = choice.as_ref().map_or(self, |(side, ..)| self.on(*side));
+        let mut invocation = Invocation::new(device, entry, arguments, is_timed)?;
+        let start = Instant::now();
+        invocation.run()?;
+        let results = invocation.take_results()?;
+        if let Some((side, placement, forecast)) = choice {
+            placement.record(&forecast, side, start.elapsed().as_secs_f64());
+        }
+        Ok((results, invocation))
+    }
+
+    /// The devices that could be the fastest for a call whose arrays live on them.
+    pub(crate) fn contenders(&self, entry: &str, arguments: &[Argument]) -> Vec<&Self> {
+        let sides = self.forecast(entry, arguments).map(|(_, forecast)| forecast.contenders_when_resident());
+        sides.map_or(vec![self], |sides| sides.into_iter().map(|side| self.on(side)).collect())
+    }
+
+    /// Any other way of transferring was asked for in order to see it.
+    fn with_rival(self) -> Self {
+        let processors =
+            self.gpu.as_ref().map(lock).filter(|gpu| gpu.transfers() == Transfers::Planned).map(|gpu| gpu.processors());
+        let rival =
+            |processors| Box::new((Self::new(&self.program, DeviceName::Cpu, None), Placement::new(processors)));
+        Self { rival: processors.map(rival), ..self }
+    }
+
+    fn forecast(&self, entry: &str, arguments: &[Argument]) -> Option<(&Placement, Forecast)> {
+        let ((_, placement), metadata) = (self.rival.as_deref()?, self.program.metadata());
+        let number = metadata.entries.iter().position(|signature| signature.name == entry)?;
+        let words = size_words(&metadata.entries[number], arguments)?;
+        Some((placement, placement.forecast(number, metadata.estimates.get(number)?, &words)))
+    }
+
+    fn on(&self, side: Side) -> &Self {
+        self.rival.as_deref().filter(|_| side == Side::Host).map_or(self, |(host, _)| host)
     }
 }
 
@@ -200,6 +257,9 @@ fn automatic(targets: &[Target]) -> DeviceName {
 }
 
 fn first_real_gpu(targets: &[Target]) -> Option<DeviceName> {
+    if let Some(name) = std::env::var(AUTO_GPU).ok().and_then(|name| name.parse::<DeviceName>().ok()) {
+        return Some(name).filter(|name| name.target().is_gpu() && targets.contains(&name.target()));
+    }
     let mut apis = apis_with_hardware(targets);
     apis.find_map(|api| Some((api.device)((api.adapters)().ok()?.iter().position(|it| it.is_real)? as u32)))
 }

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 use clap::{Args as _, FromArgMatches};
 use hetc_abi::{Bytes, Failure, call};
 
-use crate::call::{Invocation, borrow_arguments, without_panic};
+use crate::call::{borrow_arguments, without_panic};
 use crate::threads::lock;
 use crate::{Args, Device, DeviceName, FileUse, Program, host, input};
 
@@ -97,11 +97,9 @@ pub unsafe extern "C" fn hetc_call(
     status_of(|| {
         let (device, entry) = unsafe { (chosen_device(program)?, text(entry)) };
         let (signature, _) = device.program.entry(&entry)?;
-        let mut invocation =
-            Invocation::new(&device, &entry, unsafe { borrow_arguments(signature, arguments) }?, false)?;
-        invocation.run()?;
+        let (arrays, _) = device.invoke(&entry, unsafe { borrow_arguments(signature, arguments) }?, false)?;
         let mut words = Vec::new();
-        for (output, array) in signature.results.iter().zip(invocation.take_results()?) {
+        for (output, array) in signature.results.iter().zip(arrays) {
             if output.is_by_value() {
                 words.push(crate::layout::word(&array.bytes));
             } else {

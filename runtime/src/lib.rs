@@ -17,6 +17,7 @@ mod layout;
 mod listing;
 mod number;
 mod output;
+mod placement;
 mod pool;
 mod profile;
 mod program;

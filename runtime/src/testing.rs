@@ -44,6 +44,7 @@ pub fn metadata(signature: Signature) -> Metadata {
         targets: vec![Target::Cpu, Target::Ptx],
         cpu_features: vec![Vec::new()],
         tuned_device: None,
+        estimates: Vec::new(),
         extensions: Vec::new(),
     }
 }

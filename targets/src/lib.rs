@@ -12,6 +12,7 @@ mod zeros;
 
 use std::{io, panic, thread};
 
+use hetc_abi::estimate::Estimate;
 use hetc_abi::{Arch, Extension, Metadata, Target, TunedDevice};
 use hetc_dialects::Module;
 use hetc_dialects::nv::arch_of;
@@ -50,6 +51,7 @@ pub fn emit(
     targets: &[Target],
     processors: &[Processor],
     tuned_device: Option<TunedDevice>,
+    estimates: Vec<Estimate>,
 ) -> Result<Compiled, String> {
     let messages = Messages::of(module);
     let portable = kernels::portable(module);
@@ -61,6 +63,7 @@ pub fn emit(
         targets: targets.to_vec(),
         extensions: Vec::new(),
         tuned_device,
+        estimates,
         cpu_features: processors.iter().map(Processor::needs).collect(),
     };
     let mut code = DeviceCode::default();

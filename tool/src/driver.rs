@@ -90,12 +90,11 @@ impl Settings {
         Self { archs: Archs::matching(|arch| archs.is_empty() || archs.contains(&arch)), ..self }
     }
 
-    /// Only the target of a device that is not `auto`, and only this processor.
+    /// Only the targets that the device runs, and only this processor.
     pub fn for_device(device: DeviceName, flags: &Flags) -> Self {
-        Self {
-            processors: vec![Processor::host()],
-            ..Self::for_targets(&[device.target()], flags).for_archs(&[device.arch()])
-        }
+        let resolved = device.resolve();
+        let targets = [resolved.target(), device.target()];
+        Self { processors: vec![Processor::host()], ..Self::for_targets(&targets, flags).for_archs(&[resolved.arch()]) }
     }
 
     /// SPIR-V and OpenCL C translate the same kernels, so where `devices` need both, one build can serve.
@@ -119,7 +118,10 @@ impl Settings {
 
     /// Emits a module that was lowered with these settings.
     pub fn emit(&self, lowered: Module) -> Result<Compiled> {
-        hetc_targets::emit(lowered, &self.targets, &self.processors, self.tuned_device.clone()).map_err(Error::Build)
+        let Options { gpu, cpu, .. } = self.pass_options();
+        let estimates = if gpu && cpu { hetc_passes::estimates(lowered) } else { Vec::new() };
+        hetc_targets::emit(lowered, &self.targets, &self.processors, self.tuned_device.clone(), estimates)
+            .map_err(Error::Build)
     }
 
     pub fn pass_options(&self) -> Options {

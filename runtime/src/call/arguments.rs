@@ -3,11 +3,18 @@
 use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Signature};
 
 use crate::buffer::{Borrowed, HostMemory};
+use crate::layout::word;
 
 pub struct Argument {
     pub element: Element,
     pub shape: Vec<u64>,
     pub memory: HostMemory,
+}
+
+impl Argument {
+    pub fn try_clone(&self) -> Result<Self, Failure> {
+        Ok(Self { element: self.element.clone(), shape: self.shape.clone(), memory: self.memory.copy()? })
+    }
 }
 
 impl From<Array> for Argument {
@@ -66,6 +73,17 @@ pub fn check(signature: &Signature, arguments: &[Argument]) -> Result<(), Failur
         }
     }
     Ok(())
+}
+
+/// The entry point's words with zero for each buffer, if the arguments fit it.
+pub fn size_words(signature: &Signature, arguments: &[Argument]) -> Option<Vec<u64>> {
+    check(signature, arguments).ok()?;
+    let mut words = Vec::new();
+    for (parameter, argument) in signature.parameters.iter().zip(arguments) {
+        words.push(if parameter.is_by_value() { word(argument.memory.bytes()) } else { 0 });
+        words.extend(&argument.shape);
+    }
+    Some(words)
 }
 
 unsafe fn borrow(parameter: &Parameter, address: u64, shape: &[u64]) -> Result<HostMemory, Failure> {

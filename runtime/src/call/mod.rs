@@ -17,7 +17,7 @@ use hetc_abi::{Array, Element, Failure, Signature};
 use crate::buffer::{Borrowed, Buffer, HostMemory};
 use crate::layout::word;
 use crate::{Device, Profile};
-pub use arguments::{Argument, borrow_arguments};
+pub use arguments::{Argument, borrow_arguments, size_words};
 use functions::Shared;
 use memory::{Handle, Memory};
 
@@ -29,7 +29,7 @@ pub struct Invocation<'a> {
     shared: Shared<'a>,
     /// Only the calling thread touches it.
     memory: RefCell<Memory<'a>>,
-    device: &'a Device,
+    pub device: &'a Device,
     signature: &'a Signature,
     code: Entry,
     argument_words: Vec<u64>,

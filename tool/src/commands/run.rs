@@ -57,7 +57,7 @@ impl Run {
         let early = self.tuning.is_given().then(|| Unit::read(&self.file)).transpose()?;
         let tuned = early.as_ref().map_or(Ok(None), |unit| self.tuning.load(unit, self.args.device))?;
         let read = || early.map_or_else(|| Unit::read(&self.file), Ok);
-        let device = tuned.as_ref().map_or_else(|| self.args.device.resolve(), |tuned| tuned.device);
+        let device = tuned.as_ref().map_or(self.args.device, |tuned| tuned.device);
         if device == DeviceName::Ref {
             let unit = read()?;
             // A broken promise is a compile error on every device.
