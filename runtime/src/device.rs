@@ -9,7 +9,7 @@ use std::time::Instant;
 use hetc_abi::{Arch, Array, Failure, Signature, Target, TunedDevice};
 
 use crate::buffer::Side;
-use crate::call::{Argument, Invocation, size_words};
+use crate::call::{Argument, Invocation, Spare, size_words};
 use crate::gpu::{APIS, Api, Gpu};
 use crate::placement::{Forecast, Placement};
 use crate::threads::lock;
@@ -164,16 +164,34 @@ impl Device {
         arguments: Vec<Argument>,
         is_timed: bool,
     ) -> Result<(Vec<Array>, Invocation<'_>), Failure> {
-        let choice = self.forecast(entry, &arguments).map(|(placement, it)| (placement.choose(&it), placement, it));
-        let device = choice.as_ref().map_or(self, |(side, ..)| self.on(*side));
-        let mut invocation = Invocation::new(device, entry, arguments, is_timed)?;
+        let Some((placement, forecast)) = self.forecast(entry, &arguments) else {
+            return self.invoke_here(entry, arguments, is_timed).map(|(results, invocation, _)| (results, invocation));
+        };
+        let mut side = placement.choose(&forecast);
+        let (signature, _) = self.program.entry(entry)?;
+        let spare = placement.is_gamble(&forecast, side).then(|| Spare::of(signature, &arguments)).transpose()?;
+        let mut outcome = self.on(side).invoke_here(entry, arguments, is_timed);
+        if let (Err(Failure::Device(_)), Some(spare)) = (&outcome, spare) {
+            placement.rule_out_gpu(&forecast);
+            side = Side::Host;
+            outcome = self.on(side).invoke_here(entry, spare.restore(), is_timed);
+        }
+        let (results, invocation, seconds) = outcome?;
+        placement.record(&forecast, side, seconds);
+        Ok((results, invocation))
+    }
+
+    /// The seconds leave out the wait for another thread's call.
+    fn invoke_here(
+        &self,
+        entry: &str,
+        arguments: Vec<Argument>,
+        is_timed: bool,
+    ) -> Result<(Vec<Array>, Invocation<'_>, f64), Failure> {
+        let mut invocation = Invocation::new(self, entry, arguments, is_timed)?;
         let start = Instant::now();
         invocation.run()?;
-        let results = invocation.take_results()?;
-        if let Some((side, placement, forecast)) = choice {
-            placement.record(&forecast, side, start.elapsed().as_secs_f64());
-        }
-        Ok((results, invocation))
+        Ok((invocation.take_results()?, invocation, start.elapsed().as_secs_f64()))
     }
 
     /// The devices that could be the fastest for a call whose arrays live on them.

@@ -8,11 +8,13 @@ use std::collections::HashMap;
 use hetc_abi::estimate::{CopyLoad, Estimate, Operator, Style, TaskLoad, TermId};
 use hetc_dialects::par::Access;
 use hetc_dialects::plan::{GUARD, Intent, intent_of, range_of};
-use hetc_dialects::{Block, Kind, Loop, Module, Op, Value};
+use hetc_dialects::{Block, Kind, Loop, Module, Op, Predicate, Value};
 use indexmap::IndexMap;
 use terms::Terms;
 
-/// The iterations assumed of a loop that the data steers.
+use crate::analysis::facts::comparison;
+
+/// The iterations assumed of a loop that the data steers, and that has no known limit.
 const UNKNOWN_TRIPS: i64 = 64;
 /// The operations in a float built-in.
 const CALL_OPERATIONS: i64 = 20;
@@ -163,13 +165,25 @@ impl<'a> Plan<'a> {
                 vec![iterations]
             }
             None if op.kind() == Kind::If => self.terms.chances(op).to_vec(),
-            None if op.kind() == Kind::While => vec![unknown; 2],
+            None if op.kind() == Kind::While => vec![self.half_of_limit(op).unwrap_or(unknown); 2],
             None => {
                 self.terms.note(op);
                 Vec::new()
             }
         };
         op.blocks().into_iter().zip(times).collect()
+    }
+
+    /// For a `while` that counts up to a known limit, as a `for` with a `break` does.
+    fn half_of_limit(&mut self, repeat: Op) -> Option<TermId> {
+        let test = repeat.block(0);
+        let results = test.iter().flat_map(Op::with_descendants).flat_map(Op::results);
+        let limit = results.filter_map(|result| comparison(result, true)).find_map(|(predicate, count, limit)| {
+            let counts = test.arguments().contains(&count) && matches!(predicate, Predicate::Slt | Predicate::Sle);
+            self.terms.of(limit).filter(|_| counts)
+        })?;
+        let half = self.terms.apply_constant(Operator::Divide, limit, 2);
+        Some(self.terms.apply_constant(Operator::Max, half, 1))
     }
 
     fn add_copies(&mut self, value: Value, buffer: Buffer, entry: Block) {

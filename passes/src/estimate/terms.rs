@@ -96,7 +96,13 @@ impl Terms {
             Kind::Constant => {
                 return op.result(0).as_int().map(|value| self.constant(if is_condition { -value } else { value }));
             }
-            Kind::Size | Kind::ExtSI | Kind::ExtUI | Kind::TruncI => return self.of(op.operand(0)),
+            Kind::Size | Kind::ExtSI | Kind::TruncI => return self.of(op.operand(0)),
+            Kind::ExtUI => {
+                let signed = self.of(op.operand(0))?;
+                let is_negative = self.apply_constant(Less, signed, 0);
+                let modulus = self.apply_constant(Multiply, is_negative, 1 << op.operand(0).ty().bits().min(62));
+                return Some(self.apply(Add, signed, modulus));
+            }
             Kind::IsAway => return Some(self.add(Term::IsGpu)),
             Kind::Processors => {
                 let exists = self.add(if op.has(marks::GPU_ONLY) { Term::IsGpu } else { Term::Constant(1) });

@@ -11,9 +11,37 @@ pub struct Argument {
     pub memory: HostMemory,
 }
 
+/// What it takes to make a call again: each argument, and the old contents of a caller's memory that it may change.
+pub struct Spare(Vec<(Argument, Option<HostMemory>)>);
+
+impl Spare {
+    pub fn of(signature: &Signature, arguments: &[Argument]) -> Result<Self, Failure> {
+        let keep = |(parameter, argument): (&Parameter, &Argument)| match argument.memory {
+            HostMemory::Owned(_) => Ok((argument.try_clone()?, None)),
+            HostMemory::Borrowed(borrowed) => {
+                let contents = parameter.mutable.then(|| argument.memory.copy()).transpose()?;
+                Ok((argument.with_memory(HostMemory::Borrowed(borrowed)), contents))
+            }
+        };
+        signature.parameters.iter().zip(arguments).map(keep).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn restore(self) -> Vec<Argument> {
+        let restore = |(mut argument, contents): (Argument, Option<HostMemory>)| {
+            contents.into_iter().for_each(|old| argument.memory.bytes_mut().copy_from_slice(old.bytes()));
+            argument
+        };
+        self.0.into_iter().map(restore).collect()
+    }
+}
+
 impl Argument {
     pub fn try_clone(&self) -> Result<Self, Failure> {
-        Ok(Self { element: self.element.clone(), shape: self.shape.clone(), memory: self.memory.copy()? })
+        Ok(self.with_memory(self.memory.copy()?))
+    }
+
+    fn with_memory(&self, memory: HostMemory) -> Self {
+        Self { element: self.element.clone(), shape: self.shape.clone(), memory }
     }
 }
 

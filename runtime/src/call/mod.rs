@@ -17,7 +17,7 @@ use hetc_abi::{Array, Element, Failure, Signature};
 use crate::buffer::{Borrowed, Buffer, HostMemory};
 use crate::layout::word;
 use crate::{Device, Profile};
-pub use arguments::{Argument, borrow_arguments, size_words};
+pub use arguments::{Argument, Spare, borrow_arguments, size_words};
 use functions::Shared;
 use memory::{Handle, Memory};
 

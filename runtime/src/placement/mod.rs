@@ -38,8 +38,8 @@ type Class = (usize, [i32; 2]);
 #[derive(Clone, Copy, Default)]
 struct Record {
     calls: u32,
-    /// The least time, as a multiple of the estimate.
-    error: f64,
+    /// The last two times, as multiples of the estimate. The lesser counts, since noise only adds.
+    errors: [f64; 2],
 }
 
 impl Placement {
@@ -61,7 +61,7 @@ impl Placement {
         if record(first).calls < TRIAL_CALLS || cost(first).work == 0.0 {
             return first;
         }
-        let measured = |side: Side| record(side).error * cost(side).seconds();
+        let measured = |side: Side| record(side).errors[0].min(record(side).errors[1]) * cost(side).seconds();
         // If the work was misjudged on one side, say the turns of a `while`, it was on the other too.
         // Where the work is known, a slow call says only that this side is slow.
         let scale = (measured(first) - cost(first).edges).max(0.0) / cost(first).work;
@@ -77,10 +77,18 @@ impl Placement {
         let mut records = lock(&self.records);
         let record = &mut records.entry(forecast.class()).or_default()[side as usize];
         let error = seconds / forecast.costs[side as usize].seconds();
-        *record = Record {
-            calls: record.calls.saturating_add(1),
-            error: if record.calls == 0 { error } else { record.error.min(error) },
-        };
+        *record = Record { calls: record.calls.saturating_add(1), errors: [record.errors[1], error] };
+    }
+
+    /// Whether the GPU is about to get its first call of this size, although the host has run such calls.
+    pub fn is_gamble(&self, forecast: &Forecast, side: Side) -> bool {
+        let calls = |side: Side| lock(&self.records).get(&forecast.class()).map_or(0, |it| it[side as usize].calls);
+        side == Side::Device && calls(Side::Device) == 0 && calls(Side::Host) > 0
+    }
+
+    /// Keeps calls of this size from a GPU that could not run one.
+    pub fn rule_out_gpu(&self, forecast: &Forecast) {
+        (0..TRIAL_CALLS).for_each(|_| self.record(forecast, Side::Device, f64::INFINITY));
     }
 }
 
