@@ -11,6 +11,8 @@ pub struct Estimate {
     pub terms: Vec<Term>,
     pub tasks: Vec<TaskLoad>,
     pub copies: Vec<CopyLoad>,
+    /// Those outside the tasks.
+    pub host_operations: TermId,
     /// Whether the data decides how long some loop runs, so that the amounts may be far out.
     pub is_guess: bool,
 }

@@ -1,5 +1,4 @@
-//! Estimates each entry point's tasks and transfers from its plan, for `auto`. The host's own loops are left out: they
-//! cost the same whichever side runs the tasks.
+//! Estimates each entry point's tasks and transfers from its plan, for `auto`.
 
 mod terms;
 
@@ -34,6 +33,7 @@ struct Plan<'a> {
     buffers: IndexMap<Value, Buffer>,
     loads: Vec<TaskLoad>,
     copies: Vec<CopyLoad>,
+    host_operations: TermId,
     is_guess: bool,
 }
 
@@ -68,6 +68,7 @@ impl<'a> Plan<'a> {
             buffers: IndexMap::new(),
             loads: Vec::new(),
             copies: Vec::new(),
+            host_operations: once,
             is_guess: false,
         };
         plan.host(entry, once);
@@ -76,11 +77,13 @@ impl<'a> Plan<'a> {
             terms: plan.terms.all.into_iter().collect(),
             tasks: plan.loads,
             copies: plan.copies,
+            host_operations: plan.host_operations,
             is_guess: plan.is_guess,
         }
     }
 
     fn host(&mut self, block: Block, runs: TermId) {
+        self.host_operations = self.add_operations(self.host_operations, block, runs);
         for op in block.iter() {
             match op.kind() {
                 Kind::Launch => self.launch(op, runs),
@@ -120,12 +123,7 @@ impl<'a> Plan<'a> {
     }
 
     fn work(&mut self, block: Block, runs: TermId, width: TermId, tally: &mut Tally) {
-        let weight = |op: Op| match op.kind() {
-            Kind::Call => CALL_OPERATIONS,
-            kind => (kind != Kind::Constant && !kind.is_terminator()).into(),
-        };
-        let operations = self.terms.apply_constant(Operator::Multiply, runs, block.iter().map(weight).sum());
-        tally.operations = self.terms.apply(Operator::Add, tally.operations, operations);
+        tally.operations = self.add_operations(tally.operations, block, runs);
         tally.width = self.terms.apply(Operator::Max, tally.width, width);
         for op in block.iter() {
             if let Some(access) = Access::of(op) {
@@ -145,6 +143,15 @@ impl<'a> Plan<'a> {
                 self.work(inner, runs, width, tally);
             }
         }
+    }
+
+    fn add_operations(&mut self, total: TermId, block: Block, runs: TermId) -> TermId {
+        let weight = |op: Op| match op.kind() {
+            Kind::Call => CALL_OPERATIONS,
+            kind => (kind != Kind::Constant && !kind.is_terminator()).into(),
+        };
+        let operations = self.terms.apply_constant(Operator::Multiply, runs, block.iter().map(weight).sum());
+        self.terms.apply(Operator::Add, total, operations)
     }
 
     /// Notes what the operation computes. Returns each of its blocks, and how often that runs.

@@ -46,7 +46,8 @@ impl Cost {
     pub fn of(estimate: &Estimate, words: &[u64], processors: u64, is_gpu: bool) -> Self {
         let (values, rates) = (estimate.evaluate(words, processors, is_gpu), if is_gpu { GPU } else { CPU });
         let run = |task: &TaskLoad| values[task.runs] * rates.seconds(task, &values, processors as f64);
-        let mut cost = Self { edges: 0.0, work: estimate.tasks.iter().map(run).sum() };
+        let on_host = values[estimate.host_operations] / CPU.alone;
+        let mut cost = Self { edges: 0.0, work: on_host + estimate.tasks.iter().map(run).sum::<f64>() };
         for copy in estimate.copies.iter().filter(|_| is_gpu) {
             let seconds = values[copy.runs] * (COPY_SECONDS + values[copy.bytes].max(0.0) / LINK_BYTES_PER_SECOND);
             *if copy.is_at_edge { &mut cost.edges } else { &mut cost.work } += seconds;

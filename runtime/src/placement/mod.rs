@@ -31,6 +31,7 @@ pub struct Forecast {
     entry: usize,
     costs: [Cost; 2],
     is_guess: bool,
+    has_tasks: bool,
 }
 
 type Class = (usize, [i32; 2]);
@@ -51,14 +52,14 @@ impl Placement {
         let mut costs = [Cost::default(); 2];
         costs[Side::Host as usize] = Cost::of(estimate, words, threads::count() as u64, false);
         costs[Side::Device as usize] = Cost::of(estimate, words, self.gpu_processors, true);
-        Forecast { entry, costs, is_guess: estimate.is_guess }
+        Forecast { entry, costs, is_guess: estimate.is_guess, has_tasks: !estimate.tasks.is_empty() }
     }
 
     pub fn choose(&self, forecast: &Forecast) -> Side {
         let records = lock(&self.records).get(&forecast.class()).copied().unwrap_or_default();
         let (first, cost) = (forecast.favourite(), |side: Side| forecast.costs[side as usize]);
         let (second, record) = (first.other(), |side: Side| records[side as usize]);
-        if record(first).calls < TRIAL_CALLS || cost(first).work == 0.0 {
+        if record(first).calls < TRIAL_CALLS || !forecast.has_tasks {
             return first;
         }
         let measured = |side: Side| record(side).errors[0].min(record(side).errors[1]) * cost(side).seconds();
@@ -121,7 +122,7 @@ mod tests {
         costs[Host as usize] = Cost { edges: 0.0, work: estimated[0] };
         costs[Device as usize] = Cost { edges, work: estimated[1] };
         let (placement, forecast, mut sides) =
-            (Placement::new(100), Forecast { entry: 0, costs, is_guess }, Vec::new());
+            (Placement::new(100), Forecast { entry: 0, costs, is_guess, has_tasks: true }, Vec::new());
         for _ in 0..6 {
             let side = placement.choose(&forecast);
             let warming = if sides.contains(&side) { 0.0 } else { 100.0 };
