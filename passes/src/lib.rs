@@ -146,7 +146,10 @@ pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Dia
     reduce::run(module, options)?;
     for (position, note) in wavefront::skew(module, options) {
         let is_due = |report: &&mut LoopReport| report.position == position && !report.reason.contains(&note);
-        loops.iter_mut().filter(is_due).for_each(|report| report.reason += &format!("; {note}"));
+        for report in loops.iter_mut().filter(is_due) {
+            report.reason += &format!("; {note}");
+            report.remedy = None;
+        }
     }
     distribute::run(module, options)?;
     forward_zeros::run(module, options)?;

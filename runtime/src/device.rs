@@ -4,15 +4,12 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Mutex;
-use std::time::Instant;
 
 use hetc_abi::{Arch, Array, Failure, Signature, Target, TunedDevice};
 
-use crate::buffer::Side;
-use crate::call::{Argument, Invocation, Spare, size_words};
+use crate::call::Argument;
 use crate::gpu::{APIS, Api, Gpu};
-use crate::placement::{Forecast, Placement};
-use crate::threads::lock;
+use crate::placement::Placement;
 use crate::{Profile, Program, bench, listing, threads};
 
 /// Names the GPU that `auto` considers, which may then be a software one. Unstable.
@@ -49,7 +46,7 @@ pub struct Device {
     pub(crate) program: Program,
     pub(crate) gpu: Option<Mutex<Gpu>>,
     /// Under `auto`: `cpu`, and what decides when a call runs there instead.
-    rival: Option<Box<(Device, Placement)>>,
+    pub(crate) rival: Option<Box<(Device, Placement)>>,
 }
 
 impl DeviceName {
@@ -155,69 +152,6 @@ impl Device {
 
     pub(crate) fn new(program: &Program, name: DeviceName, gpu: Option<Gpu>) -> Self {
         Self { name, program: program.clone(), gpu: gpu.map(Mutex::new), rival: None }
-    }
-
-    /// One whole call, from the host's arrays to the results.
-    pub(crate) fn invoke(
-        &self,
-        entry: &str,
-        arguments: Vec<Argument>,
-        is_timed: bool,
-    ) -> Result<(Vec<Array>, Invocation<'_>), Failure> {
-        let Some((placement, forecast)) = self.forecast(entry, &arguments) else {
-            return self.invoke_here(entry, arguments, is_timed).map(|(results, invocation, _)| (results, invocation));
-        };
-        let mut side = placement.choose(&forecast);
-        let (signature, _) = self.program.entry(entry)?;
-        let spare = placement.is_gamble(&forecast, side).then(|| Spare::of(signature, &arguments)).transpose()?;
-        let mut outcome = self.on(side).invoke_here(entry, arguments, is_timed);
-        if let (Err(Failure::Device(_)), Some(spare)) = (&outcome, spare) {
-            placement.rule_out_gpu(&forecast);
-            side = Side::Host;
-            outcome = self.on(side).invoke_here(entry, spare.restore(), is_timed);
-        }
-        let (results, invocation, seconds) = outcome?;
-        placement.record(&forecast, side, seconds);
-        Ok((results, invocation))
-    }
-
-    /// The seconds leave out the wait for another thread's call.
-    fn invoke_here(
-        &self,
-        entry: &str,
-        arguments: Vec<Argument>,
-        is_timed: bool,
-    ) -> Result<(Vec<Array>, Invocation<'_>, f64), Failure> {
-        let mut invocation = Invocation::new(self, entry, arguments, is_timed)?;
-        let start = Instant::now();
-        invocation.run()?;
-        Ok((invocation.take_results()?, invocation, start.elapsed().as_secs_f64()))
-    }
-
-    /// The devices that could be the fastest for a call whose arrays live on them.
-    pub(crate) fn contenders(&self, entry: &str, arguments: &[Argument]) -> Vec<&Self> {
-        let sides = self.forecast(entry, arguments).map(|(_, forecast)| forecast.contenders_when_resident());
-        sides.map_or(vec![self], |sides| sides.into_iter().map(|side| self.on(side)).collect())
-    }
-
-    /// Any other way of transferring was asked for in order to see it.
-    fn with_rival(self) -> Self {
-        let processors =
-            self.gpu.as_ref().map(lock).filter(|gpu| gpu.transfers() == Transfers::Planned).map(|gpu| gpu.processors());
-        let rival =
-            |processors| Box::new((Self::new(&self.program, DeviceName::Cpu, None), Placement::new(processors)));
-        Self { rival: processors.map(rival), ..self }
-    }
-
-    fn forecast(&self, entry: &str, arguments: &[Argument]) -> Option<(&Placement, Forecast)> {
-        let ((_, placement), metadata) = (self.rival.as_deref()?, self.program.metadata());
-        let number = metadata.entries.iter().position(|signature| signature.name == entry)?;
-        let words = size_words(&metadata.entries[number], arguments)?;
-        Some((placement, placement.forecast(number, metadata.estimates.get(number)?, &words)))
-    }
-
-    fn on(&self, side: Side) -> &Self {
-        self.rival.as_deref().filter(|_| side == Side::Host).map_or(self, |(host, _)| host)
     }
 }
 

@@ -83,7 +83,7 @@ impl Generator {
             }
         };
         self.counted(format!("for {i} in 0..{ROWS}"), Counter::whole(&i, ROWS), |this| match this.chance(30) {
-            true => this.nested(format!("if {}[{i}] % 3 != 1", this.pick(&[x, x, y])), &mut body),
+            true => this.nested(format!("if {}[{i}] % 3 != 1", this.pick(&[x, x, y])), body),
             false => body(this),
         });
     }

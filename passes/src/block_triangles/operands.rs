@@ -92,7 +92,7 @@ fn each_element(
     shape: &[Value],
     variables: &[Value],
     indices: &[Value],
-    body: &dyn Fn(Builder, &[Value], &[Value]),
+    body: &impl Fn(Builder, &[Value], &[Value]),
 ) {
     let Some(reach) = reaches.get(indices.len()) else { return body(b, variables, indices) };
     let size = shape[indices.len()];

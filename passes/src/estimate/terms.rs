@@ -27,7 +27,7 @@ impl Terms {
     pub fn new(entry: Block) -> Self {
         let mut terms = Self::default();
         for (word, argument) in entry.arguments().into_iter().enumerate().filter(|(_, it)| it.ty().is_integer()) {
-            let mut term = terms.add(Term::Argument { word, bits: argument.ty().bits() as u32 });
+            let mut term = terms.add(Term::Argument { word, bits: argument.ty().bits() });
             if argument.ty().bits() == 1 {
                 term = terms.apply(Operator::Multiply, term, term);
             }

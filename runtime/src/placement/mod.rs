@@ -3,6 +3,7 @@
 //! The [`cost`] model chooses first. It knows neither this machine nor the data, so calls of one size are also timed.
 //! If the other side might be as fast, it gets its turn, and from then on the measured times decide.
 
+mod calls;
 mod cost;
 
 use std::collections::HashMap;
