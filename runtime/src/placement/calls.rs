@@ -55,12 +55,13 @@ impl Device {
     }
 
     /// Any other way of transferring was asked for in order to see it.
-    pub(crate) fn with_rival(self) -> Self {
+    pub(crate) fn with_rival(mut self) -> Self {
         let processors =
             self.gpu.as_ref().map(lock).filter(|gpu| gpu.transfers() == Transfers::Planned).map(|gpu| gpu.processors());
         let rival =
             |processors| Box::new((Self::new(&self.program, DeviceName::Cpu, None), Placement::new(processors)));
-        Self { rival: processors.map(rival), ..self }
+        self.rival = processors.map(rival);
+        self
     }
 
     fn forecast(&self, entry: &str, arguments: &[Argument]) -> Option<(&Placement, Forecast)> {
