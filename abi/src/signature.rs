@@ -1,4 +1,7 @@
 //! An entry point's parameters and results, as a caller needs them.
+//!
+//! A struct with run-time-sized fields is split: each field is a parameter or a result of its own, named by its path,
+//! as in `graph.edges`.
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +26,9 @@ pub struct Parameter {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
+    /// Either every result of an entry point has one, or none has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub element: Element,
     pub rank: usize,
 }
@@ -31,7 +37,7 @@ pub struct Output {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Size {
     Constant(i64),
-    /// A name that takes its value from the arguments' sizes.
+    /// A name that takes its value from the arguments' sizes. If it stands only in formulas, it is solved from one.
     Name(String),
     /// The value of the scalar parameter of this name.
     Parameter(String),

@@ -21,8 +21,8 @@ pub fn parameter(name: &str, element: Element, sizes: &[&str]) -> Parameter {
 
 /// An entry point `f`, whose results are `u64` arrays of these ranks.
 pub fn signature(parameters: Vec<Parameter>, ranks: &[usize]) -> Signature {
-    let results = ranks.iter().map(|&rank| Output { element: Element::Scalar(Scalar::U64), rank }).collect();
-    Signature { name: "f".into(), doc: String::new(), parameters, results }
+    let results = ranks.iter().map(|&rank| Output { name: None, element: Element::Scalar(Scalar::U64), rank });
+    Signature { name: "f".into(), doc: String::new(), parameters, results: results.collect() }
 }
 
 /// With the kernels of [`crate::gpu::mock`].

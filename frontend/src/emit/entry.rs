@@ -56,7 +56,7 @@ impl Emitter<'_> {
             doc: self.context.program.functions[self.instance.used.function].syntax.doc.clone(),
             parameters: parameters.collect(),
             results: results
-                .map(|ty| abi::Output { element: self.context.describe(ty.element), rank: ty.rank })
+                .map(|ty| abi::Output { name: None, element: self.context.describe(ty.element), rank: ty.rank })
                 .collect(),
         }
     }

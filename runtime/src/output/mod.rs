@@ -15,10 +15,11 @@ pub use json::write_json;
 pub use overwrites::{FileUse, refuse_overwrites};
 pub(crate) use text::write_text;
 
-/// `return`, or `return0`, `return1` and so on, then each `mut` parameter.
+/// The results' own names, else `return`, or `return0`, `return1` and so on; then each `mut` parameter.
 pub fn result_names(signature: &Signature) -> Vec<String> {
     let count = signature.results.len();
-    let results = (0..count).map(|index| if count == 1 { "return".into() } else { format!("return{index}") });
+    let unnamed = |index| if count == 1 { "return".into() } else { format!("return{index}") };
+    let results = (0..count).map(|index| signature.results[index].name.clone().unwrap_or_else(|| unnamed(index)));
     let mutable = signature.parameters.iter().filter(|parameter| parameter.mutable);
     results.chain(mutable.map(|parameter| parameter.name.clone())).collect()
 }
