@@ -54,11 +54,11 @@ LogicalResult code::LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 LogicalResult code::BuiltinOp::verify() {
   auto among = [&](std::initializer_list<StringRef> kinds) { return llvm::is_contained(kinds, getKind()); };
-  size_t count = among({"clamp", "fma"}) ? 3 : among({"min", "max", "pow", "atan2"}) ? 2 : 1;
+  size_t count = among({"clamp", "fma"}) ? 3 : among({"min", "max", "pow", "atan2", "mul_hi"}) ? 2 : 1;
   if (getInputs().size() != count || !llvm::all_equal(getInputs().getTypes()))
     return require(*this, false, "it has its built-in's number of inputs, all of one type");
   Type input = getInputs()[0].getType(), result = getType();
-  bool takesFloat = !among({"popcount", "leading_zeros", "trailing_zeros", "from_bits"});
+  bool takesFloat = !among({"popcount", "leading_zeros", "trailing_zeros", "reverse_bits", "mul_hi", "from_bits"});
   bool inputFits = among({"abs", "min", "max", "clamp"}) || isa<FloatType>(input) == takesFloat;
   bool resultFits = among({"is_nan"}) ? result.isInteger(1)
                     : among({"to_bits", "from_bits"})

@@ -117,7 +117,7 @@ def Code_BuiltinOp : Code_Op<"builtin", [Pure]> {
   let arguments = (ins OneOf<["abs", "min", "max", "clamp", "sqrt", "rsqrt", "exp", "exp2", "log", "log2", "pow",
                               "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh", "erf", "floor", "ceil",
                               "round", "trunc", "fma", "is_nan", "popcount", "leading_zeros", "trailing_zeros",
-                              "to_bits", "from_bits"]>:$kind,
+                              "to_bits", "from_bits", "log1p", "expm1", "erfc", "reverse_bits", "mul_hi"]>:$kind,
                        Variadic<Code_Scalar>:$inputs);
   let results = (outs Code_Scalar:$result);
   let assemblyFormat = "$kind `(` $inputs `)` attr-dict `:` functional-type($inputs, $result)";

@@ -51,6 +51,7 @@ keywords! {
         Acos = "acos", Atan = "atan", Atan2 = "atan2", Tanh = "tanh", Erf = "erf", Floor = "floor", Ceil = "ceil",
         Round = "round", Trunc = "trunc", Fma = "fma", IsNan = "is_nan", Popcount = "popcount",
         LeadingZeros = "leading_zeros", TrailingZeros = "trailing_zeros", ToBits = "to_bits", FromBits = "from_bits",
+        Log1p = "log1p", Expm1 = "expm1", Erfc = "erfc", ReverseBits = "reverse_bits", MulHi = "mul_hi",
     }
 }
 
