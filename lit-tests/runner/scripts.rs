@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use libtest_mimic::{Failed, Trial};
+use libtest_mimic::{Completion, Failed, Trial};
 
-use crate::{HETC, TestFile, command, repository, succeed};
+use crate::{HETC, TestFile, command, repository, succeed, unavailable};
 
 /// Holds `FileCheck`, `not` and `split-file`.
 const LLVM_TOOLS: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/bin");
@@ -25,7 +25,16 @@ pub fn trial(file: &TestFile) -> Option<Trial> {
     let commands = commands(&file.text);
     let file = file.clone();
     (!commands.is_empty() || !file.name.ends_with(".het"))
-        .then(|| Trial::test(file.name.clone(), move || run(&file, &commands)))
+        .then(|| Trial::ignorable_test(file.name.clone(), move || run_if_able(&file, &commands)))
+}
+
+/// `// NEEDS: VARIABLE` stands for a tool that `./dev test` installs, and names in the environment.
+fn run_if_able(file: &TestFile, commands: &[String]) -> Result<Completion, Failed> {
+    let mut needed = file.text.lines().filter_map(|line| Some(line.strip_prefix("// NEEDS:")?.trim()));
+    match needed.find(|variable| std::env::var_os(variable).is_none()) {
+        Some(variable) => unavailable(&format!("set {variable}, or use ./dev test")),
+        None => run(file, commands).map(|()| Completion::Completed),
+    }
 }
 
 /// A line that ends in a backslash goes on in the next.
