@@ -147,6 +147,7 @@ crate::keywords! {
         Cttz = "math.cttz",
         Broadcast = "vector.broadcast",
         Extract = "vector.extract",
+        Reduce = "vector.reduction",
         FromElements = "vector.from_elements",
         GpuModule = "gpu.module",
         GpuFunc = "gpu.func",
