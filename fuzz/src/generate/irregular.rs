@@ -52,7 +52,7 @@ impl Generator {
         let length = if overlaps { ENTRIES } else { Size::Constant(1) };
         self.charge(&[ENTRIES, Size::Constant(2)]);
         let (pushes, other) = (self.chance(25), format!("{columns}[{p}]"));
-        let mut body = |this: &mut Self| {
+        let body = |this: &mut Self| {
             this.line(format!("let {own} = {}[{i}];", this.pick(&[x, x, y])));
             if this.chance(20) {
                 this.line(format!("{}[{i}] = {};", this.pick(&[y, z]), ty.literal(1)));
