@@ -6,8 +6,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// What `link.rs` and the generated C call.
-const ENTRY_POINTS: [&str; 5] = ["hetc_main", "hetc_use_device", "hetc_call", "hetc_free", "hetc_error"];
+/// It declares all that generated code calls, but for a launcher's `hetc_main`.
+const INTERFACE: &str = include_str!("../runtime/src/ffi/interface.h");
 /// What host code calls on a processor without F16C. Rust's library has them, and a `cc` before GCC 12 does not.
 const HALF_CONVERSIONS: [&str; 2] = ["__extendhfsf2", "__truncsfhf2"];
 
@@ -41,10 +41,15 @@ fn prelink(library: &Path, object: &Path) {
             "-Tprelink.ld",
             "-Wl,--gc-sections,--strip-debug,--discard-all,--force-group-allocation",
         ])
-        .args(ENTRY_POINTS.iter().chain(&HALF_CONVERSIONS).map(|name| format!("-Wl,--require-defined={name}")))
+        .args(entry_points().chain(HALF_CONVERSIONS).map(|name| format!("-Wl,--require-defined={name}")))
         .arg(library)
         .arg("-o")
         .arg(object));
+}
+
+fn entry_points() -> impl Iterator<Item = &'static str> {
+    let before_brackets = INTERFACE.split('(').filter_map(|text| text.rsplit([' ', '*']).next());
+    before_brackets.filter(|name| name.starts_with("hetc_")).chain(["hetc_main"])
 }
 
 fn variable(name: &str) -> String {

@@ -3,11 +3,10 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use hetc_abi::{Array, Bytes, Failure, Signature};
+use hetc_abi::{Array, Bytes, Failure, Parameter, Signature};
 use serde::Serialize;
 
-use crate::call::{Argument, Invocation, borrow_arguments};
-use crate::layout::word;
+use crate::call::{Argument, Invocation};
 use crate::{Device, DeviceName, Format, host, output, threads};
 
 /// Each phase takes at least so many runs, and then goes on for so long, up to [`MAX_RUNS`]. The last one counts.
@@ -84,17 +83,16 @@ fn measure_from_host(
     originals: &[Array],
     phases: Phases,
 ) -> Result<(DeviceName, Vec<f64>), Failure> {
-    let (mut words, mut last) = (Vec::new(), device.name());
-    for (parameter, array) in signature.parameters.iter().zip(&arguments) {
-        words.push(if parameter.is_by_value() { word(&array.bytes) } else { array.bytes.address() as u64 });
-        words.extend(&array.shape);
-    }
+    let mut last = device.name();
+    let borrow = |(parameter, array): (&Parameter, &Array)| {
+        // SAFETY: the array outlives the call, and nothing else uses it.
+        unsafe { Argument::at(parameter, array.bytes.address() as u64, array.shape.clone()) }
+    };
     let seconds = repeat(phases, || {
         let mutable = signature.parameters.iter().zip(&mut arguments).filter(|(parameter, _)| parameter.mutable);
         mutable.zip(originals).for_each(|((_, array), original)| host::copy(&original.bytes, &mut array.bytes));
         let start = Instant::now();
-        // SAFETY: the words describe `arguments`, which outlive the call and which nothing else uses.
-        let borrowed = unsafe { borrow_arguments(signature, words.as_ptr()) }?;
+        let borrowed = signature.parameters.iter().zip(&arguments).map(borrow).collect::<Result<_, _>>()?;
         let (results, invocation) = device.invoke(&signature.name, borrowed, false)?;
         results.into_iter().for_each(|result| host::release(result.bytes));
         last = invocation.device.name();

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use hetc_abi::{Arch, Array, Failure, Signature, Target, TunedDevice};
 
-use crate::call::Argument;
+use crate::call::{Argument, Residents};
 use crate::gpu::{APIS, Api, Gpu};
 use crate::placement::Placement;
 use crate::{Profile, Program, bench, listing, threads};
@@ -45,6 +45,8 @@ pub struct Device {
     name: DeviceName,
     pub(crate) program: Program,
     pub(crate) gpu: Option<Mutex<Gpu>>,
+    /// A plan's arrays. It is locked before the GPU.
+    pub(crate) residents: Mutex<Residents>,
     /// Under `auto`: `cpu`, and what decides when a call runs there instead.
     pub(crate) rival: Option<Box<(Device, Placement)>>,
 }
@@ -151,7 +153,7 @@ impl Device {
     }
 
     pub(crate) fn new(program: &Program, name: DeviceName, gpu: Option<Gpu>) -> Self {
-        Self { name, program: program.clone(), gpu: gpu.map(Mutex::new), rival: None }
+        Self { name, program: program.clone(), gpu: gpu.map(Mutex::new), residents: Mutex::default(), rival: None }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! It links neither MLIR nor LLVM, and loads drivers at run time. The Rust interface is unstable: only hetc's own
 //! crates use it. [`Args`] is a whole command line; [`Program`], [`Device`], [`bind`] and [`write_json`] are its
-//! steps; [`ffi`] is what launchers and generated headers call.
+//! steps; a [`Plan`] keeps arrays on a device between calls; [`ffi`] is what launchers and bindings call.
 
 mod bench;
 mod buffer;
@@ -18,6 +18,7 @@ mod listing;
 mod number;
 mod output;
 mod placement;
+mod plan;
 mod pool;
 mod profile;
 mod program;
@@ -30,5 +31,6 @@ pub use device::{Device, DeviceName, Transfers};
 pub use input::{bind, heading};
 pub use listing::Listing;
 pub use output::{FileUse, print, refuse_overwrites, result_names, write_json};
+pub use plan::{DeviceArray, Input, Loan, Plan, Submitted, Value};
 pub use profile::Profile;
 pub use program::Program;

@@ -51,8 +51,8 @@ pub fn loadable(objects: &[Vec<u8>]) -> Result<Vec<u8>> {
 
 /// Links the executable and the shared library, both at once. Their paths are absolute.
 pub fn launchers(objects: &[Vec<u8>], api: &CApi, executable: &Path, library: &Path) -> Result<()> {
-    // Nothing else is exported, so that several libraries keep their programs and runtimes apart in one process.
-    let exports = format!("{{ global: {}_*; local: *; }};", api.prefix());
+    // Every library has the names of the interface. Each binds them to its own, so that several can share a process.
+    let exports = format!("{{ global: {}_*; hetc_*; local: *; }};", api.prefix());
     let (folder, objects) = folder_with(
         objects,
         &[
@@ -70,7 +70,7 @@ pub fn launchers(objects: &[Vec<u8>], api: &CApi, executable: &Path, library: &P
     let executable = start(&mut link("main.c", executable))?;
     let library = start(
         link("library.c", library)
-            .args(["-shared", "-fPIC", "-Wl,--version-script=exports"])
+            .args(["-shared", "-fPIC", "-Wl,--version-script=exports,-Bsymbolic"])
             // The runtime's threads outlive a `dlclose`.
             .arg("-Wl,-z,nodelete")
             .args(["-Xlinker", "-soname", "-Xlinker"])

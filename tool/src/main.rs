@@ -1,5 +1,6 @@
 //! The `hetc` command. docs/cli.md is its manual.
 
+mod bindings;
 mod c_api;
 mod cache;
 mod commands;

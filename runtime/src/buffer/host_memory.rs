@@ -13,6 +13,9 @@ pub enum HostMemory {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Borrowed(*mut u8, usize);
 
+// SAFETY: it is only an address. Whoever made it answers for the memory, on any thread.
+unsafe impl Send for Borrowed {}
+
 impl Borrowed {
     /// # Safety
     /// The memory is not null, outlives the call, and is writable if the call writes it.
@@ -20,12 +23,16 @@ impl Borrowed {
         Self(start, length)
     }
 
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+
     pub fn length(self) -> u64 {
         self.1 as u64
     }
 
     pub fn overlaps(self, other: Self) -> bool {
-        self.0 < other.0.wrapping_add(other.1) && other.0 < self.0.wrapping_add(self.1)
+        self.1 > 0 && other.1 > 0 && self.0 < other.0.wrapping_add(other.1) && other.0 < self.0.wrapping_add(self.1)
     }
 }
 
@@ -55,7 +62,7 @@ impl HostMemory {
     pub fn address(&self) -> u64 {
         match self {
             Self::Owned(bytes) => bytes.address() as u64,
-            Self::Borrowed(borrowed) => borrowed.0 as u64,
+            Self::Borrowed(borrowed) => borrowed.address(),
         }
     }
 }

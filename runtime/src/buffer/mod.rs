@@ -4,6 +4,7 @@
 //! each side makes those zeros for itself. Asking never takes anything from the other side, unless it is to write.
 
 mod host_memory;
+mod sharing;
 mod spans;
 #[cfg(test)]
 mod tests;
@@ -36,12 +37,14 @@ pub struct Buffer {
     /// The copies to each side since the other side last wrote.
     copies: [u64; 2],
     stays_on_device: bool,
+    /// Whether its memory on the device is someone else's.
+    is_foreign: bool,
 }
 
 impl Buffer {
     pub fn zeros(length: u64) -> Self {
         let spans = Spans::new(length, State::BLANK);
-        Self { length, host: None, device: None, spans, copies: [0; 2], stays_on_device: false }
+        Self { length, host: None, device: None, spans, copies: [0; 2], stays_on_device: false, is_foreign: false }
     }
 
     pub fn holding(memory: HostMemory) -> Self {
@@ -101,19 +104,30 @@ impl Buffer {
         self.ready(Side::Device, Intent::Read, WHOLE, gpu).map(drop)
     }
 
+    /// Fills `target` with its first bytes.
+    pub fn read(&mut self, target: &mut [u8], gpu: Option<&mut Gpu>) -> Result<(), Failure> {
+        self.ready(Side::Host, Intent::Read, 0..target.len() as u64, gpu)?;
+        host::copy(self.host.as_ref().and_then(|memory| memory.bytes().get(..target.len())).ok_or_else(lost)?, target);
+        Ok(())
+    }
+
+    /// Replaces its first bytes.
+    pub fn write(&mut self, source: &[u8], gpu: Option<&mut Gpu>) -> Result<(), Failure> {
+        self.ready(Side::Host, Intent::Overwrite, 0..source.len() as u64, gpu)?;
+        host::copy(source, self.host.as_mut().and_then(|it| it.bytes_mut().get_mut(..source.len())).ok_or_else(lost)?);
+        Ok(())
+    }
+
     /// Replaces the contents, on both sides.
     pub fn restore(&mut self, contents: &[u8], mut gpu: Option<&mut Gpu>) -> Result<(), Failure> {
-        self.ready(Side::Host, Intent::Overwrite, WHOLE, gpu.as_deref_mut())?;
-        let memory = self.host.as_mut().filter(|_| self.length == contents.len() as u64).ok_or_else(lost)?;
-        host::copy(contents, memory.bytes_mut());
+        self.write(contents, gpu.as_deref_mut())?;
         self.keep_on_device(gpu)
     }
 
     /// Gives up the memory on the GPU, unless it holds the only copy of something.
     pub fn leave_device(&mut self, gpu: Option<&mut Gpu>) {
-        if let Some((address, gpu)) = self.device.zip(gpu).filter(|_| !self.stays_on_device && !self.is_away()) {
-            gpu.free(address, self.length);
-            self.device = None;
+        if self.device.is_some() && !self.stays_on_device && !self.is_away() {
+            self.free_device_memory(gpu);
             self.spans.change(0..self.length, |state| state.with(Side::Device, false));
         }
     }
@@ -178,13 +192,18 @@ impl Buffer {
         }
     }
 
-    pub fn free(self, gpu: Option<&mut Gpu>) {
+    pub fn free(mut self, gpu: Option<&mut Gpu>) {
+        self.free_device_memory(gpu);
         if let Some(HostMemory::Owned(bytes)) = self.host {
             host::release(bytes);
         }
-        if let Some((address, gpu)) = self.device.zip(gpu) {
+    }
+
+    fn free_device_memory(&mut self, gpu: Option<&mut Gpu>) {
+        if let Some((address, gpu)) = self.device.take().zip(gpu).filter(|_| !self.is_foreign) {
             gpu.free(address, self.length);
         }
+        self.is_foreign = false;
     }
 
     fn host_address(&mut self, wants_all: bool) -> Result<u64, Failure> {

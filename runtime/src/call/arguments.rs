@@ -1,6 +1,6 @@
 //! Arguments as a call takes them: owned, or in place in a C caller's memory.
 
-use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Signature};
+use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Scalar, Signature};
 
 use crate::buffer::{Borrowed, HostMemory};
 use crate::layout::word;
@@ -9,6 +9,8 @@ pub struct Argument {
     pub element: Element,
     pub shape: Vec<u64>,
     pub memory: HostMemory,
+    /// The caller's memory, which gets the final value of a `mut` argument.
+    pub home: Option<Borrowed>,
 }
 
 /// What it takes to make a call again: each argument, and the old contents of a caller's memory that it may change.
@@ -17,7 +19,7 @@ pub struct Spare(Vec<(Argument, Option<HostMemory>)>);
 impl Spare {
     pub fn of(signature: &Signature, arguments: &[Argument]) -> Result<Self, Failure> {
         let keep = |(parameter, argument): (&Parameter, &Argument)| match argument.memory {
-            HostMemory::Owned(_) => Ok((argument.try_clone()?, None)),
+            HostMemory::Owned(_) => Ok((argument.with_memory(argument.memory.copy()?), None)),
             HostMemory::Borrowed(borrowed) => {
                 let contents = parameter.mutable.then(|| argument.memory.copy()).transpose()?;
                 Ok((argument.with_memory(HostMemory::Borrowed(borrowed)), contents))
@@ -36,63 +38,82 @@ impl Spare {
 }
 
 impl Argument {
+    pub fn scalar(parameter: &Parameter, bits: u64) -> Result<Self, Failure> {
+        let bits = if parameter.element == Element::Scalar(Scalar::Bool) { u64::from(bits != 0) } else { bits };
+        let bytes = Bytes::copied(&bits.to_le_bytes()[..parameter.element.bytes() as usize])?;
+        Ok(Array { element: parameter.element.clone(), shape: Vec::new(), bytes }.into())
+    }
+
+    /// # Safety
+    /// `address` is null, or covers the shape until the call ends, and is writable for a `mut` parameter.
+    pub unsafe fn at(parameter: &Parameter, address: u64, shape: Vec<u64>) -> Result<Self, Failure> {
+        let (start, length) = match Array::size_in_bytes(&parameter.element, &shape) {
+            None => return Err(refuse(parameter, bad_sizes(&shape))),
+            Some(0) => (Bytes::ALIGNMENT as u64, 0),
+            Some(_) if address == 0 => return Err(refuse(parameter, "its address is null".into())),
+            Some(bytes) => (address, bytes),
+        };
+        Self::borrowing(parameter, shape, unsafe { Borrowed::new(start as *mut u8, length as usize) })
+    }
+
+    /// Misaligned memory is copied.
+    pub fn borrowing(parameter: &Parameter, shape: Vec<u64>, home: Borrowed) -> Result<Self, Failure> {
+        let (element, memory) = (parameter.element.clone(), HostMemory::Borrowed(home));
+        let memory = if home.address().is_multiple_of(element.alignment()) { memory } else { memory.copy()? };
+        Ok(Self { element, shape, memory, home: Some(home) })
+    }
+
+    /// A copy that has nothing to do with the caller's memory.
     pub fn try_clone(&self) -> Result<Self, Failure> {
-        Ok(self.with_memory(self.memory.copy()?))
+        Ok(Self { home: None, ..self.with_memory(self.memory.copy()?) })
     }
 
     fn with_memory(&self, memory: HostMemory) -> Self {
-        Self { element: self.element.clone(), shape: self.shape.clone(), memory }
+        Self { element: self.element.clone(), shape: self.shape.clone(), memory, home: self.home }
     }
 }
 
 impl From<Array> for Argument {
     fn from(array: Array) -> Self {
-        Self { element: array.element, shape: array.shape, memory: HostMemory::Owned(array.bytes) }
+        Self { element: array.element, shape: array.shape, memory: HostMemory::Owned(array.bytes), home: None }
     }
 }
 
-/// Reads the argument words of [`crate::ffi::hetc_call`]. An input that shares memory with a `mut` argument is
-/// copied, since it must keep the value that it had at the call.
-///
-/// # Safety
-/// As for `hetc_call`.
-pub unsafe fn borrow_arguments(signature: &Signature, mut words: *const u64) -> Result<Vec<Argument>, Failure> {
-    let mut next = || unsafe {
-        words = words.add(1);
-        words.sub(1).read()
-    };
-    let mut arguments = Vec::new();
-    for parameter in &signature.parameters {
-        let (first, shape) = (next(), parameter.sizes.iter().map(|_| next()).collect::<Vec<_>>());
-        let memory = match parameter.element {
-            Element::Scalar(scalar) if parameter.is_by_value() => {
-                HostMemory::Owned(Array::scalar(scalar, first)?.bytes)
-            }
-            _ => unsafe { borrow(parameter, first, &shape) }?,
-        };
-        arguments.push(Argument { element: parameter.element.clone(), shape, memory });
-    }
-    for (written, writer) in signature.parameters.iter().enumerate().filter(|(_, parameter)| parameter.mutable) {
-        let HostMemory::Borrowed(target) = arguments[written].memory else { continue };
-        for (index, (parameter, argument)) in signature.parameters.iter().zip(&mut arguments).enumerate() {
-            if index != written && matches!(argument.memory, HostMemory::Borrowed(other) if other.overlaps(target)) {
+/// Copies each input that shares memory with a `mut` argument, since it must keep the value that it had at the call.
+/// There is an item for each parameter, `None` where it is not on the host.
+pub fn separate<'a>(
+    signature: &Signature,
+    arguments: impl Iterator<Item = Option<&'a mut Argument>>,
+) -> Result<(), Failure> {
+    let borrowed =
+        signature.parameters.iter().zip(arguments).filter_map(|(parameter, argument)| {
+            argument.and_then(|argument| Some((parameter, argument.home?, argument)))
+        });
+    let mut borrowed: Vec<_> = borrowed.collect();
+    for written in 0..borrowed.len() {
+        let (writer, target, _) = borrowed[written];
+        for (index, (parameter, home, argument)) in borrowed.iter_mut().enumerate().filter(|_| writer.mutable) {
+            if index != written && home.overlaps(target) {
                 if parameter.mutable {
-                    return Err(refuse(parameter, format!("it overlaps `{}`, and both are `mut`", writer.name)));
+                    return Err(both_mutable(parameter, writer));
                 }
-                argument.memory = argument.memory.copy()?;
+                **argument = argument.try_clone()?;
             }
         }
     }
-    Ok(arguments)
+    Ok(())
+}
+
+pub fn check_count(signature: &Signature, given: usize) -> Result<(), Failure> {
+    let expected = signature.parameters.len();
+    let wrong = || Failure::BadInput(format!("`{}` takes {expected} arguments, got {given}", signature.name));
+    if expected == given { Ok(()) } else { Err(wrong()) }
 }
 
 /// Checks what the entry point relies on and cannot check itself: all but the sizes' relations.
 pub fn check(signature: &Signature, arguments: &[Argument]) -> Result<(), Failure> {
-    let (expected, given) = (signature.parameters.len(), arguments.len());
-    if expected != given {
-        return Err(Failure::BadInput(format!("`{}` takes {expected} arguments, got {given}", signature.name)));
-    }
-    for (parameter, Argument { element, shape, memory }) in signature.parameters.iter().zip(arguments) {
+    check_count(signature, arguments.len())?;
+    for (parameter, Argument { element, shape, memory, .. }) in signature.parameters.iter().zip(arguments) {
         let (rank, bytes) = (parameter.sizes.len(), memory.bytes().len() as u64);
         if *element != parameter.element || shape.len() != rank || Array::size_in_bytes(element, shape) != Some(bytes) {
             let (expected, given) = (parameter.element.name(), element.name());
@@ -114,22 +135,15 @@ pub fn size_words(signature: &Signature, arguments: &[Argument]) -> Option<Vec<u
     Some(words)
 }
 
-unsafe fn borrow(parameter: &Parameter, address: u64, shape: &[u64]) -> Result<HostMemory, Failure> {
-    let alignment = parameter.element.alignment();
-    match Array::size_in_bytes(&parameter.element, shape) {
-        None => {
-            let sizes: Vec<_> = shape.iter().map(|&size| size as i64).collect();
-            Err(refuse(parameter, format!("the sizes {sizes:?} are negative or too large")))
-        }
-        Some(0) => Bytes::zeroed(0).map(HostMemory::Owned),
-        Some(_) if address == 0 => Err(refuse(parameter, "its address is null".into())),
-        Some(_) if !address.is_multiple_of(alignment) => {
-            Err(refuse(parameter, format!("its address is not a multiple of {alignment}")))
-        }
-        Some(bytes) => Ok(HostMemory::Borrowed(unsafe { Borrowed::new(address as *mut u8, bytes as usize) })),
-    }
+pub fn bad_sizes(shape: &[u64]) -> String {
+    let sizes: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+    format!("the sizes {sizes:?} are negative or too large")
 }
 
-fn refuse(parameter: &Parameter, problem: String) -> Failure {
+pub fn both_mutable(parameter: &Parameter, other: &Parameter) -> Failure {
+    refuse(parameter, format!("it overlaps `{}`, and both are `mut`", other.name))
+}
+
+pub fn refuse(parameter: &Parameter, problem: String) -> Failure {
     Failure::BadInput(format!("argument `{}`: {problem}", parameter.name))
 }

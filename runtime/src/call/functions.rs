@@ -9,6 +9,7 @@ use hetc_abi::call::{self, Call, DEVICE_CPU, DEVICE_GPU, Intent, Worker};
 use hetc_abi::{Arch, Bytes, Failure, Message, Metadata};
 
 use super::memory::{Handle, Memory};
+use super::residents::required;
 use super::{Invocation, without_panic};
 use crate::buffer::{Buffer, Side};
 use crate::gpu::Gpu;
@@ -125,10 +126,6 @@ unsafe fn with_buffer<T: Default>(
     unsafe { with_memory(call, |memory| memory.with(handle(buffer), action)) }
 }
 
-fn required(gpu: Option<&mut Gpu>) -> Result<&mut Gpu, Failure> {
-    gpu.ok_or_else(|| Failure::Device("internal error: a GPU's work without a GPU".into()))
-}
-
 unsafe extern "C" fn allocate(call: *mut Call, bytes: u64) -> *mut call::Buffer {
     unsafe { with_memory(call, |memory| Ok(memory.insert(Buffer::zeros(bytes)).0)) as *mut _ }
 }
@@ -153,9 +150,15 @@ unsafe extern "C" fn swap(call: *mut Call, first: *mut call::Buffer, second: *mu
 
 unsafe extern "C" fn leave_device(call: *mut Call, buffer: *mut call::Buffer) {
     unsafe {
-        with_buffer(call, buffer, |it, gpu| {
-            it.leave_device(gpu);
-            Ok(())
+        with_memory(call, |memory| {
+            // A later call will want a resident array where it is.
+            let is_guest = memory.is_guest(handle(buffer));
+            memory.with(handle(buffer), |it, gpu| {
+                if !is_guest {
+                    it.leave_device(gpu);
+                }
+                Ok(())
+            })
         })
     }
 }

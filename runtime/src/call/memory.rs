@@ -1,34 +1,53 @@
-//! The buffers of one call, and its hold on the GPU.
+//! The buffers of one call, and its hold on the GPU and on the device's resident arrays.
 
 use std::sync::MutexGuard;
 
 use hetc_abi::Failure;
 
+use super::residents::{Resident, Residents, Storage, required};
 use crate::Device;
 use crate::buffer::Buffer;
 use crate::gpu::Gpu;
 use crate::threads::lock;
 
+/// Kernels take an array to start at a multiple of this.
+const KERNEL_ALIGNMENT: u64 = 64;
+
 /// What compiled code holds as a [`hetc_abi::call::Buffer`]: one more than an index, so that it is never null.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Handle(pub u64);
 
-/// Dropping it frees every buffer.
+/// Dropping it returns the guests, and frees every other buffer.
 pub struct Memory<'a> {
     buffers: Vec<Option<Buffer>>,
     vacant: Vec<usize>,
+    /// The resident arrays that are among the buffers, with their numbers.
+    guests: Vec<(Handle, u64)>,
+    pub device: &'a Device,
+    /// Held along with a GPU. Calls on the CPU run side by side until one needs it.
+    residents: Option<MutexGuard<'a, Residents>>,
     gpu: Option<MutexGuard<'a, Gpu>>,
 }
 
 impl<'a> Memory<'a> {
     pub fn new(device: &'a Device, is_timed: bool) -> Result<Self, Failure> {
+        let residents = device.gpu.is_some().then(|| lock(&device.residents));
         let mut gpu = device.gpu.as_ref().map(lock);
         gpu.as_mut().map_or(Ok(()), |gpu| gpu.begin(is_timed))?;
-        Ok(Self { buffers: Vec::new(), vacant: Vec::new(), gpu })
+        Ok(Self { buffers: Vec::new(), vacant: Vec::new(), guests: Vec::new(), device, residents, gpu })
     }
 
     pub fn gpu(&mut self) -> Option<&mut Gpu> {
         self.gpu.as_deref_mut()
+    }
+
+    pub fn residents(&mut self) -> (&mut Residents, Option<&mut Gpu>) {
+        (self.residents.get_or_insert_with(|| lock(&self.device.residents)), self.gpu.as_deref_mut())
+    }
+
+    pub fn resident(&mut self, number: u64) -> Result<(&mut Resident, Option<&mut Gpu>), Failure> {
+        let (residents, gpu) = self.residents();
+        Ok((residents.get_mut(&number).ok_or_else(|| Failure::BadInput("the array's plan is closed".into()))?, gpu))
     }
 
     pub fn insert(&mut self, buffer: Buffer) -> Handle {
@@ -38,6 +57,28 @@ impl<'a> Memory<'a> {
         });
         self.buffers[index] = Some(buffer);
         Handle(index as u64 + 1)
+    }
+
+    /// Makes a buffer of a resident array that is not shared on the host, until the call ends.
+    pub fn admit(&mut self, number: u64) -> Result<Handle, Failure> {
+        if let Some(&(handle, _)) = self.guests.iter().find(|(_, guest)| *guest == number) {
+            return Ok(handle);
+        }
+        let (resident, gpu) = self.resident(number)?;
+        let (buffer, is_misaligned) = match &mut resident.storage {
+            Storage::Private(buffer) => (std::mem::replace(buffer, Buffer::zeros(0)), false),
+            &mut Storage::SharedDevice { address, .. } => {
+                required(gpu)?.admit_foreign(address, resident.length)?;
+                (Buffer::foreign(address, resident.length), !address.is_multiple_of(KERNEL_ALIGNMENT))
+            }
+            Storage::SharedHost(_) => return Err(Failure::Device("internal error: a lent array as a guest".into())),
+        };
+        let handle = self.insert(buffer);
+        self.guests.push((handle, number));
+        if is_misaligned {
+            self.with(handle, |buffer, gpu| buffer.leave_foreign_memory(None, gpu))?;
+        }
+        Ok(handle)
     }
 
     pub fn with<T>(
@@ -54,21 +95,50 @@ impl<'a> Memory<'a> {
         self.buffers.swap(first.index(), second.index());
     }
 
+    pub fn take(&mut self, handle: Handle) -> Option<Buffer> {
+        self.buffers.get_mut(handle.index())?.take().inspect(|_| self.vacant.push(handle.index()))
+    }
+
     pub fn free(&mut self, handle: Handle) {
-        if let Some(buffer) = self.buffers.get_mut(handle.index()).and_then(Option::take) {
+        if let Some(buffer) = self.take(handle) {
             buffer.free(self.gpu());
-            self.vacant.push(handle.index());
         }
     }
 
+    /// Guests are kept too.
     pub fn free_all_but(&mut self, kept: &[Handle]) {
-        let handles = (1..=self.buffers.len() as u64).map(Handle);
-        handles.filter(|handle| !kept.contains(handle)).for_each(|handle| self.free(handle));
+        for handle in (1..=self.buffers.len() as u64).map(Handle) {
+            if !kept.contains(&handle) && !self.is_guest(handle) {
+                self.free(handle);
+            }
+        }
+    }
+
+    pub fn is_guest(&self, handle: Handle) -> bool {
+        self.guests.iter().any(|(guest, _)| *guest == handle)
+    }
+
+    /// After a failure, a `swap` may have left a guest with memory that it cannot keep. Its contents are then
+    /// unspecified anyway.
+    fn return_guest(&mut self, handle: Handle, number: u64) {
+        let Some((buffer, (resident, mut gpu))) = self.take(handle).zip(self.resident(number).ok()) else { return };
+        if let Some((range, gpu)) = resident.shared_device().zip(gpu.as_deref_mut()) {
+            gpu.dismiss_foreign(range.start);
+        }
+        match &mut resident.storage {
+            Storage::Private(place) if buffer.can_stay(resident.length) => *place = buffer,
+            Storage::Private(place) => {
+                *place = Buffer::zeros(resident.length);
+                buffer.free(gpu);
+            }
+            _ => buffer.free(gpu),
+        }
     }
 }
 
 impl Drop for Memory<'_> {
     fn drop(&mut self) {
+        std::mem::take(&mut self.guests).into_iter().for_each(|(handle, number)| self.return_guest(handle, number));
         self.free_all_but(&[]);
         self.gpu().into_iter().for_each(Gpu::end);
     }

@@ -3,23 +3,29 @@
 mod arguments;
 mod functions;
 mod memory;
+mod residents;
+mod results;
 #[cfg(test)]
 mod tests;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
-
 use std::time::Instant;
 
 use hetc_abi::call::{Call, Entry};
-use hetc_abi::{Array, Element, Failure, Signature};
+use hetc_abi::{Array, Failure, Signature};
 
-use crate::buffer::{Borrowed, Buffer, HostMemory};
+use crate::buffer::Buffer;
+use crate::gpu::Gpu;
 use crate::layout::word;
 use crate::{Device, Profile};
-pub use arguments::{Argument, Spare, borrow_arguments, size_words};
+pub use arguments::{Argument, Spare, bad_sizes, both_mutable, check_count, refuse, separate, size_words};
 use functions::Shared;
-use memory::{Handle, Memory};
+use memory::Handle;
+pub use memory::Memory;
+pub use residents::{Owner, Resident, Residents, Storage};
+use results::{Home, Returned};
 
 /// An entry point with its arguments. It may run many times; `mut` arguments then carry their values on,
 /// unless they are restored.
@@ -32,6 +38,7 @@ pub struct Invocation<'a> {
     pub device: &'a Device,
     signature: &'a Signature,
     code: Entry,
+    is_timed: bool,
     argument_words: Vec<u64>,
     result_words: Vec<u64>,
     /// The arguments that are not by value.
@@ -39,29 +46,44 @@ pub struct Invocation<'a> {
     mutable_arguments: Vec<Returned<'a>>,
 }
 
-/// A buffer whose contents go to the caller.
-#[derive(Clone)]
-struct Returned<'a> {
-    handle: Handle,
-    element: &'a Element,
-    shape: Vec<u64>,
-    /// Where the caller expects it, if the caller keeps the memory.
-    home: Option<Borrowed>,
+/// An argument that fits its parameter.
+pub enum Passed {
+    Host(Argument),
+    /// By its number among the device's residents.
+    Resident(u64),
+}
+
+impl Passed {
+    pub fn on_host(&mut self) -> Option<&mut Argument> {
+        if let Self::Host(argument) = self { Some(argument) } else { None }
+    }
 }
 
 impl<'a> Invocation<'a> {
     pub fn new(device: &'a Device, entry: &str, arguments: Vec<Argument>, is_timed: bool) -> Result<Self, Failure> {
+        arguments::check(device.program.entry(entry)?.0, &arguments)?;
+        Self::with(Memory::new(device, is_timed)?, entry, arguments.into_iter().map(Passed::Host).collect(), is_timed)
+    }
+
+    pub fn with(mut memory: Memory<'a>, entry: &str, arguments: Vec<Passed>, is_timed: bool) -> Result<Self, Failure> {
+        let device = memory.device;
         let (signature, code) = device.program.entry(entry)?;
-        arguments::check(signature, &arguments)?;
-        let mut memory = Memory::new(device, is_timed)?;
         let (mut argument_words, mut argument_buffers, mut mutable_arguments) = (Vec::new(), Vec::new(), Vec::new());
-        for (parameter, Argument { shape, memory: contents, .. }) in signature.parameters.iter().zip(arguments) {
-            if parameter.is_by_value() {
-                argument_words.push(word(contents.bytes()));
-                continue;
-            }
-            let home = if let HostMemory::Borrowed(borrowed) = contents { Some(borrowed) } else { None };
-            let handle = memory.insert(Buffer::holding(contents));
+        for (parameter, argument) in signature.parameters.iter().zip(arguments) {
+            let (handle, shape, home) = match argument {
+                Passed::Host(argument) if parameter.is_by_value() => {
+                    argument_words.push(word(argument.memory.bytes()));
+                    continue;
+                }
+                Passed::Host(Argument { shape, memory: contents, home, .. }) => {
+                    (memory.insert(Buffer::holding(contents)), shape, home.map_or(Home::New, Home::Host))
+                }
+                Passed::Resident(number) => {
+                    let (handle, (resident, _)) = (memory.admit(number)?, memory.resident(number)?);
+                    let on_device = |range: Range<u64>| Home::Device { address: range.start, length: resident.length };
+                    (handle, resident.shape.clone(), resident.shared_device().map_or(Home::Resident, on_device))
+                }
+            };
             argument_buffers.push(handle);
             argument_words.push(handle.0);
             argument_words.extend(&shape);
@@ -75,6 +97,7 @@ impl<'a> Invocation<'a> {
             device,
             signature,
             code,
+            is_timed,
             argument_words,
             result_words: vec![0; signature.results.iter().map(|output| 1 + output.rank).sum()],
             argument_buffers,
@@ -84,12 +107,21 @@ impl<'a> Invocation<'a> {
 
     /// Runs the entry point to its end, GPU included. The results stay where they were made.
     pub fn run(&mut self) -> Result<(), Failure> {
+        self.run_then(Gpu::finish)
+    }
+
+    /// As `run`, but it waits for the GPU only if a kernel can fail.
+    pub fn run_ahead(&mut self) -> Result<(), Failure> {
+        self.run_then(Gpu::check_status)
+    }
+
+    fn run_then(&mut self, finish: fn(&mut Gpu) -> Result<(), Failure>) -> Result<(), Failure> {
         let mut results = std::mem::take(&mut self.result_words);
         let call = std::ptr::from_ref(self).cast::<Call>().cast_mut();
         // SAFETY: the words follow the entry point's signature, and the code changes the call only through cells.
         unsafe { (self.code)(call, self.argument_words.as_ptr(), results.as_mut_ptr()) };
         self.result_words = results;
-        let on_gpu = self.memory.get_mut().gpu().map_or(Ok(()), |gpu| gpu.finish());
+        let on_gpu = self.memory.get_mut().gpu().map_or(Ok(()), finish);
         match (on_gpu, self.shared.take_failure()) {
             // A check that failed in a kernel came before whatever stopped the host.
             (Err(Failure::Device(_)) | Ok(()), Some(failure)) | (Err(failure), _) => Err(failure),
@@ -121,42 +153,11 @@ impl<'a> Invocation<'a> {
         memory.gpu().map_or(Ok(wall_seconds), |gpu| gpu.read_stopwatch())
     }
 
-    /// After a successful run: the results, then each `mut` argument that does not lie in the caller's memory.
-    pub fn take_results(&mut self) -> Result<Vec<Array>, Failure> {
-        let mut words = self.result_words.iter().copied();
-        let results = self.signature.results.iter().map(|output| {
-            let handle = Handle(words.next().unwrap_or_default());
-            let shape = words.by_ref().take(output.rank).collect();
-            (output.is_by_value(), Returned { handle, element: &output.element, shape, home: None })
-        });
-        let all: Vec<_> =
-            results.chain(self.mutable_arguments.iter().map(|returned| (false, returned.clone()))).collect();
-        let buffers = || all.iter().filter(|(is_by_value, _)| !is_by_value).map(|(_, returned)| returned);
-        let memory = self.memory.get_mut();
-        memory.free_all_but(&buffers().map(|returned| returned.handle).collect::<Vec<_>>());
-        // A caller's memory may hold another value by now, so all move out before any moves home.
-        buffers().try_for_each(|it| memory.with(it.handle, |buffer, _| buffer.leave_borrowed_memory(it.home)))?;
-        let mut arrays = Vec::new();
-        for (is_by_value, Returned { handle, element, shape, home }) in all {
-            match (element, home) {
-                (&Element::Scalar(scalar), _) if is_by_value => {
-                    arrays.push(Array::scalar(scalar, handle.0)?);
-                }
-                (_, Some(home)) => memory.with(handle, |buffer, gpu| buffer.store_at(home, gpu))?,
-                (_, None) => {
-                    let length = Array::size_in_bytes(element, &shape);
-                    let bytes = memory.with(handle, |buffer, gpu| buffer.take_bytes(length, gpu))?;
-                    arrays.push(Array { element: element.clone(), shape, bytes });
-                }
-            }
-        }
-        Ok(arrays)
-    }
-
     pub fn profile(&mut self) -> Result<Profile, Failure> {
         let mut profile = Profile::default();
         match self.memory.get_mut().gpu() {
-            Some(gpu) => profile = gpu.read_times().map(|()| gpu.profile().clone())?,
+            Some(gpu) if self.is_timed => profile = gpu.read_times().map(|()| gpu.profile().clone())?,
+            Some(gpu) => profile = gpu.profile().clone(),
             None => self.shared.forks.report(&mut profile, &self.device.program.metadata().workers),
         }
         Ok(Profile { device: self.device.name().to_string(), ..profile })

@@ -1,78 +1,21 @@
-//! Entry points written as compiled code would be, on the CPU and on the mock GPU.
+//! Calls on the CPU and on the mock GPU.
 
-use std::ffi::CStr;
-use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hetc_abi::call::{Buffer as RawBuffer, Intent};
-use hetc_abi::{Bytes, Scalar};
+use hetc_abi::Scalar;
+use hetc_abi::call::Intent;
 
 use super::*;
-use crate::ffi::{hetc_call, hetc_error, hetc_free, hetc_use_device};
-use crate::gpu::mock::{self, INCREMENT, Log, VERIFY};
+use crate::testing::entries::{WORD, array, call, on_mock, rotate, stepper, steps, two_arrays, words};
 use crate::testing::{CHECK, do_nothing, metadata, parameter, program, raw_program, signature};
 use crate::{DeviceName, Program};
 
-const WORD: Element = Element::Scalar(Scalar::U64);
-
-/// Calls a function of the runtime, and returns as compiled code does if the call has failed.
-macro_rules! call {
-    ($call:ident.$function:ident($($argument:expr),*)) => {{
-        let result = unsafe { ((*$call).$function)($call, $($argument as _),*) };
-        if unsafe { (*$call).failed.load(Relaxed) } != 0 {
-            return;
-        }
-        result
-    }};
-}
-
-fn words<const N: usize>(start: *const u64) -> [u64; N] {
-    unsafe { start.cast::<[u64; N]>().read() }
-}
-
-fn array(values: &[u64]) -> Array {
-    let bytes: Vec<_> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-    Array { element: WORD, shape: vec![values.len() as u64], bytes: Bytes::copied(&bytes).unwrap() }
-}
-
-fn on_mock(program: &Program) -> (Device, Log) {
-    let (gpu, log) = mock::gpu(program);
-    (Device::new(program, DeviceName::Cuda(0), Some(gpu)), log)
-}
-
-/// `f(mut a: u64[n], steps: u64) -> u64`: verifies and increments `a` so many times, and gives `a[0]`.
-fn stepper() -> Program {
-    unsafe extern "C" fn entry(call: *mut Call, arguments: *const u64, results: *mut u64) {
-        let [a, n, steps] = words(arguments);
-        for _ in 0..steps {
-            let launch = [call!(call.on_device(a, Intent::Update, 0, i64::MAX)), n];
-            call!(call.dispatch(VERIFY, 1, 1, launch.as_ptr(), 1));
-            call!(call.dispatch(INCREMENT, 1, 1, launch.as_ptr(), 2));
-        }
-        let [first] = words(call!(call.on_host(a, Intent::Read, 0, 8)) as *const u64);
-        unsafe { *results = first };
-    }
-    program(signature(vec![parameter("mut a", WORD, &["n"]), parameter("steps", WORD, &[])], &[0]), entry)
-}
-
-fn steps(first: u64, count: u64) -> Vec<Array> {
-    vec![array(&[first, 0, 5]), Array::scalar(Scalar::U64, count).unwrap()]
-}
-
-/// `f(mut a: u64[n], mut b: u64[n]) -> u64[n]`: gives the old `a`, leaves `b + 1` in `a`, and zeros in `b`.
-unsafe extern "C" fn rotate(call: *mut Call, arguments: *const u64, results: *mut u64) {
-    let [a, n, b, _] = words(arguments);
-    let old: *mut RawBuffer = call!(call.allocate(8 * n));
-    call!(call.swap(a, old));
-    call!(call.swap(a, b));
-    let address = call!(call.on_device(a, Intent::Update, 0, i64::MAX));
-    (0..n as usize).for_each(|index| unsafe { *(address as *mut u64).add(index) += 1 });
-    unsafe { results.cast::<[u64; 2]>().write([old as u64, n]) };
-}
-
-fn two_arrays(first: &str) -> Signature {
-    signature(vec![parameter(first, WORD, &["n"]), parameter("mut b", WORD, &["n"])], &[1])
+fn borrow(signature: &Signature, addresses: [*mut u64; 2]) -> Vec<Argument> {
+    let at = |(parameter, address)| unsafe { Argument::at(parameter, address as u64, vec![2]) }.unwrap();
+    let mut arguments: Vec<_> = signature.parameters.iter().zip(addresses).map(at).collect();
+    separate(signature, arguments.iter_mut().map(Some)).unwrap();
+    arguments
 }
 
 #[test]
@@ -114,8 +57,7 @@ fn swapped_arguments_end_in_their_callers_memory() {
         let owned = device.call("f", vec![array(&[1, 2]), array(&[10, 20])]).unwrap();
         assert_eq!(owned, [array(&[1, 2]), array(&[11, 21]), array(&[0, 0])]);
         let (mut a, mut b) = ([1u64, 2], [10u64, 20]);
-        let words = [a.as_mut_ptr() as u64, 2, b.as_mut_ptr() as u64, 2];
-        let arguments = unsafe { borrow_arguments(&program.entries()[0], words.as_ptr()) }.unwrap();
+        let arguments = borrow(&program.entries()[0], [a.as_mut_ptr(), b.as_mut_ptr()]);
         let mut invocation = Invocation::new(&device, "f", arguments, false).unwrap();
         invocation.run().unwrap();
         assert_eq!(invocation.take_results().unwrap(), [array(&[1, 2])]);
@@ -182,28 +124,10 @@ fn programs_that_cannot_run_here_are_refused_by_name() {
 }
 
 #[test]
-fn the_c_interface_checks_addresses_and_hands_results_over() {
-    let program = raw_program(&metadata(two_arrays("mut a")), rotate);
-    let (mut memory, mut results) = ([1u64, 2, 10, 20], [0; 2]);
-    let start = memory.as_mut_ptr() as u64;
-    let error = || unsafe { CStr::from_ptr(hetc_error()) }.to_str().unwrap();
-    let mut call =
-        |a, n| unsafe { hetc_call(program, c"f".as_ptr(), [a, n, start + 16, 2].as_ptr(), results.as_mut_ptr()) };
-    assert_eq!(unsafe { [c"cpu", c"gpu"].map(|name| hetc_use_device(program, name.as_ptr())) }, [0, 2]);
-    assert_eq!((call(0, 2), error()), (2, "argument `a`: its address is null"));
-    assert_eq!((call(start + 1, 2), error()), (2, "argument `a`: its address is not a multiple of 8"));
-    assert_eq!((call(start, u64::MAX), error()), (2, "argument `a`: the sizes [-1] are negative or too large"));
-    assert_eq!((call(start + 8, 2), error()), (2, "argument `b`: it overlaps `a`, and both are `mut`"));
-    assert_eq!((call(start, 2), error()), (0, ""));
-    assert_eq!((memory, words(results[0] as *const u64), results[1]), ([11, 21, 0, 0], [1, 2], 2));
-    [results[0] as *mut _, ptr::null_mut()].into_iter().for_each(|result| hetc_free(result));
-}
-
-#[test]
 fn an_input_that_overlaps_a_mut_argument_keeps_its_value() {
     let mut memory = [1u64, 2];
-    let words = [memory.as_mut_ptr() as u64, 2].repeat(2);
-    let arguments = unsafe { borrow_arguments(&two_arrays("a"), words.as_ptr()) }.unwrap();
-    unsafe { *(words[0] as *mut u64) = 9 };
+    let address = memory.as_mut_ptr();
+    let arguments = borrow(&two_arrays("a"), [address; 2]);
+    unsafe { *address = 9 };
     assert_eq!([0, 1].map(|index| arguments[index].memory.bytes()[0]), [1, 9]);
 }

@@ -42,6 +42,10 @@ pub trait Driver: Send {
     fn queue(&mut self, command: &Command) -> Result<(), Failure>;
     /// Waits for the selected stream.
     fn wait(&mut self) -> Result<(), Failure>;
+    /// Waits for all that other libraries have queued on the GPU, if they can share its memory.
+    fn wait_for_others(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
     /// Queues an event, in place of any earlier one with its number.
     fn signal(&mut self, event: usize) -> Result<(), Failure>;
     fn wait_for(&mut self, event: usize) -> Result<(), Failure>;

@@ -150,6 +150,31 @@ impl Gpu {
         self.pool.put(size_class(bytes), address);
     }
 
+    pub fn wait_for_others(&mut self) -> Result<(), Failure> {
+        self.engine.wait()?;
+        self.engine.driver().wait_for_others()
+    }
+
+    /// Lets commands use memory that another library also uses, until `dismiss_foreign`.
+    pub fn admit_foreign(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
+        self.wait_for_others().map(|()| self.engine.assign(address, bytes))
+    }
+
+    pub fn dismiss_foreign(&mut self, address: u64) {
+        // If the wait fails, so will the device's next use.
+        let _ = self.engine.forget(address);
+    }
+
+    pub fn with_foreign(
+        &mut self,
+        address: u64,
+        bytes: u64,
+        action: impl FnOnce(&mut Self) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        self.admit_foreign(address, bytes)?;
+        action(self).and(self.engine.forget(address))
+    }
+
     pub fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
         if bytes == 0 { Ok(()) } else { self.queue().zero(address, bytes) }
     }

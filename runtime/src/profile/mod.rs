@@ -47,6 +47,27 @@ impl Profile {
         Self { device: device.to_string(), ..Self::default() }
     }
 
+    /// Counts a later call too, but leaves its timeline out.
+    pub(crate) fn add(&mut self, later: &Self) {
+        if !later.device.is_empty() {
+            self.device.clone_from(&later.device);
+        }
+        self.kernel_launches += later.kernel_launches;
+        self.bytes_to_device += later.bytes_to_device;
+        self.bytes_to_host += later.bytes_to_host;
+        self.transfers_to_device += later.transfers_to_device;
+        self.transfers_to_host += later.transfers_to_host;
+        self.peak_device_bytes = self.peak_device_bytes.max(later.peak_device_bytes);
+        self.kernel_seconds += later.kernel_seconds;
+        self.transfer_seconds += later.transfer_seconds;
+        for kernel in &later.kernels {
+            match self.kernels.binary_search_by_key(&kernel.identity(), KernelProfile::identity) {
+                Ok(known) => self.kernels[known].add(kernel),
+                Err(place) => self.kernels.insert(place, kernel.clone()),
+            }
+        }
+    }
+
     /// `place` gives a kernel's file and line.
     pub(crate) fn set_times(&mut self, timeline: Timeline, place: impl Fn(usize) -> (String, u32)) {
         for (activity, total) in timeline.totals() {
@@ -63,5 +84,18 @@ impl Profile {
             }
         }
         self.timeline = timeline;
+    }
+}
+
+impl KernelProfile {
+    /// A GPU's kernels and the CPU's workers are numbered apart.
+    fn identity(&self) -> (usize, u32) {
+        (self.number, self.line)
+    }
+
+    fn add(&mut self, later: &Self) {
+        self.launches += later.launches;
+        self.seconds += later.seconds;
+        self.buffer_bytes = self.buffer_bytes.zip(later.buffer_bytes).map(|(one, other)| one.saturating_add(other));
     }
 }

@@ -2,7 +2,7 @@
 
 use hetc_abi::{Output, Parameter, Signature};
 
-use super::names::{Namer, comment, string_literal};
+use super::names::{Namer, comment};
 use super::types::Types;
 
 pub struct Function<'a> {
@@ -38,15 +38,15 @@ impl<'a> Function<'a> {
         format!("{}{};\n\n", comment(&summary), self.prototype())
     }
 
-    pub fn definition(&self) -> String {
+    pub fn definition(&self, entry: usize) -> String {
         // A spare word keeps both arrays from being empty.
         let arguments: String = self.arguments.iter().map(|word| format!("{word}, ")).collect();
         let (prototype, words) = (self.prototype(), self.result_words + 1);
-        let (entry, deliveries) = (string_literal(&self.entry.name), self.deliveries.concat());
+        let deliveries = self.deliveries.concat();
         format!(
             "{prototype} {{
                 uint64_t arguments[] = {{{arguments}0}}, results[{words}];
-                int status = hetc_call(hetc_program, {entry}, arguments, results);
+                int status = call_default({entry}, arguments, results);
                 if (status == 0) {{ {deliveries} }}
                 return status;
             }}\n"
@@ -71,7 +71,7 @@ impl<'a> Function<'a> {
             return;
         }
         let mut declaration = format!("{qualifier}{element} *{name}");
-        self.arguments.push(format!("(uint64_t){name}"));
+        self.arguments.push(format!("HETC_HOST, (uint64_t){name}"));
         for axis in 0..parameter.sizes.len() {
             let size = self.namer.unique(&format!("{name}_size{axis}"));
             declaration += &format!(", int64_t {size}");

@@ -31,7 +31,7 @@ impl CApi {
             entries.iter().zip(names).map(|(entry, name)| Function::new(entry, name, &types)).collect();
 
         let declarations: String = functions.iter().map(Function::declaration).collect();
-        let definitions: String = functions.iter().map(Function::definition).collect();
+        let definitions: String = functions.iter().enumerate().map(|(number, it)| it.definition(number)).collect();
         let fill = |template: &str| template.replace("PREFIX", &prefix);
         let (opening, closing) = include_str!("header.h.in").split_once("DECLARATIONS\n").unwrap_or_default();
         let title = comment(&format!("The C interface of lib{library}.so, written by hetc."));
@@ -53,6 +53,6 @@ impl CApi {
 
     /// A whole translation unit that defines what the header declares.
     pub fn source(&self) -> String {
-        format!("{}\n{}", self.header, self.definitions)
+        format!("{}\n{}\n{}", self.header, hetc_runtime::ffi::INTERFACE, self.definitions)
     }
 }

@@ -60,7 +60,3 @@ pub fn comment(text: &str) -> String {
     let lines: Vec<_> = text.trim().lines().map(inert).collect();
     format!("/* {} */\n", lines.join("\n * "))
 }
-
-pub fn string_literal(text: &str) -> String {
-    format!("\"{}\"", text.bytes().map(|byte| format!("\\{byte:03o}")).collect::<String>())
-}

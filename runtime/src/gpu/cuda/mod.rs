@@ -178,6 +178,10 @@ impl Driver for Cuda {
         unsafe { sys::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
     }
 
+    fn wait_for_others(&mut self) -> Result<(), Failure> {
+        check("wait for other libraries' work", unsafe { sys::cuCtxSynchronize() })
+    }
+
     fn processors(&self) -> u64 {
         self.card.processors
     }

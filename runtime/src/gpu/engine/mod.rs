@@ -71,9 +71,13 @@ impl Engine {
     }
 
     pub fn free(&mut self, address: u64) -> Result<(), Failure> {
-        self.wait()?;
-        self.streams.hazards.remove(address);
+        self.forget(address)?;
         self.driver().free(address)
+    }
+
+    /// Waits, and then takes the address to start no block.
+    pub fn forget(&mut self, address: u64) -> Result<(), Failure> {
+        self.wait().map(|()| self.streams.hazards.remove(address))
     }
 
     pub fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {

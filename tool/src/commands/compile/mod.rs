@@ -10,6 +10,7 @@ use hetc_runtime::DeviceName;
 use hetc_targets::DeviceCode;
 
 use self::device_files::DeviceFiles;
+use crate::bindings::{Binding, Library};
 use crate::c_api::CApi;
 use crate::driver::{Flags, Settings, Unit, target_parser};
 use crate::error::{Error, Result};
@@ -37,22 +38,8 @@ pub struct Compile {
     tuning: TuningFlag,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Binding {
-    C,
-    #[value(hide = true)]
-    Python,
-    #[value(hide = true)]
-    Java,
-    #[value(hide = true)]
-    Rust,
-}
-
 impl Compile {
     pub fn execute(&self, flags: &Flags) -> Result<()> {
-        if self.bind.iter().any(|&binding| binding != Binding::C) {
-            return Err(Error::usage("bindings other than `c` are not available yet"));
-        }
         let unit = Unit::read(&self.file)?;
         let settings = Settings::for_targets(&self.target, flags).for_archs(&self.arch);
         let compiled = unit.emit(&settings.with_tuned(self.tuning.load(&unit, DeviceName::Auto)?))?;
@@ -76,7 +63,10 @@ impl Compile {
             files.write(&staging, format!("{name}.{index}.spv"), module)?;
         }
         files.write_record(&staging, &name)?;
-        link::launchers(&compiled.objects, &api, &staging.path(&name), &staging.path(&format!("lib{name}.so")))?;
+        let path = staging.path(&format!("lib{name}.so"));
+        link::launchers(&compiled.objects, &api, &staging.path(&name), &path)?;
+        let library = Library { name: &name, entries: &compiled.metadata.entries, path: &path };
+        self.bind.iter().try_for_each(|binding| binding.write(&library, &staging))?;
         staging.finish("an output of -o", &self.tuning.with_sources(unit.source_files()))?;
         earlier.remove_stale(&self.output, &files)
     }

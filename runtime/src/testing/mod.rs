@@ -1,5 +1,7 @@
 //! Signatures and programs for tests, whose entry points are Rust functions.
 
+pub mod entries;
+
 use std::ffi::CString;
 
 use hetc_abi::call::{self, Entry};
