@@ -33,12 +33,21 @@ pub struct Slot {
 impl Slot {
     /// `None` if there is no cache folder, or if `source` is a pipe or the like, which cannot be read twice.
     pub fn of(source: &Path, settings: &Settings) -> Option<Self> {
+        Self::for_purpose(source, "", settings)
+    }
+
+    /// For a command that compiles more than the file says. `purpose` keeps its entries apart.
+    pub fn for_purpose(source: &Path, purpose: &str, settings: &Settings) -> Option<Self> {
+        let real_path = source.canonicalize().ok().filter(|path| path.is_file())?;
+        Self::with_key((source, real_path, purpose), settings)
+    }
+
+    fn with_key(program: impl std::fmt::Debug, settings: &Settings) -> Option<Self> {
         let folder = match std::env::var_os("HETC_CACHE_DIR").filter(|folder| !folder.is_empty()) {
             Some(folder) => folder.into(),
             None => Xdg::new().ok()?.cache_dir().join("hetc"),
         };
-        let real_path = source.canonicalize().ok().filter(|path| path.is_file())?;
-        let key = format!("{:?}", (this_build()?, hetc_targets::host_cpu(), settings, source, real_path));
+        let key = format!("{:?}", (this_build()?, hetc_targets::host_cpu(), settings, program));
         let file = folder.join(format!("{:032x}.{EXTENSION}", hash(key.as_bytes())));
         Some(Self { folder, file })
     }
