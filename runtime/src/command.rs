@@ -7,7 +7,7 @@ use std::time::Instant;
 use hetc_abi::{Array, Failure, Signature};
 
 use crate::bench::{self, Timing};
-use crate::output::{self, Files};
+use crate::output::{self, Files, Save};
 use crate::{Device, DeviceName, FileUse, Profile, Program, Transfers, bind, input, refuse_overwrites};
 
 // Not a doc comment: clap would show it as the description of any command that flattens these flags.
@@ -31,6 +31,9 @@ pub struct Args {
     /// Write each result to DIR/NAME.npy
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Write one result to a .png or .npy file; NAME may be left out if there is only one
+    #[arg(long, value_name = "[NAME=]FILE")]
+    pub save: Vec<Save>,
     /// Write the call's launches, transfers and times to FILE, as JSON, and show each kernel's share
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
@@ -55,6 +58,8 @@ impl Args {
         let results = self.out.iter().flat_map(|folder| output::result_paths(folder, signature));
         let reports = [(&self.profile, "--profile"), (&self.trace, "--trace")];
         let reports = reports.into_iter().filter_map(|(path, flag)| Some((path.clone()?, flag)));
+        self.save.iter().try_for_each(|save| save.position(signature).map(drop))?;
+        let reports = reports.chain(self.save.iter().map(|save| (save.path.clone(), "--save")));
         let output = |(path, flag)| FileUse::new(path, format!("the output of {flag}"));
         let mut outputs: Vec<_> = outputs.iter().cloned().chain(reports.map(output)).collect();
         refuse_overwrites(&outputs, &input::files(&self.arguments))?;
@@ -81,9 +86,9 @@ impl Args {
         Timing::new(&signature.name, name, seconds).print(self.format)
     }
 
-    /// Makes a call for `--out`, `--profile` and `--trace`, if any is given.
+    /// Makes a call for `--out`, `--save`, `--profile` and `--trace`, if any is given.
     pub fn save_one_call(&self, device: &Device, signature: &Signature, arguments: &[Array]) -> Result<(), Failure> {
-        if self.out.is_some() || self.is_timed() {
+        if self.out.is_some() || !self.save.is_empty() || self.is_timed() {
             self.call_and_save(device, signature, arguments.iter().map(Array::try_clone).collect::<Result<_, _>>()?)?;
         }
         Ok(())
@@ -132,6 +137,7 @@ impl Args {
         if let Some(folder) = &self.out {
             files.add_results(folder, signature, results)?;
         }
+        self.save.iter().try_for_each(|save| save.add_to(&mut files, signature, results))?;
         if let Some(path) = &self.profile {
             files.add(path, |out| output::write_object(out, profile))?;
         }

@@ -4,6 +4,8 @@ mod files;
 mod json;
 mod npy;
 mod overwrites;
+mod png;
+mod save;
 mod text;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -13,6 +15,7 @@ use hetc_abi::{Failure, Signature};
 pub(crate) use files::{Files, result_paths};
 pub use json::write_json;
 pub use overwrites::{FileUse, refuse_overwrites};
+pub use save::Save;
 pub(crate) use text::write_text;
 
 /// The results' own names, else `return`, or `return0`, `return1` and so on; then each `mut` parameter.
