@@ -54,6 +54,10 @@ impl TuningFlag {
         self.tuning.is_some()
     }
 
+    pub fn path(&self) -> Option<&Path> {
+        self.tuning.as_deref()
+    }
+
     /// The files that a command with this flag reads, given its sources.
     pub fn with_sources(&self, mut sources: Vec<FileUse>) -> Vec<FileUse> {
         sources.extend(self.tuning.iter().map(|path| FileUse::new(path, "the tuning file")));

@@ -1,5 +1,7 @@
 //! Modules through which other languages call a compiled library. Each stands on `runtime/src/ffi/interface.h`.
 
+mod rust;
+
 use std::path::Path;
 
 use hetc_abi::Signature;
@@ -36,7 +38,7 @@ impl Binding {
 
             Self::Java => Err(Error::usage("there is no Java binding")),
 
-            Self::Rust => Err(Error::usage("there is no Rust binding")),
+            Self::Rust => Ok(staging.write(&format!("{}.rs", library.name), rust::source(library))?),
         }
     }
 }

@@ -1,14 +1,20 @@
 //! The C interface of a shared library: its header, and the functions that pass each call on to the runtime.
+//! docs/c.md is its manual.
 
 mod function;
+mod globals;
 mod names;
+mod on_plan;
 mod types;
 
 use hetc_abi::Signature;
 
-use self::function::Function;
-use self::names::{Namer, comment, identifier};
+use self::globals::{Functions, Globals};
+pub use self::names::{Namer, identifier};
+use self::names::{comment, string_literal};
+use self::on_plan::OnPlan;
 use self::types::Types;
+pub use self::types::structs_of;
 
 pub struct CApi {
     prefix: String,
@@ -18,31 +24,34 @@ pub struct CApi {
 
 impl CApi {
     pub fn new(library: &str, entries: &[Signature]) -> Self {
-        // `het_` keeps a file `clock` with a function `gettime` from replacing the C library's.
-        let prefix = format!("het_{}", identifier(library));
-        let mut namer = Namer::default();
-        let mut global = |name: &str| namer.unique(&format!("{prefix}_{name}"));
-        for in_template in ["use_device", "error", "free", "INCLUDED"] {
-            global(in_template);
-        }
-        let names: Vec<_> = entries.iter().map(|entry| global(&entry.name)).collect();
-        let types = Types::new(entries, global);
-        let functions: Vec<_> =
-            entries.iter().zip(names).map(|(entry, name)| Function::new(entry, name, &types)).collect();
-
-        let declarations: String = functions.iter().map(Function::declaration).collect();
-        let definitions: String = functions.iter().enumerate().map(|(number, it)| it.definition(number)).collect();
-        let fill = |template: &str| template.replace("PREFIX", &prefix);
+        let mut globals = Globals::new(library);
         let (opening, closing) = include_str!("header.h.in").split_once("DECLARATIONS\n").unwrap_or_default();
         let title = comment(&format!("The C interface of lib{library}.so, written by hetc."));
-        Self {
-            header: [title, fill(opening), types.declarations(), declarations, fill(closing)].concat(),
-            definitions: [fill(include_str!("support.c.in")), types.layout_checks(), definitions].concat(),
-            prefix,
+        let mut out = Functions { declarations: title + &globals.fill(opening), definitions: String::new() };
+        let names: Vec<_> = entries.iter().map(|entry| globals.unique(&entry.name)).collect();
+        let types = Types::new(entries, |name| globals.unique(name));
+
+        out.declarations += &types.declarations();
+        out.definitions += &(globals.fill(include_str!("support.c.in")) + &types.layout_checks());
+        for (index, (entry, name)) in entries.iter().zip(&names).enumerate() {
+            function::add_plain(&mut out, entry, index, name, &types);
         }
+
+        let foreign = format!("lib{library}.so does not have the entry points of this {library}.h; compile both again");
+        let fingerprint = hetc_runtime::ffi::fingerprint(entries);
+        out.declarations +=
+            &globals.fill(include_str!("plans.h.in")).replace("(VALUE)", &format!("({fingerprint:#x})"));
+        out.definitions += &format!("static const char foreign_library[] = {};\n", string_literal(&foreign));
+        out.definitions += &globals.fill(include_str!("plans.c.in"));
+        let in_memory = entries.iter().flat_map(|entry| &entry.parameters).filter(|parameter| !parameter.is_by_value());
+        let elements = in_memory.map(|parameter| &parameter.element).collect();
+        let mut on_plan = OnPlan { out: &mut out, globals: &mut globals, types: &types, elements };
+        on_plan.add_constructors();
+        entries.iter().enumerate().for_each(|(index, entry)| on_plan.add_calls(entry, index));
+        Self { prefix: globals.prefix, header: out.declarations + closing, definitions: out.definitions }
     }
 
-    /// Every exported name is this, an underscore, and more.
+    /// Every name in the header is this, an underscore, and more.
     pub fn prefix(&self) -> &str {
         &self.prefix
     }

@@ -18,6 +18,11 @@ pub struct Namer {
 }
 
 impl Namer {
+    /// One that never gives these names.
+    pub fn without<'a>(reserved: impl Iterator<Item = &'a str>) -> Self {
+        Self { taken: reserved.map(String::from).collect() }
+    }
+
     /// The identifier for `wanted`, with underscores added while it is taken.
     pub fn unique(&mut self, wanted: &str) -> String {
         let mut name = identifier(wanted);
@@ -59,4 +64,8 @@ pub fn comment(text: &str) -> String {
     };
     let lines: Vec<_> = text.trim().lines().map(inert).collect();
     format!("/* {} */\n", lines.join("\n * "))
+}
+
+pub fn string_literal(text: &str) -> String {
+    format!("\"{}\"", text.bytes().map(|byte| format!("\\{byte:03o}")).collect::<String>())
 }

@@ -5,21 +5,15 @@ use indexmap::IndexMap;
 
 use super::names::Namer;
 
-/// The structs that the entry points use, each after those that it contains, with their C names.
+/// The structs that the entry points use, with their C names.
 pub struct Types<'a> {
     structs: IndexMap<&'a Element, (&'a Struct, String)>,
 }
 
 impl<'a> Types<'a> {
     pub fn new(entries: &'a [Signature], mut name: impl FnMut(&str) -> String) -> Self {
-        let mut types = Self { structs: IndexMap::new() };
-        for entry in entries {
-            let parameters = entry.parameters.iter().map(|parameter| &parameter.element);
-            for element in parameters.chain(entry.results.iter().map(|result| &result.element)) {
-                types.add(element, &mut name);
-            }
-        }
-        types
+        let named = |(element, record): (_, &'a Struct)| (element, (record, name(&record.name)));
+        Self { structs: structs_of(entries).into_iter().map(named).collect() }
     }
 
     pub fn name(&self, element: &Element) -> String {
@@ -54,15 +48,6 @@ impl<'a> Types<'a> {
         self.structs.iter().map(check).collect()
     }
 
-    fn add(&mut self, element: &'a Element, name: &mut impl FnMut(&str) -> String) {
-        if let Element::Struct(record) = element
-            && !self.structs.contains_key(element)
-        {
-            record.fields.iter().for_each(|field| self.add(&field.element, name));
-            self.structs.insert(element, (record, name(&record.name)));
-        }
-    }
-
     fn field(&self, field: &Field, namer: &mut Namer) -> String {
         let name = namer.bare(&field.name);
         if field.bytes() == 0 {
@@ -71,6 +56,25 @@ impl<'a> Types<'a> {
         let sizes: String = field.shape.iter().map(|size| format!("[{size}]")).collect();
         format!("    {} {name}{sizes};\n", self.name(&field.element))
     }
+}
+
+/// The structs that the entry points use, each after those that it contains.
+pub fn structs_of(entries: &[Signature]) -> IndexMap<&Element, &Struct> {
+    fn add<'a>(element: &'a Element, structs: &mut IndexMap<&'a Element, &'a Struct>) {
+        if let Element::Struct(record) = element
+            && !structs.contains_key(element)
+        {
+            record.fields.iter().for_each(|field| add(&field.element, structs));
+            structs.insert(element, record);
+        }
+    }
+    let mut structs = IndexMap::new();
+    for entry in entries {
+        let parameters = entry.parameters.iter().map(|parameter| &parameter.element);
+        let elements = parameters.chain(entry.results.iter().map(|result| &result.element));
+        elements.for_each(|element| add(element, &mut structs));
+    }
+    structs
 }
 
 /// Standard C has nothing of size zero.

@@ -34,15 +34,21 @@ pub struct Compile {
     /// The languages to write bindings for
     #[arg(long, value_enum, value_delimiter = ',', default_value = "c")]
     bind: Vec<Binding>,
+    /// Print the path of each file that was read, one on a line, for a build tool to watch
+    #[arg(long)]
+    print_inputs: bool,
     #[command(flatten)]
     tuning: TuningFlag,
 }
 
 impl Compile {
     pub fn execute(&self, flags: &Flags) -> Result<()> {
-        let unit = Unit::read(&self.file)?;
+        self.build(&Unit::read(&self.file)?, flags)
+    }
+
+    pub fn build(&self, unit: &Unit, flags: &Flags) -> Result<()> {
         let settings = Settings::for_targets(&self.target, flags).for_archs(&self.arch);
-        let compiled = unit.emit(&settings.with_tuned(self.tuning.load(&unit, DeviceName::Auto)?))?;
+        let compiled = unit.emit(&settings.with_tuned(self.tuning.load(unit, DeviceName::Auto)?))?;
         if compiled.metadata.entries.is_empty() {
             return Err(Error::usage(format!("{} has no entry point: mark a function `pub`", self.file.display())));
         }
@@ -68,7 +74,12 @@ impl Compile {
         let library = Library { name: &name, entries: &compiled.metadata.entries, path: &path };
         self.bind.iter().try_for_each(|binding| binding.write(&library, &staging))?;
         staging.finish("an output of -o", &self.tuning.with_sources(unit.source_files()))?;
-        earlier.remove_stale(&self.output, &files)
+        earlier.remove_stale(&self.output, &files)?;
+        if self.print_inputs {
+            let mut inputs = unit.inputs().map(|(path, _)| path).chain(self.tuning.path());
+            hetc_runtime::print(|out| inputs.try_for_each(|path| writeln!(out, "{}", path.display())))?;
+        }
+        Ok(())
     }
 }
 

@@ -1,0 +1,3 @@
+fn main() -> Result<(), hetc_build::Error> {
+    hetc_build::compile("../heat.het")
+}
