@@ -206,7 +206,7 @@ impl Unit {
         Ok(Self { module, sources })
     }
 
-    fn error(&self, diagnostics: Vec<Diagnostic>) -> Error {
+    pub fn error(&self, diagnostics: Vec<Diagnostic>) -> Error {
         Error::from_ir(diagnostics, Excerpts::of(&self.sources))
     }
 }

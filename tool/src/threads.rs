@@ -6,7 +6,7 @@ use std::{panic, thread};
 use crate::error::{Error, Result};
 
 /// Enough for the deepest nesting that the frontend and `mlir_limits` let through. It is only address space.
-const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 256 << 20;
 
 thread_local! {
     static LAST_PANIC: Cell<String> = const { Cell::new(String::new()) };

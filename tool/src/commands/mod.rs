@@ -10,6 +10,7 @@ mod tune;
 
 use std::path::PathBuf;
 
+pub use self::compile::Compile;
 use crate::driver::{Flags, Unit};
 use crate::error::Result;
 

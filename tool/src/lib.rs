@@ -1,4 +1,4 @@
-//! The `hetc` command. docs/cli.md is its manual.
+//! The `hetc` command. docs/cli.md is its manual. As a library, it offers the code [`model`].
 
 mod bindings;
 mod c_api;
@@ -9,6 +9,7 @@ mod error;
 mod excerpt;
 mod link;
 mod mlir_limits;
+pub mod model;
 mod sizes;
 mod staging;
 mod threads;
@@ -31,7 +32,8 @@ struct Cli {
 const EXIT_STATUSES: &str =
     "Exit status: 0 success, 1 compile error, 2 bad usage or input, 3 run-time error, 4 device missing or failed.";
 
-fn main() -> ExitCode {
+#[doc(hidden)]
+pub fn main() -> ExitCode {
     let Cli { command, flags } = Cli::parse();
     threads::silence_panics();
     match threads::on_large_stack(|| command.execute(&flags)) {
