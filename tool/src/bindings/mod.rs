@@ -1,5 +1,6 @@
 //! Modules through which other languages call a compiled library. Each stands on `runtime/src/ffi/interface.h`.
 
+pub mod python;
 mod rust;
 
 use std::path::Path;
@@ -34,7 +35,7 @@ impl Binding {
             // The library is built from its header, which is therefore always written.
             Self::C => Ok(()),
 
-            Self::Python => Err(Error::usage("there is no Python binding")),
+            Self::Python => Ok(python::Module::new(library.name, library.entries).write(staging)?),
 
             Self::Java => Err(Error::usage("there is no Java binding")),
 

@@ -1,9 +1,11 @@
 //! One module for each command.
 
 mod compile;
+mod completions;
 mod devices;
 mod explain;
 mod opt;
+mod python_module;
 mod run;
 mod test;
 mod tune;
@@ -37,6 +39,10 @@ pub enum Command {
     Opt(opt::Opt),
     /// List the devices here
     Devices(devices::Devices),
+    /// Print a script that completes hetc's commands and flags in a shell
+    Completions(completions::Completions),
+    #[command(hide = true)]
+    PythonModule(python_module::PythonModule),
 }
 
 impl Command {
@@ -51,6 +57,8 @@ impl Command {
             Self::Test(command) => command.execute(flags),
             Self::Opt(command) => command.execute(flags),
             Self::Devices(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
+            Self::PythonModule(command) => command.execute(flags),
         }
     }
 }
