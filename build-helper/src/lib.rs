@@ -39,10 +39,11 @@ pub fn compile_with(source: impl AsRef<Path>, flags: impl IntoIterator<Item = im
     let mut command = Command::new(&hetc);
     command.args(["compile", "--bind", "rust", "--print-inputs", "-o"]).arg(folder).args(flags).arg("--").arg(source);
     let output = command.output().map_err(|error| Error(format!("cannot run {}: {error}", hetc.display())))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
         return Err(Error(format!("hetc cannot compile {} ({}):\n{complaint}", source.display(), output.status)));
     }
+    complaint.lines().for_each(|line| println!("cargo::warning={line}"));
     println!("cargo::rerun-if-env-changed=HETC");
     for input in hetc.to_string_lossy().lines().chain(String::from_utf8_lossy(&output.stdout).lines()) {
         println!("cargo::rerun-if-changed={input}");

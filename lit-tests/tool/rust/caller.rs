@@ -14,6 +14,7 @@ fn main() -> Result<()> {
     awkward_names().unwrap();
     arrays()?;
     structs_and_scalars()?;
+    stray_bools();
     for device in ["cpu", "opencl"] {
         let plan = Plan::new(device, None)?;
         assert!(plan.device()?.starts_with(device));
@@ -44,6 +45,9 @@ fn arrays() -> Result<()> {
     planned::saxpy(2.0, &X, &mut y)?;
     planned::saxpy(1.0, &X[..2], &mut y[1..])?;
     assert_eq!(y, [12.0, 25.0, 38.0]);
+    let mut boxed: Box<[f32]> = X.into();
+    planned::saxpy(-1.0, &y.as_slice(), &mut boxed)?;
+    assert_eq!(boxed[..], [-11.0, -23.0, -35.0]);
 
     let (t, count) = planned::transpose(&[[1, 2, 3], [4, 5, -6]])?;
     assert_eq!((&t, count), (&Array::new(vec![1, 4, 2, 5, 3, -6], [3, 2])?, 6));
@@ -70,6 +74,13 @@ fn structs_and_scalars() -> Result<()> {
     // The struct is larger than this thread's stack.
     assert_eq!(thread::spawn(|| planned::table(7)).join().unwrap()?.cells[1023][1023], 7);
     Ok(())
+}
+
+/// No program leaves such bytes for certain, so this makes them by hand.
+fn stray_bools() {
+    let mut bytes = [7u8; 6];
+    unsafe { <awkward::Option as awkward::Element>::repair(bytes.as_mut_ptr().cast()) };
+    assert_eq!(bytes, [1; 6]);
 }
 
 fn resident_arrays(plan: &Plan) -> Result<()> {

@@ -10,7 +10,7 @@ use super::element::Element;
 /// |---|---|
 /// | Any | `(&elements, [size, …])`, `&Array` or `&DeviceArray` |
 /// | 0 | `&T` |
-/// | 1 | `&[T]`, `&[T; N]` or `&Vec<T>` |
+/// | 1 | `&[T]`, `&[T; N]`, `&Vec<T>` or `&Box<[T]>` |
 /// | 2 | `&[[T; N]]`, `&[[T; N]; M]` or `&Vec<[T; N]>` |
 ///
 /// # Safety
@@ -30,6 +30,7 @@ pub unsafe trait InOut<T: Element, const RANK: usize> {
 }
 
 #[doc(hidden)]
+#[derive(Debug)]
 pub enum Location<const RANK: usize> {
     // The shape is the caller's claim, and is yet to be checked against the length.
     Host { start: *mut u8, length: usize, shape: [usize; RANK] },
@@ -65,6 +66,8 @@ macro_rules! shaped {
 
 shaped!(Input<0> [] for &T: |it| [], slice::from_ref(it));
 shaped!(Input<1> [] for &[T]: |it| [it.len()], it);
+shaped!(Input<1> [] for &&[T]: |it| [it.len()], it);
+shaped!(Input<1> [] for &Box<[T]>: |it| [it.len()], it);
 shaped!(Input<1> [N] for &[T; N]: |it| [N], it);
 shaped!(Input<1> [] for &Vec<T>: |it| [it.len()], it);
 shaped!(Input<2> [N] for &[[T; N]]: |it| [it.len(), N], it.as_flattened());
@@ -74,6 +77,8 @@ shaped!(Input<RANK> [RANK] for &Array<T, RANK>: |it| it.shape(), it);
 
 shaped!(InOut<0> [] for &mut T: |it| [], slice::from_mut(it));
 shaped!(InOut<1> [] for &mut [T]: |it| [it.len()], it);
+shaped!(InOut<1> [] for &mut &mut [T]: |it| [it.len()], it);
+shaped!(InOut<1> [] for &mut Box<[T]>: |it| [it.len()], it);
 shaped!(InOut<1> [N] for &mut [T; N]: |it| [N], it);
 shaped!(InOut<1> [] for &mut Vec<T>: |it| [it.len()], it);
 shaped!(InOut<2> [N] for &mut [[T; N]]: |it| [it.len(), N], it.as_flattened_mut());
