@@ -14,15 +14,38 @@ use crate::number::{self, excerpt};
 const SPELLING: &str = r#"; in JSON, write "nan", "inf" or "-inf", with quotes that the shell does not remove"#;
 
 pub fn read(text: impl Read, element: &Element, rank: usize) -> Result<Value, Failure> {
-    let (mut sizes, mut elements) = (vec![None; rank], Vec::new());
+    let mut draft = Draft::new(rank);
+    parse(text, draft.part(element))?;
+    draft.finish()
+}
+
+/// Hands all of a text to `seed`.
+pub(super) fn parse(text: impl Read, seed: impl for<'de> DeserializeSeed<'de, Value = ()>) -> Result<(), Failure> {
     let mut text = Recent { text, last: 0 };
     let mut parser = serde_json::Deserializer::from_reader(&mut text);
-    let part = Part { element, sizes: &mut sizes, elements: &mut elements };
-    if let Err(error) = part.deserialize(&mut parser).and_then(|()| parser.end()) {
-        let hint = if error.is_syntax() && text.meets_special_float() { SPELLING } else { "" };
-        return Err(bad(format!("{error}{hint}")));
+    let Err(error) = seed.deserialize(&mut parser).and_then(|()| parser.end()) else { return Ok(()) };
+    let hint = if error.is_syntax() && text.meets_special_float() { SPELLING } else { "" };
+    Err(bad(format!("{error}{hint}")))
+}
+
+/// An argument that is being read.
+pub(super) struct Draft {
+    sizes: Vec<Option<u64>>,
+    elements: Vec<u8>,
+}
+
+impl Draft {
+    pub fn new(rank: usize) -> Self {
+        Self { sizes: vec![None; rank], elements: Vec::new() }
     }
-    Ok(Value { shape: sizes.into_iter().flatten().collect(), bytes: into_bytes(elements)? })
+
+    pub fn part<'a>(&'a mut self, element: &'a Element) -> Part<'a> {
+        Part { element, sizes: &mut self.sizes, elements: &mut self.elements }
+    }
+
+    pub fn finish(self) -> Result<Value, Failure> {
+        Ok(Value { shape: self.sizes.into_iter().flatten().collect(), bytes: into_bytes(self.elements)? })
+    }
 }
 
 /// A value written on the command line. A scalar needs no JSON spelling, since a shell strips the quotes of `"nan"`.
@@ -66,7 +89,7 @@ impl<R: Read> Read for Recent<R> {
 }
 
 /// Appends an array of `sizes`, or one element if there are none. The first array on an axis sets an unknown size.
-struct Part<'a> {
+pub(super) struct Part<'a> {
     element: &'a Element,
     sizes: &'a mut [Option<u64>],
     elements: &'a mut Vec<u8>,

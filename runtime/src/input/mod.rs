@@ -6,6 +6,7 @@ mod json;
 mod npy;
 mod png;
 mod sizes;
+mod split;
 #[cfg(test)]
 mod tests;
 
@@ -23,12 +24,15 @@ pub use sizes::heading;
 /// Reads one array for each parameter, in order, from `NAME=VALUE` words, and checks their sizes together.
 pub fn bind(signature: &Signature, words: &[impl AsRef<str>]) -> Result<Vec<Array>, Failure> {
     let names = result_names(signature);
-    let (results, mutable) = names.split_at(signature.results.len());
+    let roots: Vec<_> = names.iter().filter_map(|name| name.split('.').next()).collect();
+    let (results, mutable) = roots.split_at(signature.results.len());
     if let Some(name) = mutable.iter().find(|name| results.contains(name)) {
         return Err(bad(format!("the `mut` parameter `{name}` has the name of a result: rename it")));
     }
-    let read =
-        |(parameter, value): (&Parameter, &str)| read(parameter, value).map_err(|failure| blame(parameter, failure));
+    let read = |(parameter, given)| match given {
+        Given::Text(value) => read(parameter, value).map_err(|failure| blame(parameter, failure)),
+        Given::Field(value) => Ok(value),
+    };
     let values = signature.parameters.iter().zip(values(signature, words)?).map(read).collect::<Result<_, _>>()?;
     sizes::settle(signature, values)
 }
@@ -60,17 +64,32 @@ impl From<Array> for Value {
     }
 }
 
-/// The text after `=` for each parameter.
-fn values<'a>(signature: &Signature, words: &'a [impl AsRef<str>]) -> Result<Vec<&'a str>, Failure> {
+enum Given<'a> {
+    /// What follows `=`.
+    Text(&'a str),
+    /// Read with the rest of its struct.
+    Field(Value),
+}
+
+fn values<'a>(signature: &Signature, words: &'a [impl AsRef<str>]) -> Result<Vec<Given<'a>>, Failure> {
     let refuse = |problem: String| bad(format!("{problem}; the entry point is `{}`", heading(signature)));
-    let mut values = vec![None; signature.parameters.len()];
+    let parameters = &signature.parameters;
+    let mut values: Vec<_> = parameters.iter().map(|_| None).collect();
     for word in words.iter().map(AsRef::as_ref) {
         let (name, value) =
             word.split_once('=').ok_or_else(|| refuse(format!("expected NAME=VALUE, got `{}`", excerpt(word))))?;
-        let position = signature.parameters.iter().position(|parameter| parameter.name == name);
-        let position = position.ok_or_else(|| refuse(format!("there is no parameter `{}`", excerpt(name))))?;
-        if values[position].replace(value).is_some() {
-            return Err(bad(format!("argument `{name}` is given twice")));
+        let given = if let Some(position) = parameters.iter().position(|parameter| parameter.name == name) {
+            vec![(position, Given::Text(value))]
+        } else if parameters.iter().any(|parameter| split::field_of(parameter, name).is_some()) {
+            let fields = split::read(parameters, name, value)?;
+            fields.into_iter().map(|(position, value)| (position, Given::Field(value))).collect()
+        } else {
+            return Err(refuse(format!("there is no parameter `{}`", excerpt(name))));
+        };
+        for (position, given) in given {
+            if values[position].replace(given).is_some() {
+                return Err(bad(format!("argument `{}` is given twice", parameters[position].name)));
+            }
         }
     }
     let absent = signature.parameters.iter().zip(&values).filter(|(_, value)| value.is_none());

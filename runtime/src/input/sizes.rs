@@ -1,6 +1,6 @@
 //! Fitting the arguments' shapes to the declared sizes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hetc_abi::{Array, Element, Failure, Parameter, Signature, Size, SizeOperator};
 
@@ -35,32 +35,68 @@ pub fn declaration(parameter: &Parameter) -> String {
 }
 
 /// The value of each size name and integer parameter, with the argument that gave it.
-struct Known<'a>(HashMap<&'a str, (i64, &'a str)>);
+struct Known<'a> {
+    values: HashMap<&'a str, (i64, &'a str)>,
+    /// The names in the formulas of axes that are not open.
+    mentioned: HashSet<&'a str>,
+}
 
 impl<'a> Known<'a> {
     fn new(signature: &'a Signature, values: &[Value]) -> Self {
-        let mut known = HashMap::new();
+        let (mut known, mut formulas) = (HashMap::new(), Vec::new());
         for (parameter, value) in signature.parameters.iter().zip(values) {
             let source = parameter.name.as_str();
             if let (Element::Scalar(scalar), []) = (&parameter.element, &parameter.sizes[..]) {
                 known.insert(source, (scalar.integer_value(scalar.load(&value.bytes)) as i64, source));
             }
             for (size, &given) in parameter.sizes.iter().zip(&value.shape) {
-                if let Size::Name(name) = size {
-                    known.entry(name.as_str()).or_insert((given as i64, source));
+                match size {
+                    Size::Name(name) => _ = known.entry(name.as_str()).or_insert((given as i64, source)),
+                    _ => formulas.push((size, given as i64, source)),
                 }
             }
         }
-        Self(known)
+        let mut known =
+            Self { values: known, mentioned: formulas.iter().flat_map(|&(size, ..)| names(size)).collect() };
+        while let Some(((name, value), source)) =
+            formulas.iter().find_map(|&(size, given, source)| Some((known.solve(size, given)?, source)))
+        {
+            known.values.insert(name, (value.max(0), source));
+        }
+        known
+    }
+
+    /// The one unknown name in a formula, and the value that brings the formula nearest to `result`.
+    fn solve(&self, size: &'a Size, result: i64) -> Option<(&'a str, i64)> {
+        let (operator, left, right) = match size {
+            Size::Name(name) if !self.values.contains_key(name.as_str()) => return Some((name, result)),
+            Size::Binary(operator, left, right) => (operator, left, right),
+            _ => return None,
+        };
+        let (unknown, other, is_left) = match (self.evaluate(left), self.evaluate(right)) {
+            (None, Some(other)) => (left, other, true),
+            (Some(other), None) => (right, other, false),
+            _ => return None,
+        };
+        let operand = match operator {
+            SizeOperator::Add => result.wrapping_sub(other),
+            SizeOperator::Subtract if is_left => result.wrapping_add(other),
+            SizeOperator::Subtract => other.wrapping_sub(result),
+            SizeOperator::Multiply => result.checked_div(other).unwrap_or(result),
+            SizeOperator::Divide | SizeOperator::Remainder => return None,
+        };
+        self.solve(unknown, operand)
     }
 
     /// `None` where only the entry point can tell.
     fn evaluate(&self, size: &Size) -> Option<i64> {
         match size {
             Size::Constant(value) => Some(*value),
+            Size::Name(name) | Size::Parameter(name) if let Some(known) = self.values.get(name.as_str()) => {
+                Some(known.0)
+            }
             // A name that no argument gives stands only on open axes.
-            Size::Name(name) => Some(self.0.get(name.as_str()).map_or(0, |known| known.0)),
-            Size::Parameter(name) => Some(self.0.get(name.as_str())?.0),
+            Size::Name(name) if !self.mentioned.contains(name.as_str()) => Some(0),
             Size::Binary(operator, left, right) => {
                 let (left, right) = (self.evaluate(left)?, self.evaluate(right)?);
                 match operator {
@@ -71,18 +107,26 @@ impl<'a> Known<'a> {
                     SizeOperator::Remainder => left.checked_rem(right),
                 }
             }
-            Size::Other(_) => None,
+            Size::Name(_) | Size::Parameter(_) | Size::Other(_) => None,
         }
     }
 
     fn explain(&self, size: &Size, value: i64) -> String {
         match size {
             Size::Constant(_) => format!("size {value}"),
-            Size::Name(name) if let Some((_, source)) = self.0.get(name.as_str()) => {
+            Size::Name(name) if let Some((_, source)) = self.values.get(name.as_str()) => {
                 format!("size {name} = {value} (as in `{source}`)")
             }
             _ => format!("size {} = {value}", source_text(size)),
         }
+    }
+}
+
+fn names(size: &Size) -> Vec<&str> {
+    match size {
+        Size::Name(name) => vec![name],
+        Size::Binary(_, left, right) => [names(left), names(right)].concat(),
+        _ => Vec::new(),
     }
 }
 

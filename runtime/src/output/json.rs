@@ -8,11 +8,31 @@ use serde::{Serialize, Serializer};
 use super::result_names;
 use crate::layout::View;
 
-/// One object on one line, with a key for each of [`result_names`].
+/// One object on one line, with a key for each of [`result_names`]. The fields of a split struct form an object.
 pub fn write_json(out: &mut dyn Write, signature: &Signature, results: &[Array]) -> io::Result<()> {
-    let entries = result_names(signature).into_iter().zip(results.iter().map(View::of));
-    serde_json::Serializer::new(&mut *out).collect_map(entries)?;
+    let names = result_names(signature);
+    let named = names.iter().zip(results).map(|(name, array)| (name.split('.').collect(), array));
+    serde_json::to_writer(&mut *out, &Members { named: &named.collect::<Vec<_>>(), depth: 0 })?;
     writeln!(out)
+}
+
+/// The results whose paths start with the same `depth` names.
+struct Members<'a> {
+    named: &'a [(Vec<&'a str>, &'a Array)],
+    depth: usize,
+}
+
+impl Serialize for Members<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let depth = self.depth;
+        if let Some((path, array)) = self.named.first()
+            && path.len() == depth
+        {
+            return View::of(array).serialize(serializer);
+        }
+        let members = self.named.chunk_by(|(a, _), (b, _)| a.get(depth) == b.get(depth));
+        serializer.collect_map(members.map(|named| (named[0].0[depth], Members { named, depth: depth + 1 })))
+    }
 }
 
 impl Serialize for View<'_> {
