@@ -55,6 +55,16 @@ def log_erfc_series(degrees: dict[str, int], limit: float) -> Series:
     )
 
 
+def erfc_series(degrees: dict[str, int], pivot: float, limit: float) -> Series:
+    def scaled(q: Real) -> Real:
+        a = pivot * (1 + q) / (1 - q)
+        return (1 + 2 * a) * mp.exp(a**2) * mp.erfc(a)
+
+    meaning = f"(1 + 2a) e^(a^2) erfc(a) - 1, where x = (a - {pivot}) / (a + {pivot})"
+    interval = (-1, (limit - pivot) / (limit + pivot))
+    return Series("erfc", meaning, degrees, interval, lambda q: scaled(q) - 1, lambda q: 1 / scaled(q))
+
+
 ALL_SERIES = [
     Series(
         "exp",
@@ -75,6 +85,8 @@ ALL_SERIES = [
     ),
     log_erfc_series({"f32": 6}, 4),
     log_erfc_series({"f64": 17}, 6),
+    erfc_series({"f32": 9}, 2, 10.2),
+    erfc_series({"f64": 22}, 4, 27.3),
     Series(
         "log",
         "(log(1 + x) - x) / x^2",

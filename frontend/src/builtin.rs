@@ -59,6 +59,7 @@ const MATH: &[(&str, Math)] = {
         ("asin", Asin), ("acos", Acos), ("atan", Atan), ("atan2", Atan2), ("tanh", Tanh), ("erf", Erf),
         ("floor", Floor), ("ceil", Ceil), ("round", Round), ("trunc", Trunc), ("fma", Fma), ("is_nan", IsNan),
         ("popcount", Popcount), ("leading_zeros", LeadingZeros), ("trailing_zeros", TrailingZeros),
+        ("log1p", Log1p), ("expm1", Expm1), ("erfc", Erfc), ("reverse_bits", ReverseBits), ("mul_hi", MulHi),
         ("to_bits", ToBits), ("f16_from_bits", FromBits(Scalar::F16)), ("bf16_from_bits", FromBits(Scalar::Bf16)),
         ("f32_from_bits", FromBits(Scalar::F32)), ("f64_from_bits", FromBits(Scalar::F64)),
     ]

@@ -157,20 +157,21 @@ fn origin(used: &Use, call: Span, caller: Option<&Origin>, program: &Program, se
     })
 }
 
-/// The functions of the bundled library that a body's built-ins and float remainders will become.
-fn library_names(body: &typed::Body) -> Vec<String> {
+/// Each built-in and float remainder that the bundled library implements, after its name there.
+pub fn library_uses(body: &typed::Body) -> impl Iterator<Item = (&'static str, &typed::Expr)> {
     let uses = body.exprs.iter().filter_map(|expr| match expr.kind {
         ExprKind::Math(math, _) if math.is_in_library() => Some((Builtin::Math(math).name(), expr)),
         ExprKind::Binary { operator: Binary::Rem, .. } => Some(("fmod", expr)),
         _ => None,
     });
     let updates = body.remainder_updates.iter().map(|&place| ("fmod", &body.exprs[place]));
-    let mut names: Vec<_> = (uses.chain(updates))
-        .filter_map(|(name, expr)| match expr.ty.element.scalar()? {
-            Scalar::F64 => Some(format!("{name}_f64")),
-            scalar => scalar.is_float().then(|| format!("{name}_f32")),
-        })
-        .collect();
+    uses.chain(updates).filter(|(_, expr)| expr.ty.element.scalar().is_some_and(Scalar::is_float))
+}
+
+/// The functions of the bundled library that a body needs.
+fn library_names(body: &typed::Body) -> Vec<String> {
+    let bits = |expr: &typed::Expr| if expr.ty.element.scalar() == Some(Scalar::F64) { 64 } else { 32 };
+    let mut names: Vec<_> = library_uses(body).map(|(name, expr)| format!("{name}_f{}", bits(expr))).collect();
     names.sort();
     names.dedup();
     names

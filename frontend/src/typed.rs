@@ -1,10 +1,12 @@
 //! The typed tree: one instance of a function, with every name resolved and every type known.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use crate::Span;
 use crate::builtin::{Atomic, Builtin, Collective, Position};
 use crate::number::{Binary, Comparison, Math, Number, Unary};
+use crate::program::Constant;
 use crate::types::{Element, Type};
 
 /// Indexes [`Body::exprs`].
@@ -49,8 +51,20 @@ pub struct Declared {
 pub enum Size {
     /// The first appearance of a size name.
     Binds(LocalId),
+    Solves(Solution),
     Equals(ExprId),
     Any,
+}
+
+/// A size such as `n + 1`, which gives its name a value.
+#[derive(Clone, Copy)]
+pub struct Solution {
+    pub name: LocalId,
+    pub formula: ExprId,
+    /// The name's value, in terms of the argument's size.
+    pub value: ExprId,
+    /// Whether the value is a quotient, which may leave the formula short of the size.
+    pub divides: bool,
 }
 
 #[derive(Default)]
@@ -118,7 +132,7 @@ pub struct Expr {
 pub enum ExprKind {
     /// Its exact value, which may not fit its type.
     Literal(Number),
-    Constant(usize),
+    Constant(Rc<Constant>),
     Local(LocalId),
     Array(Vec<ExprId>),
     /// Each field's position and value, in the order written.
@@ -131,6 +145,7 @@ pub enum ExprKind {
         rhs: ExprId,
     },
     Compare(Comparison, ExprId, ExprId),
+    /// Of a scalar, or of each element of an array.
     Cast(ExprId),
     /// Also `&&` and `||`.
     If {
@@ -145,7 +160,11 @@ pub enum ExprKind {
         range: Option<[ExprId; 2]>,
         unchecked: bool,
     },
+    /// The missing upper bound of a range.
+    End,
     Field(ExprId, usize),
+    /// A size name of a split struct, as a variable of that struct's header.
+    SizeName(ExprId, LocalId),
     Reshape(ExprId, Vec<ExprId>),
     Dim {
         array: ExprId,
@@ -181,6 +200,8 @@ pub struct Statement {
 pub enum StatementKind {
     /// A variable with no initialiser.
     Zeroed(LocalId, Declared),
+    /// An array with one value in every element.
+    Filled(LocalId, Declared, ExprId),
     Bind {
         locals: Vec<LocalId>,
         declared: Option<Declared>,
@@ -191,10 +212,13 @@ pub enum StatementKind {
         operator: Option<(Binary, Span)>,
         value: ExprId,
     },
+    /// A value without a place is dropped.
+    AssignAll(Vec<Option<ExprId>>, Values),
     Discard(Values),
     Swap(ExprId, ExprId),
     Print(Vec<String>, Vec<ExprId>),
-    Assert(ExprId, Option<String>),
+    /// A message, if there is one, is pieces of text around values.
+    Assert(ExprId, Vec<String>, Vec<ExprId>),
     Barrier,
     If {
         condition: ExprId,
@@ -230,6 +254,22 @@ pub struct Promises {
     pub sequential: bool,
 }
 
+impl Function {
+    /// Each solved size after its parameter's position and its axis. A value uses only the names before it.
+    pub fn solutions(&self) -> Vec<(usize, usize, Solution)> {
+        let mut solutions = Vec::new();
+        for (position, (_, declared)) in self.parameters.iter().enumerate() {
+            for (axis, size) in declared.sizes.iter().enumerate() {
+                if let Size::Solves(solution) = *size {
+                    solutions.push((position, axis, solution));
+                }
+            }
+        }
+        solutions.sort_by_key(|(.., solution)| solution.name);
+        solutions
+    }
+}
+
 impl Values {
     /// The expression that gives one value alone.
     pub fn expr(&self, position: usize) -> Option<ExprId> {
@@ -259,14 +299,21 @@ impl Block {
 }
 
 impl Body {
-    /// The variable that an expression is a part of, if it is a place.
-    pub fn root(&self, mut expr: ExprId) -> Option<LocalId> {
-        loop {
-            match self.exprs[expr].kind {
-                ExprKind::Local(local) => return Some(local),
-                ExprKind::Index { base, .. } | ExprKind::Field(base, _) => expr = base,
-                _ => return None,
+    /// An expression, then each larger one that it selects from.
+    pub fn enclosing(&self, expr: ExprId) -> impl Iterator<Item = &ExprKind> {
+        std::iter::successors(Some(&self.exprs[expr].kind), |kind| match **kind {
+            ExprKind::Index { base, .. } | ExprKind::Field(base, _) | ExprKind::Reshape(base, _) => {
+                Some(&self.exprs[base].kind)
             }
+            _ => None,
+        })
+    }
+
+    /// The variable that an expression is a part of, if it is a place.
+    pub fn root(&self, expr: ExprId) -> Option<LocalId> {
+        match self.enclosing(expr).last() {
+            Some(&ExprKind::Local(local)) => Some(local),
+            _ => None,
         }
     }
 

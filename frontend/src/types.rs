@@ -8,6 +8,8 @@ use crate::Span;
 pub enum Element {
     Scalar(Scalar),
     Struct(usize),
+    /// A struct with run-time sizes. It has no storage of its own: each field is a separate value.
+    Split(usize),
     /// A function's type parameter. It appears only in a [`Signature`].
     Generic(usize),
     /// Being inferred. None is left once a body is checked.
@@ -52,6 +54,14 @@ impl Element {
         }
     }
 
+    /// The struct, of either kind.
+    pub fn record(self) -> Option<usize> {
+        match self {
+            Self::Struct(id) | Self::Split(id) => Some(id),
+            _ => None,
+        }
+    }
+
     pub fn with_rank(self, rank: usize) -> Type {
         Type { element: self, rank }
     }
@@ -77,9 +87,13 @@ impl Type {
         self.element == Element::Unknown
     }
 
-    /// Whether it is an array or a struct, which always has an address.
+    /// Whether it is an array or a struct, rather than a scalar.
     pub fn is_aggregate(self) -> bool {
-        self.rank > 0 || matches!(self.element, Element::Struct(_))
+        self.rank > 0 || self.element.record().is_some()
+    }
+
+    pub fn is_split(self) -> bool {
+        matches!(self.element, Element::Split(_))
     }
 }
 

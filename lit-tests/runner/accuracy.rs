@@ -55,7 +55,7 @@ macro_rules! unary {
     };
 }
 
-const BUILTINS: [Builtin; 17] = [
+const BUILTINS: [Builtin; 20] = [
     unary!(exp, exp, 1.5),
     unary!(log, ln, 1.5),
     unary!(log2, log2, 2.5),
@@ -67,6 +67,9 @@ const BUILTINS: [Builtin; 17] = [
     unary!(atan, atan, 2.0),
     Builtin { expression: "tanh(x)", libm: |x, _| libm::tanh(x), precise: Some(tanh), bound: 3.0 },
     Builtin { expression: "erf(x)", libm: |x, _| libm::erf(x), precise: Some(erf), bound: 2.0 },
+    Builtin { expression: "erfc(x)", libm: |x, _| libm::erfc(x), precise: Some(erfc), bound: 3.5 },
+    Builtin { expression: "log1p(x)", libm: |x, _| libm::log1p(x), precise: Some(log1p), bound: 2.5 },
+    Builtin { expression: "expm1(x)", libm: |x, _| libm::expm1(x), precise: Some(expm1), bound: 2.5 },
     Builtin { expression: "rsqrt(x)", libm: |x, _| x.sqrt().recip(), precise: Some(rsqrt), bound: 2.0 },
     Builtin { expression: "exp2(x)", libm: |x, _| libm::exp2(x), precise: Some(exp2), bound: 1.5 },
     Builtin { expression: "pow(x, y)", libm: libm::pow, precise: Some(pow), bound: 2.0 },
@@ -146,6 +149,9 @@ fn samples(format: Format) -> Vec<[f64; 2]> {
         };
         [x, y]
     }));
+    // Where `erfc` falls to zero, and where adding 1 loses digits.
+    samples
+        .extend((0..100).flat_map(|_| [[14.0 + within(14.0), 1.0], [within(1.0) * (within(30.0) - 30.0).exp2(), 1.0]]));
     samples.into_iter().map(|sample| sample.map(format.round)).collect()
 }
 
@@ -194,6 +200,19 @@ fn atan2(y: &BigFloat, x: &BigFloat, cache: &mut Consts) -> BigFloat {
     if x.is_negative() { angle.add(&half_turn, BITS, ToEven) } else { angle }
 }
 
+/// Whether `x` is its own `log1p` and `expm1`, to far more digits than a float has.
+fn is_tiny(x: &BigFloat) -> bool {
+    x.abs() < big(1e-30)
+}
+
+fn log1p(x: &BigFloat, _: &BigFloat, cache: &mut Consts) -> BigFloat {
+    if is_tiny(x) { x.clone() } else { x.add(&big(1.0), BITS, ToEven).ln(BITS, ToEven, cache) }
+}
+
+fn expm1(x: &BigFloat, _: &BigFloat, cache: &mut Consts) -> BigFloat {
+    if is_tiny(x) { x.clone() } else { x.max(&big(-100.0)).exp(BITS, ToEven, cache).sub(&big(1.0), BITS, ToEven) }
+}
+
 /// Beyond the clamp, the result is 1 to far more digits than a float has. So too for [`erf`].
 fn tanh(x: &BigFloat, _: &BigFloat, cache: &mut Consts) -> BigFloat {
     x.clamp(&big(-30.0), &big(30.0)).tanh(BITS, ToEven, cache)
@@ -209,4 +228,14 @@ fn erf(x: &BigFloat, _: &BigFloat, cache: &mut Consts) -> BigFloat {
         sum = sum.add(&power.div(&big(2.0 * n + 1.0), BITS, ToEven), BITS, ToEven);
     }
     sum.mul(&big(2.0), BITS, ToEven).div(&cache.pi(BITS, ToEven).sqrt(BITS, ToEven), BITS, ToEven)
+}
+
+/// By Laplace's continued fraction, where that converges quickly.
+fn erfc(x: &BigFloat, y: &BigFloat, cache: &mut Consts) -> BigFloat {
+    if *x < big(3.0) {
+        return big(1.0).sub(&erf(x, y, cache), BITS, ToEven);
+    }
+    let level = |rest: BigFloat, n: i32| big(f64::from(n) / 2.0).div(&rest, BITS, ToEven).add(x, BITS, ToEven);
+    let divisor = (1..100).rev().fold(x.clone(), level).mul(&cache.pi(BITS, ToEven).sqrt(BITS, ToEven), BITS, ToEven);
+    x.mul(x, BITS, ToEven).neg().exp(BITS, ToEven, cache).div(&divisor, BITS, ToEven)
 }

@@ -6,7 +6,8 @@ use hetc_dialects::{Attr, Module};
 use super::call::Blame;
 use super::{Context, Emitter};
 use crate::number::Binary;
-use crate::typed::{ExprId, ExprKind, Role, Size};
+use crate::syntax::ast;
+use crate::typed::{Declared, ExprId, ExprKind, Function, LocalId, Role, Size, Solution};
 use crate::types::Type;
 
 /// A deeper size is described by its text, since readers of JSON limit its nesting.
@@ -16,60 +17,87 @@ impl<'a> Context<'a> {
     /// A function that checks its arguments' sizes, then calls the instance.
     pub(super) fn entry_point(&'a self, module: Module, id: usize) {
         let function = &self.instances[id].function;
-        let name = self.program.functions[self.instances[id].used.function].name();
-        let (op, mut emitter) = self.open_function(module, id, &name.text);
-        let signature = serde_json::to_string(&emitter.signature()).expect("a signature is plain data");
-        op.set_attr("signature", Attr::string(&signature));
+        let syntax = &self.program.functions[self.instances[id].used.function].syntax;
+        let (op, mut emitter) = self.open_function(module, id, &syntax.name.text);
+        let signature = abi::Signature {
+            name: syntax.name.text.clone(),
+            doc: syntax.doc.clone(),
+            parameters: emitter.describe_parameters(false),
+            results: self.describe_results(syntax, function),
+        };
+        op.set_attr("signature", Attr::string(&serde_json::to_string(&signature).expect("a signature is plain data")));
         emitter.check_parameters(Blame::Input);
 
-        let code = emitter.at(name.span);
-        let arguments = function.parameters.iter().map(|(local, _)| match &function.body.locals[*local] {
-            it if it.ty.is_aggregate() && !it.role.is_mutable() => code.clone_place(&it.name, emitter.locals[local]),
-            _ => emitter.locals[local],
+        let code = emitter.at(syntax.name.span);
+        let arguments = signature.parameters.iter().zip(op.block(0).arguments()).map(|(parameter, value)| {
+            if parameter.mutable || parameter.is_by_value() { value } else { code.clone_place(&parameter.name, value) }
         });
-        let results: Vec<_> = function.results.iter().map(|result| self.value_type(result.ty)).collect();
+        let results = self.value_types(function.results.iter().map(|result| result.ty));
         code.return_(&code.call(&self.symbols[&id], &arguments.collect::<Vec<_>>(), &results));
+    }
+
+    fn describe_results(&self, syntax: &ast::Function, function: &Function) -> Vec<abi::Output> {
+        let has_names = !syntax.result_names.is_empty() || function.results.iter().any(|result| result.ty.is_split());
+        let unnamed = |at| if function.results.len() == 1 { "return".into() } else { format!("return{at}") };
+        let parts = function.results.iter().enumerate().flat_map(|(at, result)| {
+            let name = syntax.result_names.get(at).map(|name| name.text.clone());
+            self.parts(&name.unwrap_or_else(|| unnamed(at)), result.ty)
+        });
+        let describe = |(name, ty): (String, Type)| abi::Output {
+            name: has_names.then_some(name),
+            element: self.describe(ty.element),
+            rank: ty.rank,
+        };
+        parts.map(describe).collect()
     }
 }
 
 impl Emitter<'_> {
-    fn signature(&self) -> abi::Signature {
-        let function = &self.instance.function;
-        let parameters = function.parameters.iter().map(|(local, declared)| {
+    /// With `all_mutable`, they are the fields of a `mut` parameter.
+    fn describe_parameters(&self, all_mutable: bool) -> Vec<abi::Parameter> {
+        let describe = |(id, declared): &(LocalId, Declared)| {
+            let local = &self.body.locals[*id];
+            let mutable = all_mutable || local.role.is_mutable();
+            if let Some(fields) = self.within(*id) {
+                return fields.describe_parameters(mutable);
+            }
             let sizes = declared.sizes.iter().map(|size| match *size {
-                Size::Binds(name) => abi::Size::Name(self.body.locals[name].name.clone()),
-                Size::Equals(expr) => self.formula(expr, FORMULA_DEPTH),
+                Size::Binds(name) => abi::Size::Name(self.path(name)),
+                Size::Equals(formula) | Size::Solves(Solution { formula, .. }) => self.formula(formula, FORMULA_DEPTH),
                 Size::Any => abi::Size::Other("_".to_owned()),
             });
-            let local = &self.body.locals[*local];
             let element = self.context.describe(local.ty.element);
-            abi::Parameter {
-                name: local.name.clone(),
-                element,
-                sizes: sizes.collect(),
-                mutable: local.role.is_mutable(),
-            }
-        });
-        let results = function.results.iter().map(|result| result.ty);
-        abi::Signature {
-            name: self.name().to_owned(),
-            doc: self.context.program.functions[self.instance.used.function].syntax.doc.clone(),
-            parameters: parameters.collect(),
-            results: results
-                .map(|ty| abi::Output { name: None, element: self.context.describe(ty.element), rank: ty.rank })
-                .collect(),
-        }
+            vec![abi::Parameter { name: self.path(*id), element, sizes: sizes.collect(), mutable }]
+        };
+        self.function.parameters.iter().flat_map(describe).collect()
+    }
+
+    fn path(&self, local: LocalId) -> String {
+        format!("{}{}", self.prefix, self.body.locals[local].name)
+    }
+
+    /// What callers know a parameter, a size name, or a member of a split parameter as.
+    fn member_path(&self, id: ExprId) -> Option<String> {
+        let header = |base: ExprId| Some(&self.context.program.split_of(self.body.exprs[base].ty.element)?.header);
+        let (base, member) = match self.body.exprs[id].kind {
+            ExprKind::Local(local) => return Some(self.path(local)),
+            ExprKind::Field(base, position) => (base, header(base)?.parameters[position].0),
+            ExprKind::SizeName(base, name) => (base, name),
+            _ => return None,
+        };
+        Some(format!("{}.{}", self.member_path(base)?, header(base)?.body.locals[member].name))
     }
 
     fn formula(&self, id: ExprId, depth: usize) -> abi::Size {
         let expr = &self.body.exprs[id];
         let is_wide = expr.ty == Type::I64 && depth > 0;
-        let described = match (self.instance.facts[id].integer(), &expr.kind) {
+        let described = match (self.facts[id].integer(), &expr.kind) {
             (Some(size), _) => Some(abi::Size::Constant(size)),
-            (_, &ExprKind::Local(local)) => {
-                let local = &self.body.locals[local];
-                Some(if local.role == Role::Size { abi::Size::Name } else { abi::Size::Parameter }(local.name.clone()))
+            (_, &ExprKind::Local(local)) if self.body.locals[local].role == Role::Size => {
+                Some(abi::Size::Name(self.path(local)))
             }
+            (_, ExprKind::SizeName(..)) => self.member_path(id).map(abi::Size::Name),
+            (_, ExprKind::Local(_) | ExprKind::Field(..)) => self.member_path(id).map(abi::Size::Parameter),
             (_, &ExprKind::Cast(input)) if is_wide => {
                 let is_integer = self.body.exprs[input].ty.element.scalar().is_some_and(abi::Scalar::is_integer);
                 is_integer.then(|| self.formula(input, depth - 1))

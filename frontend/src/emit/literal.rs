@@ -12,7 +12,7 @@ const SMALL_LITERAL: u64 = 16;
 
 impl Emitter<'_> {
     pub(super) fn is_table(&self, id: ExprId) -> bool {
-        let (expr, fact) = (&self.body.exprs[id], &self.instance.facts[id]);
+        let (expr, fact) = (&self.body.exprs[id], &self.facts[id]);
         match (&expr.kind, &fact.value) {
             (_, None | Some(fold::Value::Number(_))) => false,
             (ExprKind::Array(_) | ExprKind::Struct(_), Some(fold::Value::Parts(parts))) => {
@@ -24,10 +24,10 @@ impl Emitter<'_> {
     }
 
     pub(super) fn table(&self, id: ExprId) -> Value {
-        let (expr, fact) = (&self.body.exprs[id], &self.instance.facts[id]);
+        let (expr, fact) = (&self.body.exprs[id], &self.facts[id]);
         let (value, shape) = fact.value.as_ref().zip(fact.sizes()).expect("a table is a constant");
         let name = match expr.kind {
-            ExprKind::Constant(constant) => &self.context.program.constants[constant].name.text,
+            ExprKind::Constant(ref constant) => &constant.name.text,
             _ => "constant",
         };
         let mut bytes = Vec::new();
@@ -40,7 +40,7 @@ impl Emitter<'_> {
         let expr = &self.body.exprs[id];
         let (code, element) = (self.at(expr.span), self.context.element_type(expr.ty.element));
         let name = if name.is_empty() { "literal" } else { name };
-        if let Some(sizes) = self.instance.facts[id].sizes() {
+        if let Some(sizes) = self.facts[id].sizes() {
             let sizes: Vec<_> = sizes.iter().map(|&size| self.i64(size, expr.span)).collect();
             let storage = code.var(name, element, &sizes, false);
             self.fill_parts(id, storage);
@@ -80,7 +80,7 @@ impl Emitter<'_> {
     fn fill(&mut self, id: ExprId, target: impl FnOnce(&Self) -> Value) {
         let expr = &self.body.exprs[id];
         let is_literal = matches!(expr.kind, ExprKind::Array(_) | ExprKind::Struct(_));
-        if is_literal && !self.is_table(id) && self.instance.facts[id].sizes().is_some() {
+        if is_literal && !self.is_table(id) && self.facts[id].sizes().is_some() {
             self.fill_parts(id, target(self));
         } else {
             let value = self.value(id, "");

@@ -1,10 +1,13 @@
 //! Builds the `code` dialect from instances that have no errors.
 
 mod call;
+mod compare;
 mod entry;
 mod expression;
 mod literal;
+mod split;
 mod statement;
+mod whole;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -13,9 +16,10 @@ use hetc_abi as abi;
 use hetc_dialects::code::CodeBuilder;
 use hetc_dialects::{self as ir, Builder, Location, Module, Op, Value};
 
+use crate::fold::Facts;
 use crate::instance::Instance;
 use crate::program::Program;
-use crate::typed::{Body, LocalId};
+use crate::typed::{Body, Function, LocalId};
 use crate::types::{Element, Type};
 use crate::{Sources, Span, library};
 
@@ -29,14 +33,25 @@ struct Context<'a> {
     struct_types: Vec<OnceCell<ir::Type>>,
 }
 
-/// Emits the expressions of one instance: its body, or at a call, the sizes in its signature.
+/// What stands for one value of the source: a value of the IR, or one for each field of a split struct.
+type Parts = Vec<Value>;
+
+/// Emits the expressions of one instance: its body, or at a call, the sizes in its signature. The sizes of a split
+/// struct are such a signature too.
 struct Emitter<'a> {
     context: &'a Context<'a>,
-    instance: &'a Instance,
+    function: &'a Function,
     body: &'a Body,
+    facts: &'a Facts,
+    /// Of the function or struct, for messages.
+    name: &'a str,
+    /// What messages call a parameter.
+    noun: &'static str,
+    /// What goes before a parameter's name, such as `graph.` for the fields of an entry point's parameter.
+    prefix: String,
     block: ir::Block,
     /// An immutable scalar's value, and every other variable's place.
-    locals: HashMap<LocalId, Value>,
+    locals: HashMap<LocalId, Parts>,
 }
 
 pub fn module(program: &Program, instances: &[Instance], root: usize, sources: &Sources) -> Module {
@@ -101,28 +116,26 @@ impl<'a> Context<'a> {
     fn open_function(&'a self, module: Module, id: usize, symbol: &str) -> (Op, Emitter<'a>) {
         let instance = &self.instances[id];
         let function = &instance.function;
-        let parameters: Vec<_> = (function.parameters.iter())
-            .map(|&(local, _)| {
-                let local = &function.body.locals[local];
-                let mutable = local.role.is_mutable();
-                (
-                    local.name.as_str(),
-                    if mutable { self.place_type(local.ty) } else { self.value_type(local.ty) },
-                    mutable,
-                )
+        let locals = || function.parameters.iter().map(|&(local, _)| &function.body.locals[local]);
+        let parts: Vec<_> = locals()
+            .flat_map(|local| self.parts(&local.name, local.ty).into_iter().map(|part| (part, local.role.is_mutable())))
+            .collect();
+        let parameters: Vec<_> = (parts.iter())
+            .map(|&((ref name, ty), mutable)| {
+                (name.as_str(), if mutable { self.place_type(ty) } else { self.value_type(ty) }, mutable)
             })
             .collect();
-        let results: Vec<_> = function.results.iter().map(|result| self.value_type(result.ty)).collect();
+        let results = self.value_types(function.results.iter().map(|result| result.ty));
         let location = self.location(self.program.functions[instance.used.function].name().span);
         let op = module.builder().at(location).code().func(symbol, &parameters, &results);
-        (op, self.emitter(id, op.block(0), &op.block(0).arguments()))
+        let arguments = self.group(locals().map(|local| local.ty), &op.block(0).arguments());
+        (op, self.emitter(id, op.block(0), arguments))
     }
 
-    fn emitter(&'a self, id: usize, block: ir::Block, arguments: &[Value]) -> Emitter<'a> {
-        let instance = &self.instances[id];
-        let locals =
-            instance.function.parameters.iter().map(|&(local, _)| local).zip(arguments.iter().copied()).collect();
-        Emitter { context: self, instance, body: &instance.function.body, block, locals }
+    fn emitter(&'a self, id: usize, block: ir::Block, arguments: Vec<Parts>) -> Emitter<'a> {
+        let Instance { used, function, facts, .. } = &self.instances[id];
+        let name = &self.program.functions[used.function].name().text;
+        Emitter::new(self, (function, facts), name, block, arguments)
     }
 
     /// Whether it implements a built-in. The rest of the bundled library is compiled as any program is.
@@ -165,7 +178,19 @@ impl<'a> Context<'a> {
     }
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
+    fn new(
+        context: &'a Context<'a>,
+        (function, facts): (&'a Function, &'a Facts),
+        name: &'a str,
+        block: ir::Block,
+        arguments: Vec<Parts>,
+    ) -> Self {
+        let locals = function.parameters.iter().map(|&(local, _)| local).zip(arguments).collect();
+        let (body, noun, prefix) = (&function.body, "parameter", String::new());
+        Self { context, function, body, facts, name, noun, prefix, block, locals }
+    }
+
     /// Builds at the end of the current block.
     fn at(&self, span: Span) -> CodeBuilder {
         Builder::at_end(self.block, self.context.location(span)).code()
@@ -177,8 +202,9 @@ impl Emitter<'_> {
         self.block = outer;
     }
 
-    fn name(&self) -> &str {
-        &self.context.program.functions[self.instance.used.function].name().text
+    /// A variable that is not split.
+    fn local(&self, local: LocalId) -> Value {
+        self.locals[&local][0]
     }
 }
 

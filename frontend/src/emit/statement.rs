@@ -3,7 +3,7 @@
 use hetc_dialects::code::{CodeBuilder, ForHeader};
 use hetc_dialects::{self as ir, Value};
 
-use super::Emitter;
+use super::{Emitter, Parts};
 use crate::Span;
 use crate::number::Binary;
 use crate::typed::{Block, Declared, ExprId, For, LocalId, Role, Statement, StatementKind, Values};
@@ -41,17 +41,27 @@ impl Emitter<'_> {
         let (span, code) = (statement.span, self.at(statement.span));
         match &statement.kind {
             StatementKind::Zeroed(local, declared) => {
-                let sizes: Vec<_> = declared.constraints().map(|(_, size)| self.integer(size)).collect();
+                let sizes = self.sizes(declared);
                 self.variable(*local, &sizes);
             }
+            StatementKind::Filled(local, declared, value) => self.filled(*local, declared, *value, span),
             StatementKind::Bind { locals, declared, values } => self.bind(locals, declared.as_ref(), values, span),
             StatementKind::Assign { place, operator, value } => self.assign(*place, *operator, *value, span),
+            StatementKind::AssignAll(places, values) => {
+                for (place, value) in places.iter().zip(self.values(values, &[])) {
+                    place.iter().for_each(|&place| self.write_parts(&value, place, span));
+                }
+            }
             StatementKind::Discard(values) => drop(self.values(values, &[])),
-            StatementKind::Swap(first, second) => code.swap(self.target(*first), self.target(*second)),
+            StatementKind::Swap(first, second) => {
+                let (first, second) = (self.target_parts(*first), self.target_parts(*second));
+                first.into_iter().zip(second).for_each(|(first, second)| code.swap(first, second));
+            }
             StatementKind::Print(pieces, values) => code.print(pieces, &self.scalars(values)),
-            StatementKind::Assert(condition, message) => {
-                let message = message.clone().unwrap_or_else(|| self.one_line(*condition));
-                code.check(self.scalar(*condition), &[format!("assertion failed: {message}")], &[], false);
+            StatementKind::Assert(condition, pieces, values) => {
+                let mut pieces = if pieces.is_empty() { vec![self.one_line(*condition)] } else { pieces.clone() };
+                pieces[0].insert_str(0, "assertion failed: ");
+                code.check(self.scalar(*condition), &pieces, &self.scalars(values), false);
             }
             StatementKind::Barrier => code.barrier(),
             StatementKind::If { condition, then, otherwise } => {
@@ -69,11 +79,11 @@ impl Emitter<'_> {
             StatementKind::Continue => code.continue_(),
             StatementKind::Return(values) => {
                 let results = self.values(values, &[]);
-                let subject = format!("the result of `{}`", self.name());
-                for (at, (&value, declared)) in results.iter().zip(&self.instance.function.results).enumerate() {
-                    self.check_declared(&subject, value, values.expr(at), declared, span);
+                let subject = format!("the result of `{}`", self.name);
+                for (at, (value, declared)) in results.iter().zip(&self.function.results).enumerate() {
+                    self.check_declared(&subject, value[0], values.expr(at), declared, span);
                 }
-                code.return_(&results);
+                code.return_(&results.concat());
             }
         }
     }
@@ -82,34 +92,45 @@ impl Emitter<'_> {
         self.inside(region, |this| this.block(block, |code| code.yield_(&[])));
     }
 
-    fn variable(&mut self, id: LocalId, sizes: &[Value]) -> Value {
+    pub(super) fn sizes(&mut self, declared: &Declared) -> Vec<Value> {
+        declared.constraints().map(|(_, size)| self.integer(size)).collect()
+    }
+
+    pub(super) fn variable(&mut self, id: LocalId, sizes: &[Value]) -> Value {
         let local = &self.body.locals[id];
         let element = self.context.element_type(local.ty.element);
         let place = self.at(local.span).var(&local.name, element, sizes, local.role == Role::Shared);
-        self.locals.insert(id, place);
+        self.locals.insert(id, vec![place]);
         place
     }
 
     fn bind(&mut self, locals: &[LocalId], declared: Option<&Declared>, values: &Values, span: Span) {
-        for (&id, value) in locals.iter().zip(self.values(values, locals)) {
+        for (&id, mut parts) in locals.iter().zip(self.values(values, locals)) {
             let local = &self.body.locals[id];
             if let Some(declared) = declared {
-                self.check_declared(&format!("`{}`", local.name), value, values.expr(0), declared, span);
+                self.check_declared(&format!("`{}`", local.name), parts[0], values.expr(0), declared, span);
             }
-            if local.role.is_mutable() && !local.ty.is_aggregate() {
-                self.at(span).store(value, self.variable(id, &[]));
-            } else {
-                self.locals.insert(id, value);
+            for (part, (name, ty)) in parts.iter_mut().zip(self.context.parts(&local.name, local.ty)) {
+                if local.role.is_mutable() && !ty.is_aggregate() {
+                    let place = self.at(local.span).var(&name, part.ty(), &[], false);
+                    self.at(span).store(std::mem::replace(part, place), place);
+                }
             }
+            self.locals.insert(id, parts);
         }
     }
 
     fn assign(&mut self, place: ExprId, operator: Option<(Binary, Span)>, value: ExprId, span: Span) {
-        let (mut value, place) = (self.value(value, ""), self.target(place));
-        if let Some((operator, at)) = operator {
-            value = self.binary(operator, self.at(span).load(place), value, at);
+        let value = self.value_parts(value, "");
+        let Some((operator, at)) = operator else { return self.write_parts(&value, place, span) };
+        let place = self.target(place);
+        self.write(self.binary(operator, self.at(span).load(place), value[0], at), place, span);
+    }
+
+    fn write_parts(&mut self, value: &[Value], place: ExprId, span: Span) {
+        for (&part, place) in value.iter().zip(self.target_parts(place)) {
+            self.write(part, place, span);
         }
-        self.write(value, place, span);
     }
 
     fn counted_loop(&mut self, counted: &For, span: Span) {
@@ -123,19 +144,21 @@ impl Emitter<'_> {
             parallel: counted.promises.parallel.is_some(),
             expect_parallel: counted.promises.expect_parallel,
             sequential: counted.promises.sequential,
-            reduce: counted.promises.reduce.iter().map(|&place| self.target(place)).collect(),
+            reduce: counted.promises.reduce.iter().flat_map(|&place| self.target_parts(place)).collect(),
         };
         let body = self.at(span).for_(&header).block(0);
-        self.locals.insert(counted.counter, body.argument(0));
+        self.locals.insert(counted.counter, body.arguments());
         self.region(body, &counted.body);
     }
 
     /// `locals` are the variables that take the values, if any do.
-    fn values(&mut self, values: &Values, locals: &[LocalId]) -> Vec<Value> {
+    fn values(&mut self, values: &Values, locals: &[LocalId]) -> Vec<Parts> {
         let body = self.body;
         let name = |at: usize| locals.get(at).map_or("", |&local| &body.locals[local].name);
         match values {
-            Values::List(exprs) => exprs.iter().enumerate().map(|(at, &expr)| self.value(expr, name(at))).collect(),
+            Values::List(exprs) => {
+                exprs.iter().enumerate().map(|(at, &expr)| self.value_parts(expr, name(at))).collect()
+            }
             Values::Call(call) => self.call(*call),
         }
     }

@@ -4,14 +4,13 @@ use hetc_abi::Scalar;
 
 use super::{Fact, Folder, Shape, Value, count};
 use crate::number::Number;
-use crate::program::Field;
-use crate::typed::{Expr, ExprId};
+use crate::program::{Constant, Field};
+use crate::typed::{Expr, ExprId, ExprKind};
 use crate::types::Element;
 use crate::{Diagnostic, Span};
 
 impl Folder<'_, '_> {
-    pub(super) fn named_constant(&mut self, id: usize, ty: Option<Scalar>, span: Span) -> Fact {
-        let constant = &self.program.constants[id];
+    pub(super) fn named_constant(&mut self, constant: &Constant, ty: Option<Scalar>, span: Span) -> Fact {
         let mut fact = constant.fact.clone();
         // Each use becomes a table of its own.
         if !self.afford(self.scalars(&fact, constant.ty.element) as usize, span) {
@@ -49,7 +48,24 @@ impl Folder<'_, '_> {
         fact
     }
 
+    pub(super) fn cast_array(&mut self, input: ExprId, ty: Option<Scalar>, span: Span) -> Fact {
+        let whole = self.fold(input);
+        let parts = whole.parts().filter(|parts| self.may_build(parts.len() as u64, span));
+        let cast = |part: &Value| match part {
+            Value::Number(number) => Some(Value::Number(number.cast(ty?))),
+            Value::Parts(_) => None,
+        };
+        let value = parts.and_then(|parts| parts.iter().map(cast).collect::<Option<_>>()).map(Value::Parts);
+        Fact { shape: whole.shape, value }
+    }
+
     pub(super) fn struct_value(&mut self, fields: &[(usize, ExprId)], expr: &Expr) -> Fact {
+        if let Some(split) = self.program.split_of(expr.ty.element) {
+            let mut arguments = vec![(Fact::default(), expr.span); fields.len()];
+            fields.iter().for_each(|&(position, value)| arguments[position] = (self.fold(value), self.span(value)));
+            self.sizes_at_call(&split.header, &arguments);
+            return Fact::default();
+        }
         let Element::Struct(id) = expr.ty.element else { return Fact::default() };
         let mut values = vec![None; fields.len()];
         for &(position, value) in fields {
@@ -65,6 +81,14 @@ impl Folder<'_, '_> {
 
     pub(super) fn field(&mut self, base: ExprId, position: usize) -> Fact {
         let whole = self.fold(base);
+        if let Some(split) = self.program.split_of(self.body.exprs[base].ty.element) {
+            let declared = &split.header.parameters[position].1;
+            let mut shape = vec![None; declared.sizes.len()];
+            for (axis, size) in declared.constraints() {
+                shape[axis] = split.facts[size].integer().filter(|&size| size >= 0);
+            }
+            return Fact::shaped(shape);
+        }
         let Element::Struct(id) = self.body.exprs[base].ty.element else { return Fact::default() };
         let shape = self.program.structs[id].fields.get_index(position).map(|(_, field)| shape_of(field));
         Fact { shape: shape.unwrap_or_default(), value: whole.parts().and_then(|fields| fields.get(position).cloned()) }
@@ -77,7 +101,11 @@ impl Folder<'_, '_> {
             .collect();
         let mut fact = Fact::shaped(whole.shape.iter().skip(indices.len()).copied().collect());
         if let Some(range) = range {
-            let [low, high] = range.map(|bound| self.fold(bound).integer());
+            let [low, mut high] = range.map(|bound| self.fold(bound).integer());
+            if let ExprKind::End = self.body.exprs[range[1]].kind {
+                high = fact.size(0);
+                self.facts[range[1]] = Fact::of_size(high);
+            }
             bounds.push(low.zip(high));
             if let Some(size) = fact.shape.first_mut() {
                 *size = low.zip(high).filter(|&(low, high)| 0 <= low && low <= high).map(|(low, high)| high - low);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Fact, Folder, size_mismatch};
-use crate::typed::{CallId, ExprKind, Function, Launch, Role};
+use crate::typed::{CallId, ExprKind, Function, Launch, Role, Solution};
 use crate::{Diagnostic, Span, limits};
 
 impl Folder<'_, '_> {
@@ -16,8 +16,11 @@ impl Folder<'_, '_> {
             self.launch(launch);
         }
         let Some(instance) = call.instance else { return Vec::new() };
-        let callee = &self.instances[instance].function;
-        Folder::new(self.program, self.instances, &callee.body, self.session).signature(callee, &arguments)
+        self.sizes_at_call(&self.instances[instance].function, &arguments)
+    }
+
+    pub(super) fn sizes_at_call(&mut self, callee: &Function, arguments: &[(Fact, Span)]) -> Vec<Fact> {
+        Folder::new(self.program, self.instances, &callee.body, self.session).signature(callee, arguments)
     }
 
     /// Folds the callee's declared sizes with what is known of one call's arguments.
@@ -36,6 +39,9 @@ impl Folder<'_, '_> {
                 }
             }
         }
+        for (position, axis, solution) in callee.solutions() {
+            self.solve(solution, axis, &arguments[position]);
+        }
         for ((_, declared), (argument, span)) in callee.parameters.iter().zip(arguments) {
             for (axis, expr) in declared.constraints() {
                 let (Some(expected), Some(found)) = (self.fold(expr).integer(), argument.size(axis)) else { continue };
@@ -51,6 +57,18 @@ impl Folder<'_, '_> {
             }
         }
         callee.results.iter().map(|result| Fact::shaped(self.declared_shape(result))).collect()
+    }
+
+    fn solve(&mut self, solution: Solution, axis: usize, (argument, span): &(Fact, Span)) {
+        let Some((value, found)) = self.fold(solution.value).integer().zip(argument.size(axis)) else { return };
+        self.locals.insert(solution.name, Fact::of_size(Some(value)));
+        if value < 0 || self.fold(solution.formula).integer() != Some(found) {
+            let name = &self.body.locals[solution.name].name;
+            let error =
+                Diagnostic::new(*span, format!("size mismatch: no `{name}` from 0 up gives {found} on axis {axis}"));
+            self.error(error.and(self.span(solution.formula), "the size is declared here"));
+            self.locals.remove(&solution.name);
+        }
     }
 
     fn launch(&mut self, launch: &Launch) {

@@ -14,6 +14,10 @@ impl Folder<'_, '_> {
         if expr.ty.is_unknown() || matches!(expr.kind, ExprKind::Error) {
             (fact, self.obstacle) = (Fact::default(), Some(Obstacle::Excused));
         }
+        // Each field is emitted on its own.
+        if expr.ty.is_split() {
+            self.afford(self.program.layout(expr.ty.element).description, expr.span);
+        }
         fact.shape.resize(expr.ty.rank, None);
         if self.facts.len() <= id {
             self.facts.resize_with(id + 1, Fact::default);
@@ -43,7 +47,7 @@ impl Folder<'_, '_> {
         let (span, ty) = (expr.span, expr.ty.element.scalar());
         match expr.kind {
             ExprKind::Literal(number) => self.literal(number, ty, span),
-            ExprKind::Constant(id) => self.named_constant(id, ty, span),
+            ExprKind::Constant(ref constant) => self.named_constant(constant, ty, span),
             ExprKind::Local(local) => self.locals.get(&local).cloned().unwrap_or_default(),
             ExprKind::Array(ref elements) => self.array(elements, expr),
             ExprKind::Struct(ref fields) => self.struct_value(fields, expr),
@@ -54,6 +58,7 @@ impl Folder<'_, '_> {
             ExprKind::Compare(comparison, lhs, rhs) => {
                 self.compute(&[lhs, rhs], span, |x| x[0].compare(comparison, x[1]))
             }
+            ExprKind::Cast(input) if expr.ty.rank > 0 => self.cast_array(input, ty, span),
             ExprKind::Cast(input) => {
                 self.compute(&[input], span, |x| ty.map(|ty| x[0].cast(ty)).ok_or(Fault::IllTyped))
             }
@@ -64,6 +69,7 @@ impl Folder<'_, '_> {
             ExprKind::If { condition, then, otherwise } => self.choice(condition, [otherwise, then]),
             ExprKind::Index { base, ref indices, range, .. } => self.index(base, indices, range, span),
             ExprKind::Field(base, position) => self.field(base, position),
+            ExprKind::SizeName(base, _) => self.opaque(base, &[]),
             ExprKind::Reshape(base, ref sizes) => self.reshape(base, sizes, span),
             ExprKind::Dim { array, axis } => self.dim(array, axis),
             ExprKind::Call(call) => self.call(call).pop().unwrap_or_default(),
@@ -73,7 +79,7 @@ impl Folder<'_, '_> {
                 self.axis(axis, 3);
                 Fact::default()
             }
-            ExprKind::Error => Fact::default(),
+            ExprKind::End | ExprKind::Error => Fact::default(),
         }
     }
 

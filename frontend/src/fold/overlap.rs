@@ -20,9 +20,11 @@ impl Folder<'_, '_> {
         if !self.afford(places.len().pow(2), call.span) {
             return;
         }
-        let paths: Vec<_> = places.iter().map(|&(_, place)| self.path(place)).collect();
+        let paths: Vec<_> = places.iter().map(|&(_, place)| self.extent(place)).collect();
+        let overlap =
+            |a: usize, b: usize| paths[a].as_ref().zip(paths[b].as_ref()).is_some_and(|(a, b)| must_overlap(a, b));
         for (at, &(root, place)) in places.iter().enumerate() {
-            if let Some(earlier) = (0..at).find(|&it| places[it].0 == root && must_overlap(&paths[it], &paths[at])) {
+            if let Some(earlier) = (0..at).find(|&it| places[it].0 == root && overlap(it, at)) {
                 let message = format!("two `mut` arguments overlap in `{}`", self.body.locals[root].name);
                 self.error(
                     Diagnostic::new(self.span(place), message).and(self.span(places[earlier].1), "the other one"),
@@ -31,7 +33,16 @@ impl Folder<'_, '_> {
         }
     }
 
-    fn path(&self, place: ExprId) -> Vec<Step> {
+    /// A path to the same elements as a place.
+    fn extent(&self, place: ExprId) -> Option<Vec<Step>> {
+        match self.body.exprs[place].kind {
+            ExprKind::Reshape(base, _) => self.extent(base),
+            _ => self.path(place),
+        }
+    }
+
+    /// None leads into a reshaped array, whose indices do not compare with others.
+    fn path(&self, place: ExprId) -> Option<Vec<Step>> {
         let (base, steps): (_, Vec<_>) = match &self.body.exprs[place].kind {
             ExprKind::Field(base, position) => (base, vec![Step::One(Some(*position as i64))]),
             ExprKind::Index { base, indices, range, .. } => {
@@ -39,9 +50,10 @@ impl Folder<'_, '_> {
                 let range = range.map(|[low, high]| Step::Range(known(low).zip(known(high))));
                 (base, indices.iter().map(|&index| Step::One(known(index))).chain(range).collect())
             }
-            _ => return Vec::new(),
+            ExprKind::Reshape(..) => return None,
+            _ => return Some(Vec::new()),
         };
-        let mut path = self.path(*base);
+        let mut path = self.path(*base)?;
         for step in steps {
             let start = match path.pop_if(|last| matches!(last, Step::Range(_))) {
                 Some(outer) => outer.bounds().map(|(low, _)| low),
@@ -53,7 +65,7 @@ impl Folder<'_, '_> {
                 Step::Range(range) => Step::Range(range.and_then(|(low, high)| shift(low).zip(shift(high)))),
             });
         }
-        path
+        Some(path)
     }
 }
 

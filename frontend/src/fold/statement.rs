@@ -8,6 +8,9 @@ impl<'a> Folder<'a, '_> {
     pub fn function(mut self, function: &'a Function, is_kernel: bool) -> Facts {
         (self.results, self.is_kernel) = (&function.results, is_kernel);
         self.facts.resize_with(self.body.exprs.len(), Fact::default);
+        for (.., solution) in function.solutions() {
+            self.fold_all(&[solution.formula, solution.value]);
+        }
         let shapes: Vec<_> = function.parameters.iter().map(|(local, it)| (*local, self.declared_shape(it))).collect();
         self.locals.extend(shapes.into_iter().map(|(local, shape)| (local, Fact::shaped(shape))));
         for result in &function.results {
@@ -25,13 +28,27 @@ impl<'a> Folder<'a, '_> {
         self.obstacle = None;
         match statement {
             StatementKind::Zeroed(local, declared) => self.zeroed(*local, declared),
+            StatementKind::Filled(local, declared, value) => {
+                self.fold(*value);
+                self.zeroed(*local, declared);
+            }
             StatementKind::Bind { locals, declared, values } => self.bind(locals, declared.as_ref(), values),
             StatementKind::Assign { place, value, .. } | StatementKind::Swap(place, value) => {
                 self.same_shape(*place, *value)
             }
+            StatementKind::AssignAll(places, values) => {
+                for (place, (found, span)) in places.iter().zip(self.values(values)) {
+                    let Some(place) = *place else { continue };
+                    let expected = self.fold(place);
+                    self.check_shapes(&expected.shape, self.span(place), &found.shape, span);
+                }
+            }
             StatementKind::Discard(values) => drop(self.values(values)),
             StatementKind::Print(_, values) => drop(self.fold_all(values)),
-            StatementKind::Assert(condition, _) => drop(self.fold(*condition)),
+            StatementKind::Assert(condition, _, values) => {
+                self.fold(*condition);
+                self.fold_all(values);
+            }
             StatementKind::If { condition, then, otherwise } => {
                 self.fold(*condition);
                 self.block(then);
@@ -88,7 +105,7 @@ impl<'a> Folder<'a, '_> {
     fn has_parameter_shape(&self, value: ExprId) -> bool {
         match self.body.exprs[value].kind {
             ExprKind::Local(local) => matches!(self.body.locals[local].role, Role::Parameter | Role::MutParameter),
-            ExprKind::Index { base, range: None, .. } => self.has_parameter_shape(base),
+            ExprKind::Index { base, range: None, .. } | ExprKind::Cast(base) => self.has_parameter_shape(base),
             _ => false,
         }
     }

@@ -22,10 +22,19 @@ impl Checker<'_, '_> {
             return self.abandon(arguments);
         }
         match (builtin, arguments) {
-            (Builtin::Print, [format, values @ ..]) => self.print(&format.value, values),
-            (Builtin::Assert, [condition, message]) => {
+            (Builtin::Print, [format, values @ ..]) => match self.message(&format.value, values, "`print`") {
+                Some((pieces, values)) => Outcome::Effect(StatementKind::Print(pieces, values)),
+                None => Outcome::Unknown,
+            },
+            (Builtin::Assert, [condition, format, values @ ..]) => {
                 let condition = self.condition(&condition.value);
-                Outcome::Effect(StatementKind::Assert(condition, self.string(&message.value)))
+                // Without values, a `{}` is plain text.
+                let message = match values {
+                    [] => self.string(&format.value).map(|text| (vec![text], Vec::new())),
+                    _ => self.message(&format.value, values, "`assert`"),
+                };
+                let (pieces, values) = message.unwrap_or_default();
+                Outcome::Effect(StatementKind::Assert(condition, pieces, values))
             }
             _ => {
                 let values: Vec<_> = arguments.iter().map(|argument| self.expr(&argument.value)).collect();
@@ -113,7 +122,7 @@ impl Checker<'_, '_> {
             }
             Builtin::Assert => {
                 self.expect(values[0], Type::BOOL, None);
-                return Outcome::Effect(StatementKind::Assert(values[0], None));
+                return Outcome::Effect(StatementKind::Assert(values[0], Vec::new(), Vec::new()));
             }
             Builtin::Barrier => return Outcome::Effect(StatementKind::Barrier),
             Builtin::Print => unreachable!("its count is always refused"),
@@ -164,18 +173,27 @@ impl Checker<'_, '_> {
         (ExprKind::Collective(collective, values[0], values.get(1).copied()), ty)
     }
 
-    fn print(&mut self, format: &ast::Expr, arguments: &[ast::Argument]) -> Outcome {
-        let Some(text) = self.string(format) else { return self.abandon(arguments) };
+    /// The pieces of text around each `{}`, and the values that go there.
+    fn message(
+        &mut self,
+        format: &ast::Expr,
+        arguments: &[ast::Argument],
+        user: &str,
+    ) -> Option<(Vec<String>, Vec<ExprId>)> {
+        let Some(text) = self.string(format) else {
+            self.abandon(arguments);
+            return None;
+        };
         let values: Vec<_> = arguments.iter().map(|argument| self.expr(&argument.value)).collect();
         for &value in &values {
-            self.require(value, Need::Scalar, "`print`");
+            self.require(value, Need::Scalar, user);
         }
         let pieces: Vec<_> = text.split("{}").map(str::to_owned).collect();
         if pieces.len() != values.len() + 1 {
             let message = format!("this text has {} `{{}}`, but {}", pieces.len() - 1, counted(values.len(), "value"));
             self.error(Diagnostic::new(format.span, message));
         }
-        Outcome::Effect(StatementKind::Print(pieces, values))
+        Some((pieces, values))
     }
 
     fn string(&mut self, expr: &ast::Expr) -> Option<String> {
@@ -200,7 +218,7 @@ impl Checker<'_, '_> {
 fn need_of(math: Math) -> Need {
     match math {
         Math::Abs | Math::Min | Math::Max | Math::Clamp => Need::Number,
-        Math::Popcount | Math::LeadingZeros | Math::TrailingZeros => Need::Integer,
+        Math::Popcount | Math::LeadingZeros | Math::TrailingZeros | Math::ReverseBits | Math::MulHi => Need::Integer,
         _ => Need::Float,
     }
 }

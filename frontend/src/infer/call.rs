@@ -6,7 +6,7 @@ use crate::diagnostic::counted;
 use crate::program::Callable;
 use crate::syntax::ast;
 use crate::typed::{Argument, Call, CallId, Callee, ExprId, ExprKind, Launch, StatementKind, Use};
-use crate::types::{Element, Signature, Takes};
+use crate::types::{Element, Signature, Takes, Type};
 use crate::{Diagnostic, Span};
 
 /// What something written as a call turns out to be.
@@ -126,7 +126,7 @@ impl Checker<'_, '_> {
 
     fn arguments(&mut self, signature: &Signature, written: &[ast::Argument]) -> (Vec<Argument>, Vec<Callee>) {
         self.refuse_labels(written);
-        let (mut arguments, mut functions) = (Vec::new(), Vec::new());
+        let (mut arguments, mut functions, mut literals) = (Vec::new(), Vec::new(), Vec::new());
         for (parameter, ast::Argument { value, .. }) in signature.parameters.iter().zip(written) {
             match &parameter.takes {
                 Takes::Function(expected) => functions.push(self.function_argument(value, expected, parameter.span)),
@@ -135,15 +135,28 @@ impl Checker<'_, '_> {
                     if parameter.mutable {
                         self.modify(checked, "let a `mut` parameter change");
                     }
-                    if !self.expect(checked, *ty, Some((parameter.span, "the parameter is declared here"))) {
-                        self.table.decide(ty.element, Element::Unknown);
-                        checked = self.failed(value.span);
+                    // It waits for the others, which may make its type parameter a float.
+                    if self.is_bare_integer(checked) {
+                        literals.push((arguments.len(), *ty, parameter.span));
+                    } else {
+                        checked = self.argument(checked, *ty, parameter.span);
                     }
                     arguments.push(Argument { value: checked, mutable: parameter.mutable });
                 }
             }
         }
+        for (position, ty, parameter) in literals {
+            arguments[position].value = self.argument(arguments[position].value, ty, parameter);
+        }
         (arguments, functions)
+    }
+
+    fn argument(&mut self, value: ExprId, ty: Type, parameter: Span) -> ExprId {
+        if self.expect(value, ty, Some((parameter, "the parameter is declared here"))) {
+            return value;
+        }
+        self.table.decide(ty.element, Element::Unknown);
+        self.failed(self.span(value))
     }
 
     fn function_argument(&mut self, argument: &ast::Expr, expected: &Signature, parameter: Span) -> Callee {

@@ -1,12 +1,12 @@
-//! Literals, names and operators.
+//! Names, arrays and operators.
 
 use hetc_abi::Scalar;
 
 use super::Checker;
-use super::mismatch::Need;
+use super::mismatch::{Need, Rule};
+use super::scope::Binding;
 use super::table::Open;
 use crate::builtin::CONSTANTS;
-use crate::fold::Value;
 use crate::number::{Binary, Number, Unary};
 use crate::syntax::ast::{self, ElementName, Operator};
 use crate::typed::{ExprId, ExprKind};
@@ -22,7 +22,9 @@ impl Checker<'_, '_> {
             ast::ExprKind::Bool(value) => self.truth(*value, span),
             ast::ExprKind::String(_) => self.refuse(misplaced("a string is only for `import`, `print` and `assert`")),
             ast::ExprKind::Hole => self.refuse(misplaced("`_` has no value")),
-            ast::ExprKind::Tuple(_) => self.refuse(misplaced("a list of values is only for `return` and `let (…)`")),
+            ast::ExprKind::Tuple(_) => {
+                self.refuse(misplaced("a list of values is only for `return`, `let (…) =` and `(…) =`"))
+            }
             ast::ExprKind::Path(path) => self.variable(path),
             ast::ExprKind::Array(elements) => self.array(elements, span),
             ast::ExprKind::Unary(operator, input) => self.unary(*operator, input, span),
@@ -54,13 +56,6 @@ impl Checker<'_, '_> {
         if self.require(integer, Need::Integer, user).is_unknown() { self.failed(expr.span) } else { integer }
     }
 
-    pub(super) fn literal(&mut self, number: Number, span: Span) -> ExprId {
-        let open = if matches!(number, Number::Integer(_)) { Open::Integer } else { Open::Float };
-        let ty = self.table.fresh(open).with_rank(0);
-        self.literals.insert(ty.element, span);
-        self.add(ExprKind::Literal(number), ty, span)
-    }
-
     /// Checks the operands of `lhs + rhs` or `lhs += rhs`, and gives the result's type.
     pub(super) fn arithmetic(&mut self, operator: Binary, lhs: ExprId, rhs: ExprId) -> Type {
         let user = format!("`{}`", Operator::Arithmetic(operator).symbol());
@@ -74,7 +69,12 @@ impl Checker<'_, '_> {
 
     /// Demands one type, from a set, of all the operands.
     pub(super) fn operands(&mut self, operands: &[ExprId], need: Need, user: &str) -> Type {
-        let ty = self.require(operands[0], need, user);
+        if need == Need::Float && operands.iter().all(|&operand| self.is_bare_integer(operand)) {
+            let float = self.table.fresh(Open::Float).with_rank(0);
+            self.adapt(operands[0], float);
+        }
+        let first = self.adapt_together(operands).unwrap_or(operands[0]);
+        let ty = self.require(first, need, user);
         if ty.is_unknown() {
             operands.iter().for_each(|&operand| self.forgive(operand));
             return ty;
@@ -94,17 +94,22 @@ impl Checker<'_, '_> {
 
     fn variable(&mut self, path: &ast::Path) -> ExprId {
         let (program, span) = (self.program, path.span());
-        if let Some(local) = path.bare().and_then(|name| self.scope.find(name)) {
-            return self.add(ExprKind::Local(local), self.body.locals[local].ty, span);
+        match path.bare().and_then(|name| self.scope.find(name)) {
+            Some(Binding::Variable(_)) if self.within.constant => {
+                let error = Diagnostic::new(span, format!("a constant cannot use the variable `{}`", path.name.text));
+                return self.refuse(error.help("a value that is known only at run time is declared with `let`"));
+            }
+            Some(Binding::Variable(local)) => {
+                return self.add(ExprKind::Local(local), self.body.locals[local].ty, span);
+            }
+            Some(Binding::Constant(constant)) => return self.use_constant(constant, span),
+            None => {}
         }
         if let Some(id) = program.constant(path) {
-            let constant = &program.constants[id];
-            let element = match (constant.ty.element, &constant.fact.value) {
-                (Element::Exact, Some(Value::Number(number))) => return self.literal(*number, span),
-                (Element::Exact, _) => self.table.fresh(if constant.is_float { Open::Float } else { Open::Integer }),
-                (element, _) => element,
-            };
-            return self.add(ExprKind::Constant(id), element.with_rank(constant.ty.rank), span);
+            return self.use_constant(program.constants[id].clone(), span);
+        }
+        if let Some(limit) = self.limit(path) {
+            return limit;
         }
         if let Some(&(_, value)) = CONSTANTS.iter().find(|&&(name, _)| path.bare() == Some(name)) {
             return self.literal(Number::float(value), span);
@@ -121,6 +126,7 @@ impl Checker<'_, '_> {
 
     fn array(&mut self, elements: &[ast::Expr], span: Span) -> ExprId {
         let elements: Vec<_> = elements.iter().map(|element| self.expr(element)).collect();
+        self.adapt_together(&elements);
         let part = match elements.split_first() {
             Some((&first, rest)) if rest.iter().all(|&other| !self.agree(first, other).is_unknown()) => self.ty(first),
             Some(_) => {
@@ -173,7 +179,9 @@ impl Checker<'_, '_> {
             }
             Operator::Compare(comparison) => {
                 let (lhs, rhs) = (self.expr(lhs), self.expr(rhs));
-                self.operands(&[lhs, rhs], Need::Scalar, &format!("`{}`", operator.symbol()));
+                if !self.compares_integers([lhs, rhs]) {
+                    self.operands(&[lhs, rhs], Need::Scalar, &format!("`{}`", operator.symbol()));
+                }
                 (ExprKind::Compare(comparison, lhs, rhs), Type::BOOL)
             }
             Operator::And => {
@@ -190,7 +198,9 @@ impl Checker<'_, '_> {
 
     fn cast(&mut self, value: &ast::Expr, target: &ElementName, at: Span, span: Span) -> ExprId {
         let value = self.expr(value);
-        let from = self.require(value, Need::Scalar, "`as`");
+        let from = self.ty(value);
+        let (ty, user) = (from.element.with_rank(0), "`as`".to_owned());
+        self.enforce(Rule { need: Need::Scalar, ty, span: self.span(value), user });
         if self.is_open_literal(value) {
             self.table.decide(from.element, Element::Exact);
         }
@@ -198,13 +208,12 @@ impl Checker<'_, '_> {
             Element::Scalar(Scalar::Bool) => {
                 self.refuse(Diagnostic::new(at, "`as` does not convert to `bool`").help("compare with zero instead"))
             }
-            Element::Struct(_) => self.refuse(Diagnostic::new(at, "`as` does not convert to a struct")),
-            element => self.add(ExprKind::Cast(value), element.with_rank(0), span),
+            Element::Struct(_) | Element::Split(_) => {
+                self.refuse(Diagnostic::new(at, "`as` does not convert to a struct"))
+            }
+            // What is unknown may be an array.
+            _ if from == Type::UNKNOWN => self.add(ExprKind::Cast(value), from, span),
+            element => self.add(ExprKind::Cast(value), element.with_rank(from.rank), span),
         }
-    }
-
-    fn is_open_literal(&mut self, expr: ExprId) -> bool {
-        let expr = &self.body.exprs[expr];
-        matches!(expr.kind, ExprKind::Literal(_)) && self.table.open(expr.ty.element).is_some()
     }
 }

@@ -1,9 +1,8 @@
-//! A function's parameters, size names and results.
+//! A function's parameters, size names and results, and the fields of a struct that has run-time sizes.
 
 use super::{Checker, Within};
-use crate::builtin::CONSTANTS;
 use crate::syntax::ast::{self, ExprKind, ParameterType};
-use crate::typed::{Callee, Declared, Function, LocalId, Role, Size, Use};
+use crate::typed::{Block, Callee, Declared, Function, LocalId, Role, Size, Use};
 use crate::types::{Takes, Type};
 use crate::{Diagnostic, Span};
 
@@ -46,6 +45,18 @@ impl Checker<'_, '_> {
         Function { parameters, results, block, body: self.finish() }
     }
 
+    pub fn struct_header(mut self, syntax: &ast::Struct) -> Function {
+        self.within.pure = Some("the size of a field");
+        let fields = syntax.fields.iter().map(|(name, written)| {
+            let ty = self.program.resolve_type(written, &[], &mut self.session.errors);
+            (self.declare(name, ty, Role::Parameter), written)
+        });
+        let fields: Vec<_> = fields.collect();
+        let (parameters, block) =
+            (self.parameter_sizes(&fields), Block { statements: Vec::new(), span: syntax.name.span });
+        Function { parameters, results: Vec::new(), block, body: self.finish() }
+    }
+
     /// A written type. `_` may stand for a size where a value supplies it.
     pub(super) fn declared(&mut self, written: &ast::Type, has_value: bool) -> Declared {
         let ty = self.program.resolve_type(written, &self.generics, &mut self.session.errors);
@@ -63,23 +74,34 @@ impl Checker<'_, '_> {
     /// Binds every size name first, since an expression may use one from further on.
     fn parameter_sizes(&mut self, parameters: &[(LocalId, &ast::Type)]) -> Vec<(LocalId, Declared)> {
         let bind = |(_, written): &(_, &ast::Type)| written.sizes.iter().map(|size| self.size_name(size)).collect();
-        let bindings: Vec<Vec<_>> = parameters.iter().map(bind).collect();
-        (parameters.iter().zip(bindings))
-            .map(|(&(local, written), bindings)| {
-                let sizes = written.sizes.iter().zip(bindings);
-                let sizes = sizes.map(|(size, binding)| binding.map_or_else(|| self.size(size, true), Size::Binds));
+        let mut named: Vec<Vec<_>> = parameters.iter().map(bind).collect();
+        while self.solve_sizes(parameters, &mut named) {}
+        (parameters.iter().zip(named))
+            .map(|(&(local, written), named)| {
+                let sizes = written.sizes.iter().zip(named);
+                let sizes = sizes.map(|(size, named)| named.unwrap_or_else(|| self.size(size, true)));
                 (local, Declared { sizes: sizes.collect(), ty: self.body.locals[local].ty, span: written.span })
             })
             .collect()
     }
 
     /// Declares a size that is a new bare name.
-    fn size_name(&mut self, size: &ast::Expr) -> Option<LocalId> {
-        let ExprKind::Path(path) = &size.kind else { return None };
-        let name = path.bare()?;
-        let is_taken = self.scope.find(name).is_some()
-            || self.program.constant(path).is_some()
-            || CONSTANTS.iter().any(|&(constant, _)| constant == name);
-        (!is_taken).then(|| self.declare(&path.name, Type::I64, Role::Size))
+    fn size_name(&mut self, size: &ast::Expr) -> Option<Size> {
+        self.new_name(size).map(|name| Size::Binds(self.declare(name, Type::I64, Role::Size)))
+    }
+
+    /// One round over the sizes that give no name yet. Says whether another may find more.
+    fn solve_sizes(&mut self, parameters: &[(LocalId, &ast::Type)], named: &mut [Vec<Option<Size>>]) -> bool {
+        let mut solved = None;
+        for (&(local, written), named) in parameters.iter().zip(named) {
+            for (axis, (size, named)) in written.sizes.iter().zip(named).enumerate() {
+                if named.is_none() {
+                    *named = self.solve(local, axis, size);
+                    solved = named.map(|_| size.span).or(solved);
+                }
+            }
+        }
+        let work = parameters.iter().map(|(_, written)| written.span.range().len()).sum();
+        solved.is_some_and(|span| self.session.afford(work, span))
     }
 }

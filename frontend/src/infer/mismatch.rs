@@ -95,6 +95,7 @@ impl Checker<'_, '_> {
 
     /// Demands that an expression has a type.
     pub(super) fn expect(&mut self, expr: ExprId, expected: Type, cause: Cause) -> bool {
+        self.adapt(expr, expected);
         let found = self.ty(expr);
         self.expect_type(self.span(expr), found, expected, cause)
     }
@@ -115,6 +116,7 @@ impl Checker<'_, '_> {
 
     /// Demands that `later` has the type of `first`, and gives that type.
     pub(super) fn agree(&mut self, first: ExprId, later: ExprId) -> Type {
+        self.adapt_together(&[first, later]);
         let (expected, found) = (self.ty(first), self.ty(later));
         if self.table.unify(expected, found) {
             return if found.is_unknown() { found } else { expected };
@@ -164,7 +166,7 @@ impl Checker<'_, '_> {
         if ty.rank == 0 { element.to_owned() } else { format!("{element}[{}]", vec!["_"; ty.rank].join(", ")) }
     }
 
-    fn is_float(&mut self, ty: Type) -> bool {
+    pub(super) fn is_float(&mut self, ty: Type) -> bool {
         self.table.open(ty.element) == Some(Open::Float)
             || self.table.resolve(ty.element).scalar().is_some_and(Scalar::is_float)
     }
@@ -187,8 +189,7 @@ impl Checker<'_, '_> {
             Some(Open::Float) => Some(Scalar::F64),
             _ => self.table.resolve(expected.element).scalar(),
         };
-        let is_scalar =
-            found.rank + expected.rank == 0 && !matches!(self.table.resolve(found.element), Element::Struct(_));
+        let is_scalar = found.rank + expected.rank == 0 && self.table.resolve(found.element).record().is_none();
         let Some(target) = target.filter(|_| is_scalar) else { return error };
         let text = Some(self.session.sources.text(span)).filter(|text| text.len() <= 60 && !text.contains('\n'));
         let text = text.unwrap_or("…");

@@ -7,11 +7,15 @@
 pub mod attributes;
 mod builtin;
 mod call;
+mod constant;
+mod declaration;
 mod expression;
 mod header;
+mod literal;
 mod mismatch;
 mod place;
 mod scope;
+mod solve;
 mod statement;
 mod table;
 
@@ -44,6 +48,8 @@ pub struct Checker<'a, 's> {
     literals: HashMap<Element, Span>,
     /// Each use of `to_bits`: the float, and the integer that must be as wide.
     bit_patterns: Vec<(Element, Element, Span)>,
+    /// The types on the two sides of each comparison of integers.
+    compared: Vec<[Element; 2]>,
     /// The elements that have no default, with what to say if nothing decides them.
     undecided: Vec<(Element, Diagnostic)>,
 }
@@ -53,6 +59,8 @@ pub struct Checker<'a, 's> {
 struct Within {
     /// Names the kind of expression, where it may neither call a function nor have an effect.
     pure: Option<&'static str>,
+    /// The variables in scope then belong to another body.
+    constant: bool,
     kernel_top_level: bool,
     unchecked: bool,
     /// The attribute of the nearest loop that is promised to be parallel.
@@ -62,14 +70,6 @@ struct Within {
 struct Loop {
     parallel: Option<Span>,
     has_break: bool,
-}
-
-pub struct CheckedConstant {
-    pub body: Body,
-    pub value: ExprId,
-    pub declared: Option<Declared>,
-    /// Whether it adapts as a float.
-    pub is_float: bool,
 }
 
 impl<'a, 's> Checker<'a, 's> {
@@ -88,26 +88,9 @@ impl<'a, 's> Checker<'a, 's> {
             deferred: Vec::new(),
             literals: HashMap::new(),
             bit_patterns: Vec::new(),
+            compared: Vec::new(),
             undecided: Vec::new(),
         }
-    }
-
-    pub fn constant(mut self, syntax: &ast::Constant) -> CheckedConstant {
-        self.within.pure = Some("a constant");
-        let declared = syntax.declared.as_ref().map(|ty| self.declared(ty, true));
-        let mut value = self.expr(&syntax.value);
-        if let Some(declared) = &declared
-            && !self.expect(value, declared.ty, Some((declared.span, "expected because of this")))
-        {
-            value = self.failed(syntax.value.span);
-        }
-        self.settle_bit_patterns();
-        let element = self.ty(value).element;
-        let open = self.table.open(element);
-        if matches!(open, Some(Open::Integer | Open::Float)) {
-            self.table.decide(element, Element::Exact);
-        }
-        CheckedConstant { body: self.finish(), value, declared, is_float: open == Some(Open::Float) }
     }
 
     pub fn field_type(mut self, ty: &ast::Type) -> (Declared, Body) {
@@ -115,7 +98,8 @@ impl<'a, 's> Checker<'a, 's> {
         (self.declared(ty, false), self.finish())
     }
 
-    fn finish(mut self) -> Body {
+    fn finish(&mut self) -> Body {
+        self.settle_comparisons();
         self.settle_bit_patterns();
         for (element, error) in std::mem::take(&mut self.undecided) {
             if self.table.open(element) == Some(Open::Any) {
@@ -141,7 +125,10 @@ impl<'a, 's> Checker<'a, 's> {
         for element in elements {
             *element = self.table.resolve(*element);
         }
-        self.body
+        for expr in self.body.exprs.iter().filter(|expr| matches!(expr.kind, ExprKind::Array(_))) {
+            self.session.errors.extend(self.program.split_in_array(expr.ty, expr.span));
+        }
+        std::mem::take(&mut self.body)
     }
 
     fn settle_bit_patterns(&mut self) {

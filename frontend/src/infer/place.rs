@@ -2,6 +2,7 @@
 
 use super::Checker;
 use crate::diagnostic::counted;
+use crate::number::Number;
 use crate::program::duplicates;
 use crate::syntax::ast;
 use crate::typed::{ExprId, ExprKind, Role};
@@ -27,6 +28,7 @@ impl Checker<'_, '_> {
             return;
         };
         self.body.writes.insert((span.start, root));
+        self.keep_sizes(place, action);
         let local = &self.body.locals[root];
         let name = &local.name;
         let (what, help) = match local.role {
@@ -40,17 +42,37 @@ impl Checker<'_, '_> {
         self.error(error.and(local.span, "declared here").help(help));
     }
 
+    /// Refuses a change to a field that the sizes of other fields are worked out from.
+    fn keep_sizes(&mut self, place: ExprId, action: &str) {
+        for kind in self.body.enclosing(place) {
+            if let ExprKind::Field(base, position) = *kind
+                && let Some(split) = self.program.split_of(self.table.resolve(self.body.exprs[base].ty.element))
+                && split.gives_size(position)
+            {
+                let field = &split.header.body.locals[split.header.parameters[position].0];
+                let message = format!("cannot {action} `{}`, which gives a size of its struct", field.name);
+                let error = Diagnostic::new(self.body.exprs[place].span, message).and(field.span, "declared here");
+                self.session.errors.push(error.help("build a new value of the struct"));
+            }
+        }
+    }
+
     pub(super) fn index(&mut self, base: &ast::Expr, written: &[ast::Index], span: Span) -> ExprId {
         let base = self.expr(base);
-        let (mut indices, mut range) = (Vec::new(), None::<[ExprId; 2]>);
-        for index in written {
-            if let Some([low, high]) = range {
-                return self
-                    .refuse(Diagnostic::new(self.span(low).to(self.span(high)), "a range must be the last index"));
-            }
-            match &index.high {
-                Some(high) => range = Some([&index.low, high].map(|bound| self.integer(bound, "a range's bound"))),
-                None => indices.push(self.integer(&index.low, "an index")),
+        let (mut indices, mut range) = (Vec::new(), None);
+        for (position, index) in written.iter().enumerate() {
+            match index {
+                ast::Index::One(index) => indices.push(self.integer(index, "an index")),
+                ast::Index::Range { span, .. } if position + 1 < written.len() => {
+                    return self.refuse(Diagnostic::new(*span, "a range must be the last index"));
+                }
+                ast::Index::Range { low, high, span } => {
+                    let bounds = [(low, ExprKind::Literal(Number::Integer(0))), (high, ExprKind::End)];
+                    range = Some(bounds.map(|(bound, otherwise)| match bound {
+                        Some(bound) => self.integer(bound, "a range's bound"),
+                        None => self.add(otherwise, Type::I64, *span),
+                    }));
+                }
             }
         }
         let whole = self.ty(base);
@@ -63,13 +85,27 @@ impl Checker<'_, '_> {
             return self.refuse(self.with_declaration(Diagnostic::new(span, message), base));
         }
         let ty = whole.element.with_rank(whole.rank.saturating_sub(indices.len()));
-        self.add(ExprKind::Index { base, indices, range, unchecked: self.within.unchecked }, ty, span)
+        let unchecked = self.within.unchecked;
+        let ExprKind::Cast(base) = self.body.exprs[base].kind else {
+            return self.add(ExprKind::Index { base, indices, range, unchecked }, ty, span);
+        };
+        // Only the chosen part is converted.
+        let part = self.ty(base).element.with_rank(ty.rank);
+        let part = self.add(ExprKind::Index { base, indices, range, unchecked }, part, span);
+        self.add(ExprKind::Cast(part), ty, span)
     }
 
     pub(super) fn field(&mut self, base: &ast::Expr, name: &ast::Name, span: Span) -> ExprId {
         let base = self.expr(base);
-        let (position, ty) = match self.ty(base) {
-            Type { element: Element::Struct(id), rank: 0 } => self.find_field(id, name).unwrap_or((0, Type::UNKNOWN)),
+        let whole = self.ty(base);
+        if let Some(size) = self.program.split_of(whole.element).and_then(|split| split.size_name(&name.text)) {
+            return self.add(ExprKind::SizeName(base, size), Type::I64, span);
+        }
+        let (position, ty) = match whole {
+            Type { element: Element::Struct(id) | Element::Split(id), rank: 0 } => {
+                let Some(found) = self.find_field(id, name) else { return self.failed(span) };
+                found
+            }
             whole if whole.is_unknown() => (0, whole),
             whole => {
                 let message = format!("only a struct has fields, and this is {}", self.describe(whole));
@@ -86,6 +122,11 @@ impl Checker<'_, '_> {
         let repeats = duplicates("the field", arguments.iter().filter_map(|argument| argument.label.as_ref()));
         let mut is_whole = repeats.is_empty() && !record.fields.is_empty();
         self.session.errors.extend(repeats);
+        if let Some(context) = self.within.pure.filter(|_| record.split.is_some()) {
+            let message = format!("{context} cannot build a `{}`, which has run-time sizes", record.name.text);
+            self.error(Diagnostic::new(span, message));
+            is_whole = false;
+        }
         let mut fields = Vec::new();
         for argument in arguments {
             let value = self.expr(&argument.value);
@@ -111,7 +152,7 @@ impl Checker<'_, '_> {
             });
         }
         let kind = if is_whole { ExprKind::Struct(fields) } else { ExprKind::Error };
-        self.add(kind, Element::Struct(id).with_rank(0), span)
+        self.add(kind, self.program.struct_element(id).with_rank(0), span)
     }
 
     fn find_field(&mut self, id: usize, name: &ast::Name) -> Option<(usize, Type)> {

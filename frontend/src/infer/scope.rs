@@ -1,22 +1,35 @@
-//! The variables in scope.
+//! The variables and local constants in scope.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use super::Checker;
+use crate::program::Constant;
 use crate::syntax::ast;
 use crate::typed::{Local, LocalId, Role};
 use crate::types::Type;
 
+#[derive(Clone)]
+pub enum Binding {
+    Variable(LocalId),
+    Constant(Rc<Constant>),
+}
+
 #[derive(Default)]
 pub struct Scope {
-    visible: HashMap<String, LocalId>,
-    /// Each declaration's name, with the variable that it hides.
-    hidden: Vec<(String, Option<LocalId>)>,
+    visible: HashMap<String, Binding>,
+    /// Each declaration's name, with what it hides.
+    hidden: Vec<(String, Option<Binding>)>,
 }
 
 impl Scope {
-    pub fn find(&self, name: &str) -> Option<LocalId> {
-        self.visible.get(name).copied()
+    pub fn find(&self, name: &str) -> Option<Binding> {
+        self.visible.get(name).cloned()
+    }
+
+    pub fn enter(&mut self, name: &ast::Name, binding: Binding) {
+        let hidden = self.visible.insert(name.text.clone(), binding);
+        self.hidden.push((name.text.clone(), hidden));
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -29,8 +42,7 @@ impl Checker<'_, '_> {
         let local = self.body.locals.len();
         self.body.locals.push(Local { name: name.text.clone(), span: name.span, ty, role });
         if !name.is_ignored() {
-            let hidden = self.scope.visible.insert(name.text.clone(), local);
-            self.scope.hidden.push((name.text.clone(), hidden));
+            self.scope.enter(name, Binding::Variable(local));
         }
         local
     }
@@ -41,7 +53,7 @@ impl Checker<'_, '_> {
         let result = check(self);
         for (name, hidden) in self.scope.hidden.drain(declarations..).rev() {
             match hidden {
-                Some(local) => self.scope.visible.insert(name, local),
+                Some(binding) => self.scope.visible.insert(name, binding),
                 None => self.scope.visible.remove(&name),
             };
         }

@@ -2,16 +2,14 @@
 
 use super::call::Outcome;
 use super::{Checker, Loop};
-use crate::diagnostic::counted;
-use crate::number::{Binary, Number};
-use crate::program::duplicates;
-use crate::syntax::ast::{self, Storage};
+use crate::number::Number;
+use crate::syntax::ast;
 use crate::typed::{Block, ExprKind, For, Launch, Promises, Role, Statement, StatementKind, Values};
 use crate::types::Type;
 use crate::{Diagnostic, Span};
 
-/// Stands in for a statement whose error is reported.
-const NOTHING: StatementKind = StatementKind::Discard(Values::List(Vec::new()));
+/// Stands in for a statement that does nothing, or whose error is reported.
+pub(super) const NOTHING: StatementKind = StatementKind::Discard(Values::List(Vec::new()));
 
 impl Checker<'_, '_> {
     pub(super) fn block(&mut self, block: &ast::Block, is_kernel_body: bool) -> Block {
@@ -30,6 +28,11 @@ impl Checker<'_, '_> {
                 self.declaration(*storage, names, declared.as_ref(), value.as_ref(), span)
             }
             Written::Assign { place, operator, value } => self.assignment(place, *operator, value),
+            Written::AssignAll { places, value } => self.assign_all(places, value, span),
+            Written::Constant(constant) => {
+                self.local_constant(constant);
+                NOTHING
+            }
             Written::Expr(expr) => self.expression_statement(expr),
             Written::If { condition, then, otherwise } => {
                 let (condition, then) = (self.condition(condition), self.block(then, false));
@@ -59,107 +62,6 @@ impl Checker<'_, '_> {
             }
         };
         Statement { kind, no_fusion: attributes.no_fusion, diverges, span }
-    }
-
-    fn declaration(
-        &mut self,
-        storage: Storage,
-        names: &[ast::Name],
-        declared: Option<&ast::Type>,
-        value: Option<&ast::Expr>,
-        span: Span,
-    ) -> StatementKind {
-        self.session.errors.extend(duplicates("the variable", names));
-        let declared = declared.map(|ty| self.declared(ty, value.is_some()));
-        let problem = match (storage, &declared, value) {
-            (_, Some(_), _) if names.len() > 1 => Some("a list of variables takes its types from its values"),
-            (Storage::Shared, ..) if !self.within.kernel_top_level => {
-                Some("`shared` stands at the top level of a kernel")
-            }
-            (Storage::Shared, _, Some(_)) => Some("a `shared` array starts undefined, so it takes no value"),
-            (Storage::Shared, Some(declared), _) if declared.sizes.is_empty() => Some("`shared` declares an array"),
-            (Storage::Let, _, None) => Some("`let` needs a value; a `var` may start as all zero"),
-            (_, None, None) => Some("a variable needs a type or a value"),
-            _ => None,
-        };
-        self.session.errors.extend(problem.map(|problem| Diagnostic::new(span, problem)));
-        let role = match storage {
-            Storage::Let => Role::Let,
-            Storage::Var => Role::Var,
-            Storage::Shared => Role::Shared,
-        };
-        let (values, mut types) = value.and_then(|value| self.values(Some(value), names.len(), None, span)).unzip();
-        if let (Some(declared), [_]) = (&declared, names) {
-            if let (Some(value), Some(types)) = (value, &types) {
-                self.expect_type(
-                    value.span,
-                    types[0].0,
-                    declared.ty,
-                    Some((declared.span, "expected because of this")),
-                );
-            }
-            types = Some(vec![(declared.ty, span)]);
-        }
-        let type_at = |at: usize| types.as_ref().map_or(Type::UNKNOWN, |types| types[at].0);
-        let locals: Vec<_> = names.iter().enumerate().map(|(at, name)| self.declare(name, type_at(at), role)).collect();
-        match (values, declared) {
-            _ if problem.is_some() => NOTHING,
-            (Some(values), declared) => StatementKind::Bind { locals, declared, values },
-            (None, Some(declared)) if value.is_none() => StatementKind::Zeroed(locals[0], declared),
-            (None, _) => NOTHING,
-        }
-    }
-
-    /// Exactly `count` values, each with its type and place.
-    fn values(
-        &mut self,
-        expr: Option<&ast::Expr>,
-        count: usize,
-        cause: Option<Span>,
-        statement: Span,
-    ) -> Option<(Values, Vec<(Type, Span)>)> {
-        let span = expr.map_or(statement, |expr| expr.span);
-        let values = match expr.map(|expr| (expr, &expr.kind)) {
-            None => Values::List(Vec::new()),
-            Some((_, ast::ExprKind::Tuple(parts))) => Values::List(parts.iter().map(|part| self.expr(part)).collect()),
-            Some((_, ast::ExprKind::Call { callee, arguments })) if count != 1 => {
-                match self.call(callee, arguments, span) {
-                    Outcome::Call(call) if !self.body.calls[call].results.is_empty() => Values::Call(call),
-                    Outcome::Unknown => return None,
-                    outcome => Values::List(vec![self.single_value(outcome, callee, span)]),
-                }
-            }
-            Some((expr, _)) => Values::List(vec![self.expr(expr)]),
-        };
-        let types: Vec<_> = match &values {
-            Values::List(parts) => parts.iter().map(|&part| (self.ty(part), self.span(part))).collect(),
-            Values::Call(call) => self.body.calls[*call].results.iter().map(|&ty| (ty, span)).collect(),
-        };
-        if types.len() != count {
-            let error = Diagnostic::new(span, format!("expected {}, found {}", counted(count, "value"), types.len()));
-            self.error(cause.into_iter().fold(error, |error, cause| error.and(cause, "expected because of this")));
-            return None;
-        }
-        Some((values, types))
-    }
-
-    fn assignment(&mut self, place: &ast::Expr, operator: Option<(Binary, Span)>, value: &ast::Expr) -> StatementKind {
-        let (value, place) = (self.expr(value), self.mutable_place(place, "assign to"));
-        if let Some((operator @ (Binary::Shl | Binary::Shr), _)) = operator {
-            self.arithmetic(operator, place, value);
-        } else {
-            let ty = self.ty(place);
-            let label = format!("this is {}", self.describe(ty));
-            if self.expect(value, ty, Some((self.span(place), &label)))
-                && let Some((operator, _)) = operator
-            {
-                self.arithmetic(operator, place, value);
-            }
-        }
-        if let Some((Binary::Rem, _)) = operator {
-            self.body.remainder_updates.push(place);
-        }
-        StatementKind::Assign { place, operator, value }
     }
 
     fn expression_statement(&mut self, expr: &ast::Expr) -> StatementKind {
@@ -210,11 +112,11 @@ impl Checker<'_, '_> {
         self.session.errors.extend(self.within.parallel.map(|promise| leaves_parallel("return", span, promise)));
         let results = self.results.clone();
         let declaration = results.first().zip(results.last()).map(|(first, last)| first.1.to(last.1));
-        let Some((values, types)) = self.values(value, results.len(), declaration, span) else {
+        let Some(values) = self.values(value, results.len(), declaration, span) else {
             return StatementKind::Return(Values::List(Vec::new()));
         };
-        for ((found, place), (expected, declared)) in types.into_iter().zip(results) {
-            self.expect_type(place, found, expected, Some((declared, "the result is declared here")));
+        for (at, (expected, declared)) in results.into_iter().enumerate() {
+            self.expect_value(&values, at, expected, Some((declared, "the result is declared here")));
         }
         StatementKind::Return(values)
     }

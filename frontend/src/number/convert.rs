@@ -70,6 +70,18 @@ impl Number {
         }
     }
 
+    /// The least and the greatest finite value of a type.
+    pub fn limits_of(ty: Scalar) -> [Self; 2] {
+        let greatest = Self::float(match ty {
+            Scalar::F16 => f16::MAX.into(),
+            Scalar::Bf16 => bf16::MAX.into(),
+            Scalar::F32 => f32::MAX.into(),
+            Scalar::F64 => f64::MAX,
+            _ => return [*Self::range_of(ty).start(), *Self::range_of(ty).end()].map(Self::Integer),
+        });
+        [greatest.negated(), greatest]
+    }
+
     /// The values of an integer type or of `bool`.
     pub fn range_of(ty: Scalar) -> RangeInclusive<i128> {
         let count = if ty == Scalar::Bool { 2 } else { 1 << (8 * ty.bytes()) };

@@ -26,6 +26,12 @@ impl Number {
         };
         Some(Self::Float { double, single, excess, whole: exact.whole() })
     }
+
+    /// The float literal that has an integer's exact value.
+    pub fn float_of(integer: i128) -> Self {
+        let magnitude = Self::from_decimal(&integer.unsigned_abs().to_string()).expect("digits are a decimal");
+        if integer < 0 { magnitude.negated() } else { magnitude }
+    }
 }
 
 impl Decimal {

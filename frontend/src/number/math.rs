@@ -9,8 +9,9 @@ use super::{Fault, Number};
 pub enum Math {
     Abs, Min, Max, Clamp,
     Sqrt, Rsqrt, Exp, Exp2, Log, Log2, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Tanh, Erf,
+    Log1p, Expm1, Erfc,
     Floor, Ceil, Round, Trunc, Fma, IsNan,
-    Popcount, LeadingZeros, TrailingZeros,
+    Popcount, LeadingZeros, TrailingZeros, ReverseBits, MulHi,
     ToBits, FromBits(Scalar),
 }
 
@@ -18,7 +19,7 @@ impl Math {
     pub fn arity(self) -> usize {
         match self {
             Self::Clamp | Self::Fma => 3,
-            Self::Min | Self::Max | Self::Pow | Self::Atan2 => 2,
+            Self::Min | Self::Max | Self::Pow | Self::Atan2 | Self::MulHi => 2,
             _ => 1,
         }
     }
@@ -26,10 +27,8 @@ impl Math {
     /// Whether the bundled library implements it, as no device does well enough.
     pub fn is_in_library(self) -> bool {
         use Math::*;
-        matches!(
-            self,
-            Rsqrt | Exp | Exp2 | Log | Log2 | Pow | Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Tanh | Erf | Round
-        )
+        matches!(self, Exp | Exp2 | Expm1 | Log | Log2 | Log1p | Pow | Tanh | Erf | Erfc)
+            || matches!(self, Rsqrt | Round | Sin | Cos | Tan | Asin | Acos | Atan | Atan2)
     }
 
     /// `ty` is the type of the inputs.
@@ -53,6 +52,7 @@ impl Math {
     fn on_integers(self, inputs: &[i128], ty: Scalar) -> Result<i128, Fault> {
         let width = 8 * ty.bytes() as u32;
         let bits = |value| Number::Integer(value).to_bits(ty);
+        let value = |bits: u64| ty.integer_value(bits);
         Ok(match (self, inputs) {
             (Self::Abs, &[x]) => x.checked_abs().ok_or(Fault::Overflow)?,
             (Self::Min, &[x, y]) => x.min(y),
@@ -61,6 +61,8 @@ impl Math {
             (Self::Popcount, &[x]) => bits(x).count_ones().into(),
             (Self::LeadingZeros, &[x]) => (bits(x).leading_zeros() - (64 - width)).into(),
             (Self::TrailingZeros, &[x]) => bits(x).trailing_zeros().min(width).into(),
+            (Self::ReverseBits, &[x]) => value(bits(x).reverse_bits() >> (64 - width)),
+            (Self::MulHi, &[x, y]) => value(bits(value(bits(x)).wrapping_mul(value(bits(y))) >> width)),
             _ => return Err(Fault::IllTyped),
         })
     }
@@ -88,6 +90,9 @@ impl Math {
             (Self::Atan2, &[y, x]) => libm::atan2(y, x),
             (Self::Tanh, &[x]) => libm::tanh(x),
             (Self::Erf, &[x]) => libm::erf(x),
+            (Self::Log1p, &[x]) => libm::log1p(x),
+            (Self::Expm1, &[x]) => libm::expm1(x),
+            (Self::Erfc, &[x]) => libm::erfc(x),
             (Self::Floor, &[x]) => x.floor(),
             (Self::Ceil, &[x]) => x.ceil(),
             (Self::Round, &[x]) => x.round(),

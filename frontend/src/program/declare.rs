@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::{Callable, Constant, Function, Layout, Program, Scope, Struct, duplicate};
-use crate::fold::Fact;
+use crate::infer::Checker;
 use crate::load::{Loader, Unit};
 use crate::session::Session;
 use crate::syntax::ast::{self, ElementName, ExprKind, Item};
-use crate::types::{Signature, Type};
+use crate::types::Signature;
 use crate::{Diagnostic, Span, graph};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,20 +37,14 @@ impl Program {
                 Item::Constant(ast::Constant { ref name, .. }) => {
                     let id = self.constants.len();
                     enter(&mut scope.constants, name, id, session);
-                    let (name, fact) = (name.clone(), Fact::default());
-                    self.constants.push(Constant {
-                        name,
-                        ty: Type::UNKNOWN,
-                        is_float: false,
-                        fact,
-                        adapted: <_>::default(),
-                    });
+                    self.constants.push(Constant::unknown(name).into());
                     definitions.push((Defined::Constant(id), item));
                 }
                 Item::Struct(ast::Struct { ref name, .. }) => {
                     let id = self.structs.len();
                     enter(&mut scope.callables, name, Callable::Struct(id), session);
-                    self.structs.push(Struct { name: name.clone(), fields: <_>::default(), layout: Layout::scalar(1) });
+                    let (name, layout) = (name.clone(), Layout::scalar(1));
+                    self.structs.push(Struct { name, fields: <_>::default(), layout, split: None });
                     definitions.push((Defined::Struct(id), item));
                 }
                 Item::Function(syntax) => {
@@ -85,7 +79,9 @@ impl Program {
         for node in ordered.nodes {
             match &definitions[node] {
                 (Defined::Struct(id), Item::Struct(syntax)) => self.define_struct(*id, syntax, session),
-                (Defined::Constant(id), Item::Constant(syntax)) => self.define_constant(*id, syntax, session),
+                (Defined::Constant(id), Item::Constant(syntax)) => {
+                    self.constants[*id] = Checker::new(self, session).constant(syntax).into();
+                }
                 _ => unreachable!("each definition is paired with its own syntax"),
             }
         }

@@ -1,46 +1,49 @@
-//! Lays out structs and evaluates constants.
+//! Lays out structs.
 
 use indexmap::IndexMap;
 
-use super::{Field, Layout, Program, duplicates};
+use super::{Field, Layout, Program, Struct, duplicates};
 use crate::fold::Folder;
 use crate::infer::Checker;
 use crate::session::Session;
 use crate::syntax::ast;
-use crate::types::Element;
+use crate::types::Type;
 use crate::{Diagnostic, limits};
 
 impl Program {
-    pub(super) fn define_constant(&mut self, id: usize, syntax: &ast::Constant, session: &mut Session) {
-        let checked = Checker::new(self, session).constant(syntax);
-        let ty = checked.body.exprs[checked.value].ty;
-        let fact = Folder::new(self, &[], &checked.body, session).constant(checked.value, checked.declared.as_ref());
-        if fact.value.is_some() {
-            let constant = &mut self.constants[id];
-            (constant.ty, constant.is_float, constant.fact) = (ty, checked.is_float, fact);
-        }
-    }
-
     pub(super) fn define_struct(&mut self, id: usize, syntax: &ast::Struct, session: &mut Session) {
         session.errors.extend(duplicates("the field", syntax.fields.iter().map(|(name, _)| name)));
-        let fields: Vec<_> = syntax.fields.iter().map(|(name, ty)| self.field(name, ty, session)).collect();
+        let split = self.split(syntax, session);
+        let fields: Vec<_> = (syntax.fields.iter().enumerate())
+            .map(|(position, (name, written))| {
+                let (ty, shape) = match &split {
+                    Some(split) => (split.header.parameters[position].1.ty, Vec::new()),
+                    None => self.fixed_field(written, session)?,
+                };
+                self.is_defined(ty).then(|| (name.text.clone(), Field { ty, shape, offset: 0, span: written.span }))
+            })
+            .collect();
         let Some(mut fields) = fields.into_iter().collect::<Option<IndexMap<_, _>>>() else { return };
         match self.lay_out(&mut fields) {
-            Ok(layout) => (self.structs[id].fields, self.structs[id].layout) = (fields, layout),
+            Ok(layout) if fields.len() == syntax.fields.len() => {
+                self.structs[id] = Struct { name: syntax.name.clone(), fields, layout, split };
+            }
+            // A repeated field is reported.
+            Ok(_) => {}
             Err(cause) => {
                 session.errors.push(Diagnostic::new(syntax.name.span, format!("struct `{}` {cause}", syntax.name.text)))
             }
         }
     }
 
-    fn field(&self, name: &ast::Name, ty: &ast::Type, session: &mut Session) -> Option<(String, Field)> {
-        let (declared, body) = Checker::new(self, session).field_type(ty);
+    fn fixed_field(&self, written: &ast::Type, session: &mut Session) -> Option<(Type, Vec<u64>)> {
+        let (declared, body) = Checker::new(self, session).field_type(written);
         let shape = Folder::new(self, &[], &body, session).constant_shape(&declared, "the size of a field")?;
-        let is_defined = match declared.ty.element {
-            Element::Struct(id) => !self.structs[id].fields.is_empty(),
-            element => element != Element::Unknown,
-        };
-        is_defined.then(|| (name.text.clone(), Field { ty: declared.ty, shape, offset: 0, span: ty.span }))
+        Some((declared.ty, shape))
+    }
+
+    fn is_defined(&self, ty: Type) -> bool {
+        ty.element.record().map_or(!ty.is_unknown(), |id| !self.structs[id].fields.is_empty())
     }
 
     /// Gives each field its offset, as C does.

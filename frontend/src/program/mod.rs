@@ -3,13 +3,16 @@
 mod declare;
 mod define;
 mod signature;
+mod split;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use hetc_abi::Scalar;
 use indexmap::IndexMap;
 
+pub use self::split::Split;
 use crate::builtin::Builtin;
 use crate::fold::{Fact, Value};
 use crate::number::Number;
@@ -20,7 +23,7 @@ use crate::{Diagnostic, Span};
 #[derive(Default)]
 pub struct Program {
     pub structs: Vec<Struct>,
-    pub constants: Vec<Constant>,
+    pub constants: Vec<Rc<Constant>>,
     pub functions: Vec<Function>,
     scopes: HashMap<usize, Scope>,
 }
@@ -30,6 +33,8 @@ pub struct Struct {
     /// Empty if the definition has an error.
     pub fields: IndexMap<String, Field>,
     pub layout: Layout,
+    /// If it has run-time sizes. Its fields then have no shapes here, and their offsets mean nothing.
+    pub split: Option<Split>,
 }
 
 pub struct Field {
@@ -48,7 +53,7 @@ pub struct Layout {
     depth: usize,
     fields: usize,
     /// About how many bytes it takes to spell out the type.
-    description: usize,
+    pub description: usize,
 }
 
 pub struct Constant {
@@ -133,18 +138,29 @@ impl Program {
         }
     }
 
+    pub fn struct_element(&self, id: usize) -> Element {
+        if self.structs[id].split.is_some() { Element::Split(id) } else { Element::Struct(id) }
+    }
+
     pub fn element_name(&self, element: Element) -> &str {
         match element {
-            Element::Struct(id) => &self.structs[id].name.text,
+            Element::Struct(id) | Element::Split(id) => &self.structs[id].name.text,
             _ => element.scalar().map_or("_", |scalar| scalar.name()),
         }
     }
 
     pub fn layout(&self, element: Element) -> Layout {
         match element {
-            Element::Struct(id) => self.structs[id].layout,
+            Element::Struct(id) | Element::Split(id) => self.structs[id].layout,
             _ => Layout::scalar(element.scalar().map_or(1, |scalar| scalar.bytes())),
         }
+    }
+}
+
+impl Constant {
+    /// Stands in for one that is not yet defined, or has an error.
+    pub fn unknown(name: &ast::Name) -> Self {
+        Self { name: name.clone(), ty: Type::UNKNOWN, is_float: false, fact: Fact::default(), adapted: <_>::default() }
     }
 }
 

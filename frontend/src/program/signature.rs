@@ -23,7 +23,7 @@ impl Program {
             return element;
         }
         if let Some(Callable::Struct(id)) = self.callable(path) {
-            return Element::Struct(id);
+            return self.struct_element(id);
         }
         errors.report(|| {
             let file = self.file_of(path).ok();
@@ -43,14 +43,18 @@ impl Program {
             errors.push(Diagnostic::new(ty.span, format!("an array has at most {} axes", limits::RANK)));
             return Type::UNKNOWN;
         }
-        self.resolve_element(&ty.element, generics, errors).with_rank(ty.sizes.len())
+        let resolved = self.resolve_element(&ty.element, generics, errors).with_rank(ty.sizes.len());
+        let Some(error) = self.split_in_array(resolved, ty.span) else { return resolved };
+        errors.push(error);
+        Type::UNKNOWN
     }
 
     pub(super) fn declare_signature(&mut self, id: usize, session: &mut Session) {
         let (syntax, errors) = (&self.functions[id].syntax, &mut session.errors);
         errors.extend(duplicates("the type parameter", &syntax.generics));
         errors.extend(duplicates("the parameter", syntax.parameters.iter().map(|parameter| &parameter.name)));
-        errors.extend(header_error(syntax));
+        errors.extend(duplicates("the result", &syntax.result_names));
+        errors.extend(header_error(syntax).into_iter().chain(result_name_error(syntax)));
         let generics = syntax.generics.iter().enumerate().map(|(at, name)| (name.text.as_str(), Element::Generic(at)));
         let generics: Vec<_> = generics.collect();
         let signature = self.signature(&syntax.parameters, &syntax.results, &generics, errors);
@@ -110,4 +114,17 @@ fn header_error(function: &ast::Function) -> Option<Diagnostic> {
         .or(if_public(generics.first().map(|name| name.span), "an entry point cannot be generic"))
         .or(if_public(parameters.iter().find(is_function).map(|it| it.name.span), "an entry point takes no function"))
         .or(if_public(unnamed.map(|name| name.span), "an entry point's parameters need names"))
+}
+
+fn result_name_error(function: &ast::Function) -> Option<Diagnostic> {
+    let ast::Function { parameters, results, result_names, .. } = function;
+    let first = result_names.first()?;
+    if result_names.len() < results.len() {
+        return Some(Diagnostic::new(first.span, "either every result has a name, or none has"));
+    }
+    result_names.iter().find_map(|name| {
+        let parameter = parameters.iter().find(|it| it.mutable && it.name.text == name.text)?;
+        let error = Diagnostic::new(name.span, format!("`{}` names both a result and a `mut` parameter", name.text));
+        Some(error.and(parameter.name.span, "callers get this back under the same name"))
+    })
 }

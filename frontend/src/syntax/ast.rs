@@ -45,6 +45,8 @@ pub struct Function {
     pub generics: Vec<Name>,
     pub parameters: Vec<Parameter>,
     pub results: Vec<Type>,
+    /// Of the results that have one.
+    pub result_names: Vec<Name>,
     pub body: Block,
 }
 
@@ -99,6 +101,8 @@ pub enum Storage {
 pub enum StatementKind {
     Declare { storage: Storage, names: Vec<Name>, declared: Option<Type>, value: Option<Expr> },
     Assign { place: Expr, operator: Option<(Binary, Span)>, value: Expr },
+    AssignAll { places: Vec<Expr>, value: Expr },
+    Constant(Constant),
     Expr(Expr),
     If { condition: Expr, then: Block, otherwise: Option<Block> },
     While { condition: Expr, body: Block },
@@ -183,10 +187,9 @@ pub struct Argument {
     pub value: Expr,
 }
 
-/// `low`, or `low..high`.
-pub struct Index {
-    pub low: Expr,
-    pub high: Option<Expr>,
+pub enum Index {
+    One(Expr),
+    Range { low: Option<Expr>, high: Option<Expr>, span: Span },
 }
 
 impl Item {
@@ -301,8 +304,11 @@ impl ExprKind {
             Self::If { condition, then, otherwise } => vec![condition, then, otherwise],
             Self::Call { arguments, .. } => arguments.iter().map(|argument| &argument.value).collect(),
             Self::Index { base, indices } => {
-                let bounds = indices.iter().flat_map(|index| [&index.low].into_iter().chain(&index.high));
-                [&**base].into_iter().chain(bounds).collect()
+                let bounds = indices.iter().flat_map(|index| match index {
+                    Index::One(index) => [Some(index), None],
+                    Index::Range { low, high, .. } => [low.as_ref(), high.as_ref()],
+                });
+                [&**base].into_iter().chain(bounds.flatten()).collect()
             }
         }
     }

@@ -112,6 +112,12 @@ pub fn tokenize(text: &str) -> Tokens {
                 if !doc.is_empty() {
                     tokens.docs.insert(range.start, std::mem::take(&mut doc).join("\n"));
                 }
+                // In `i32::MAX`, a type stands where the name of an import would.
+                if let (Token::ColonColon, Some((start, last @ Token::Scalar(_), end))) =
+                    (&token, tokens.list.last_mut())
+                {
+                    *last = Token::Name(text[*start..*end].to_owned());
+                }
                 tokens.list.push((range.start, token, range.end));
             }
         }

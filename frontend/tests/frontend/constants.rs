@@ -79,7 +79,7 @@ fn errors_in_constants() {
     refuses("const A = 1 $<< 200;", "overflows");
     refuses("const A = $[1, 2][2];", "indexes outside");
     refuses("const A = $reshape([1], -1);", "negative size");
-    refuses("const A: f32 = $1;", "mismatched types");
+    refuses("const A: i32 = $1.0;", "mismatched types");
     refuses("const A: i8[2] = $[1];", "size mismatch");
     refuses("const A = B; const B = $A; fn f() -> i8 { return A; }", "`A` is defined in terms of itself");
     refuses("fn g() -> i8 { return 1; } const A = $g();", "a constant cannot call `g`");
@@ -89,7 +89,7 @@ fn errors_in_constants() {
 #[test]
 fn errors_in_structs() {
     refuses("struct S { a: $S[2] } fn f(s: S) { let y = s.a; }", "in terms of itself");
-    refuses("struct S { a: i8[$n] }", "cannot find");
+    refuses("struct S { a: i8[$n / 2] }", "cannot find");
     refuses("struct S { a: i8[$-1] }", "cannot be negative");
     refuses("struct $S { }", "holds no data");
 }

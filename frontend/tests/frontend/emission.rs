@@ -79,7 +79,7 @@ fn messages_keep_their_text() {
 
 #[test]
 fn each_float_built_in_brings_its_implementation() {
-    let unary = "rsqrt exp exp2 log log2 sin cos tan asin acos atan tanh erf round".split(' ');
+    let unary = "rsqrt exp exp2 log log2 sin cos tan asin acos atan tanh erf erfc log1p expm1 round".split(' ');
     let unary = unary.map(|name| (name, format!("x = {name}(x);")));
     let others =
         [("pow", "x = pow(x, x);"), ("atan2", "x = atan2(x, x);"), ("fmod", "x = x % x;"), ("fmod", "x %= x;")];

@@ -8,7 +8,8 @@ fn only_mutable_places_change() {
     refuses_body("for i in 0..n { $i = 1; }", "a loop variable");
     refuses_body("swap($a, b);", "cannot swap `a`");
     refuses_body("atomic_add($k, 1);", "cannot update `k`");
-    refuses_body("$reshape(b, n)[0] = x;", "not a variable");
+    refuses_body("$reshape(a, n)[0] = x;", "not a `mut` parameter");
+    refuses_body("$reshape([x], 1)[0] = x;", "not a variable");
     refuses("const T = [1]; fn f() { $T[0] = 2; }", "not a variable");
     refuses("fn g(mut v: i64) { } fn f() { g($1); }", "not a variable");
 }

@@ -35,7 +35,7 @@ fn a_mismatch_shows_both_places_and_a_fix() {
     assert_eq!(places(&source, &error), ["k + 1", "x"]);
     assert_help(&error, "`(k + 1) as f32`");
     assert_help(&refuses_body("let y = $k * x;", "expected `f32`"), "`k as f32`");
-    assert_help(&refuses_body("b[0] = $1;", "found an integer"), "`1.0`");
+    assert_help(&refuses_body("b[0] = $1 / 2;", "found an integer"), "`2.0`");
     assert_help(&refuses_body("if $k { }", "expected `bool`"), "`k != 0`");
     assert_help(&refuses_body("let y = a[$x];", "an index needs an integer"), "`x as i64`");
 
@@ -78,7 +78,9 @@ fn operators_take_their_own_scalars() {
 #[test]
 fn casts() {
     refuses_body("let y = k as $bool;", "does not convert to `bool`");
-    refuses_body("let y = $a as f32;", "`as` needs a scalar");
+    refuses("struct S { a: i8 } fn f(s: S[n]) { let y = $s as f32; }", "`as` needs a scalar");
+    refuses_body("let y = a as $bool;", "does not convert to `bool`");
+    refuses_body("let y: i8 = $a as i8;", "found `i8[_]`");
     refuses("struct S { a: i8 } fn f() { let y = 1 as $S; }", "to a struct");
 }
 

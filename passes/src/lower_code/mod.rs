@@ -5,6 +5,7 @@
 //!
 //! A function takes and returns each place as a buffer followed by its sizes.
 
+mod bits;
 mod combiners;
 mod control;
 mod copy;

@@ -4,6 +4,8 @@ use hetc_abi::Scalar;
 use hetc_dialects::code::{Binary, Builtin, Code, Comparison, Unary};
 use hetc_dialects::{Attr, Builder, FloatPredicate, Kind, Op, Predicate, Type, Value};
 
+use super::bits;
+
 /// The library function that an operation needs, if any.
 pub fn library_symbol(op: Op) -> Option<String> {
     use Builtin::*;
@@ -134,6 +136,8 @@ fn builtin(b: Builder, kind: Builtin, inputs: &[Value], from: Scalar, to: Scalar
         Builtin::Popcount => b.unary(Kind::CtPop, x),
         Builtin::LeadingZeros => b.unary(Kind::Ctlz, x),
         Builtin::TrailingZeros => b.unary(Kind::Cttz, x),
+        Builtin::ReverseBits => bits::reverse(b, x),
+        Builtin::MulHi => bits::high_product(b, x, inputs[1], from.is_signed()),
         Builtin::ToBits | Builtin::FromBits => b.convert(Kind::Bitcast, x, Type::scalar(to).signless()),
         _ => unreachable!("the library implements `{}`", kind.name()),
     }

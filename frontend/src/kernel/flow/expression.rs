@@ -11,19 +11,11 @@ impl Tracer<'_, '_> {
         let expr = &self.body.exprs[id];
         let scalar = |data| Flow { data, shape: UNIFORM };
         let flow = match expr.kind {
-            ExprKind::Literal(_) | ExprKind::Constant(_) | ExprKind::Error => Flow::default(),
+            ExprKind::Literal(_) | ExprKind::Constant(_) | ExprKind::End | ExprKind::Error => Flow::default(),
             ExprKind::Local(local) => self.variables[local],
-            ExprKind::Array(ref elements) => {
-                let flows: Vec<_> = elements.iter().map(|&element| self.expr(element)).collect();
-                Flow {
-                    data: self.node(flows.iter().map(|it| it.data)),
-                    shape: self.node(flows.iter().map(|it| it.shape)),
-                }
-            }
-            ExprKind::Struct(ref fields) => scalar(self.all(&fields.iter().map(|&(_, it)| it).collect::<Vec<_>>())),
-            ExprKind::Unary(_, input) | ExprKind::Cast(input) | ExprKind::Field(input, _) => {
-                scalar(self.expr(input).data)
-            }
+            ExprKind::Array(ref elements) => self.together(elements),
+            ExprKind::Struct(ref fields) => self.together(&fields.iter().map(|&(_, it)| it).collect::<Vec<_>>()),
+            ExprKind::Unary(_, input) | ExprKind::Cast(input) | ExprKind::Field(input, _) => self.expr(input),
             ExprKind::Binary { lhs, rhs, .. } | ExprKind::Compare(_, lhs, rhs) => scalar(self.all(&[lhs, rhs])),
             ExprKind::Math(_, ref inputs) => scalar(self.all(inputs)),
             ExprKind::If { condition, then, otherwise } => self.choice(condition, [otherwise, then], expr.span),
@@ -36,7 +28,7 @@ impl Tracer<'_, '_> {
                 let (whole, shape) = (self.expr(base), self.all(sizes));
                 Flow { data: self.node([whole.data, shape]), shape }
             }
-            ExprKind::Dim { array, .. } => scalar(self.expr(array).shape),
+            ExprKind::Dim { array, .. } | ExprKind::SizeName(array, _) => scalar(self.expr(array).shape),
             ExprKind::Call(call) => self.call(call).pop().unwrap_or_default(),
             ExprKind::Atomic(_, place, ref inputs) => {
                 let causes = [self.expr(place).data, self.all(inputs)];
@@ -53,7 +45,12 @@ impl Tracer<'_, '_> {
                 scalar(if differs { self.thread(expr.span) } else { thread })
             }
         };
-        if expr.ty.rank == 0 { scalar(flow.data) } else { flow }
+        if expr.ty.rank == 0 && !expr.ty.is_split() { scalar(flow.data) } else { flow }
+    }
+
+    fn together(&mut self, parts: &[ExprId]) -> Flow {
+        let flows: Vec<_> = parts.iter().map(|&part| self.expr(part)).collect();
+        Flow { data: self.node(flows.iter().map(|it| it.data)), shape: self.node(flows.iter().map(|it| it.shape)) }
     }
 
     /// A node that depends on the values of all these expressions.

@@ -90,6 +90,9 @@ pub fn trace(
     let (condition, escaped, loops) = (UNIFORM, UNIFORM, Vec::new());
     let mut tracer =
         Tracer { function, body, summaries, session, traced, variables, is_shared, condition, escaped, loops };
+    for (.., solution) in function.solutions() {
+        tracer.variables[solution.name] = tracer.expr(solution.value);
+    }
     tracer.block(&function.block);
     if !function.block.diverges() {
         tracer.leave_function();

@@ -4,7 +4,7 @@ use super::{Flow, Loop, Tracer};
 use crate::Span;
 use crate::builtin::Builtin;
 use crate::kernel::dependence::{Node, UNIFORM};
-use crate::typed::{Block, ExprId, ExprKind, For, LocalId, Statement, StatementKind, Values};
+use crate::typed::{Block, Declared, ExprId, ExprKind, For, LocalId, Statement, StatementKind, Values};
 
 impl Tracer<'_, '_> {
     pub(super) fn block(&mut self, block: &Block) {
@@ -34,9 +34,10 @@ impl Tracer<'_, '_> {
     fn statement(&mut self, statement: &Statement) {
         let span = statement.span;
         match &statement.kind {
-            StatementKind::Zeroed(local, declared) => {
-                let sizes: Vec<_> = declared.constraints().map(|(_, size)| size).collect();
-                self.variables[*local] = Flow { data: UNIFORM, shape: self.all(&sizes) };
+            StatementKind::Zeroed(local, declared) => self.declare(*local, declared, UNIFORM),
+            StatementKind::Filled(local, declared, value) => {
+                let value = self.expr(*value).data;
+                self.declare(*local, declared, value);
             }
             StatementKind::Bind { locals, declared, values } => {
                 declared.iter().flat_map(|it| it.constraints()).for_each(|(_, size)| _ = self.expr(size));
@@ -44,10 +45,11 @@ impl Tracer<'_, '_> {
             }
             StatementKind::Assign { place, operator, value } => {
                 let value = self.expr(*value).data;
-                let position = self.expr(*place).data;
-                match (&self.body.exprs[*place].kind, operator) {
-                    (ExprKind::Local(whole), None) => self.overwrite(*whole, value),
-                    _ => self.modify(*place, [value, position]),
+                self.assign(*place, value, operator.is_some());
+            }
+            StatementKind::AssignAll(places, values) => {
+                for (place, value) in places.iter().zip(self.values(values)) {
+                    place.iter().for_each(|&place| self.assign(place, value.data, false));
                 }
             }
             StatementKind::Swap(first, second) => {
@@ -56,7 +58,7 @@ impl Tracer<'_, '_> {
             }
             StatementKind::Discard(values) => drop(self.values(values)),
             StatementKind::Print(_, values) => _ = self.all(values),
-            StatementKind::Assert(condition, _) => _ = self.expr(*condition),
+            StatementKind::Assert(condition, _, values) => _ = self.all(&[&[*condition], &values[..]].concat()),
             StatementKind::Barrier => self.meet(Builtin::Barrier, span),
             StatementKind::If { condition, then, otherwise } => {
                 let condition = self.condition(*condition);
@@ -92,6 +94,19 @@ impl Tracer<'_, '_> {
                 self.leave_function();
                 self.return_from_loop(exit);
             }
+        }
+    }
+
+    fn declare(&mut self, local: LocalId, declared: &Declared, data: Node) {
+        let sizes: Vec<_> = declared.constraints().map(|(_, size)| size).collect();
+        self.variables[local] = Flow { data, shape: self.all(&sizes) };
+    }
+
+    fn assign(&mut self, place: ExprId, value: Node, is_update: bool) {
+        let position = self.expr(place).data;
+        match self.body.exprs[place].kind {
+            ExprKind::Local(whole) if !is_update => self.overwrite(whole, value),
+            _ => self.modify(place, [value, position]),
         }
     }
 
