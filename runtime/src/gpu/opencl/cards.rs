@@ -12,6 +12,7 @@ use opencl3::device::{
 use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
 
+use super::signals::SavedHandlers;
 use crate::gpu::Adapter;
 
 const DRIVERS: &str = "your GPU's OpenCL driver, or PoCL (pocl-opencl-icd)";
@@ -34,6 +35,7 @@ pub struct Card {
 /// Loads the drivers on first use. There is at least one, and real GPUs come first.
 pub fn cards() -> Result<&'static [Card], Failure> {
     static CARDS: LazyLock<Result<Vec<Card>, Failure>> = LazyLock::new(|| {
+        let _handlers = SavedHandlers::new();
         let platforms = match get_platforms() {
             Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
                 return Err(Failure::Device(format!(

@@ -5,6 +5,7 @@
 mod build;
 mod cards;
 mod memory;
+mod signals;
 
 use std::collections::HashMap;
 use std::{ptr, slice};
