@@ -1,5 +1,6 @@
 //! Modules through which other languages call a compiled library. Each stands on `runtime/src/ffi/interface.h`.
 
+mod java;
 pub mod python;
 mod rust;
 
@@ -7,7 +8,7 @@ use std::path::Path;
 
 use hetc_abi::Signature;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::staging::Staging;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -30,15 +31,11 @@ pub struct Library<'a> {
 
 impl Binding {
     pub fn write(self, library: &Library, staging: &Staging) -> Result<()> {
-        let _ = (library.name, library.entries, library.path, staging);
         match self {
             // The library is built from its header, which is therefore always written.
             Self::C => Ok(()),
-
             Self::Python => Ok(python::Module::new(library.name, library.entries).write(staging)?),
-
-            Self::Java => Err(Error::usage("there is no Java binding")),
-
+            Self::Java => java::write(library, staging),
             Self::Rust => Ok(staging.write(&format!("{}.rs", library.name), rust::source(library))?),
         }
     }
