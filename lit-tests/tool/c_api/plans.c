@@ -71,6 +71,17 @@ static void results(API(plan) plan) {
     assert(end.tag == 2 && end.at[0] == 0.5 && API(array_read)(calls, &times, sizeof times) == 0 && times == 1);
 }
 
+static void split_structs(API(plan) plan) {
+    const int32_t row[] = {7, 8, 9};
+    int64_t *each, count, total;
+    API(array) starts, values;
+    OK(one_row_submit(plan, API(view_i32)(row, 1, THREE), &starts, &values, NULL));
+    OK(lengths_call(plan, starts, values, 100, &each, &count, &total));
+    assert(count == 1 && each[0] == 3 && total == 103);
+    API(free)(each);
+    FAILS(2, "`rows.starts`", lengths_call(plan, values, values, 0, NULL, NULL, NULL));
+}
+
 static void failures(API(plan) plan) {
     const int64_t at[] = {0, 3, 1}, nine[9] = {1, 1, 1, 1, 1, 1, 1, 1, 1}, negative[] = {-1};
     float y[3];
@@ -140,6 +151,7 @@ int main(void) {
         assert(API(plan_device)(plan, &device) == 0 && strstr(device, devices[index]));
         threads(plan);
         results(plan);
+        split_structs(plan);
         failures(plan);
         resident_arrays(plan);
         API(plan_close)(plan);

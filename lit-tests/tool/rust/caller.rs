@@ -15,6 +15,7 @@ fn main() -> Result<()> {
     arrays()?;
     structs_and_scalars()?;
     stray_bools();
+    named_results()?;
     for device in ["cpu", "opencl"] {
         let plan = Plan::new(device, None)?;
         assert!(plan.device()?.starts_with(device));
@@ -73,6 +74,14 @@ fn structs_and_scalars() -> Result<()> {
     assert_eq!(segments, [Segment { open: false, ..segment }, Segment { open: true, ..Segment::default() }]);
     // The struct is larger than this thread's stack.
     assert_eq!(thread::spawn(|| planned::table(7)).join().unwrap()?.cells[1023][1023], 7);
+    Ok(())
+}
+
+fn named_results() -> Result<()> {
+    let rows = Plan::default_plan()?.submit().one_row(&[7, 8, 9])?.results;
+    let planned::LengthsResults { each, total } = planned::lengths(&rows.starts, &rows.values, 100)?;
+    assert_eq!((&each[..], total), (&[3][..], 103));
+    refused(planned::lengths((&[0], [2]), &[7], 0), "`rows.starts`");
     Ok(())
 }
 
