@@ -42,6 +42,11 @@ impl Slot {
         Self::with_key((source, real_path, purpose), settings)
     }
 
+    /// For a program that is part of hetc.
+    pub fn of_bundled(name: &str, purpose: &str, settings: &Settings) -> Option<Self> {
+        Self::with_key((name, purpose), settings)
+    }
+
     fn with_key(program: impl std::fmt::Debug, settings: &Settings) -> Option<Self> {
         let folder = match std::env::var_os("HETC_CACHE_DIR").filter(|folder| !folder.is_empty()) {
             Some(folder) => folder.into(),

@@ -4,6 +4,7 @@ mod compile;
 mod completions;
 mod devices;
 mod explain;
+mod graph;
 mod opt;
 mod python_module;
 mod run;
@@ -33,6 +34,10 @@ pub enum Command {
     Bench(run::Bench),
     /// Find the fastest variants and device for a call, and save them
     Tune(tune::Tune),
+    /// Run a graph algorithm, in one process or under mpirun
+    Graph(hetc_graph::Args),
+    /// Print Graph.java, with which a Java program runs graph algorithms
+    GraphJava,
     /// Run the cases written in .het files' comments
     Test(test::Test),
     /// Run passes and print the MLIR
@@ -54,6 +59,8 @@ impl Command {
             Self::Explain(command) => command.execute(flags),
             Self::Bench(command) => command.bench(flags),
             Self::Tune(command) => command.execute(flags),
+            Self::Graph(args) => graph::execute(args, flags),
+            Self::GraphJava => graph::print_java_class(),
             Self::Test(command) => command.execute(flags),
             Self::Opt(command) => command.execute(flags),
             Self::Devices(command) => command.execute(),

@@ -1,0 +1,82 @@
+//! The fields of a line.
+
+const DELIMITERS: [u8; 3] = *b";|,";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Separator {
+    /// Runs of spaces and tabs.
+    Blanks,
+    Delimiter(u8),
+}
+
+impl Separator {
+    /// A comma comes last, since beside another delimiter it belongs to a number or a name.
+    pub fn of(line: &[u8]) -> Self {
+        let line = before_comment(line);
+        if !line.iter().fold(false, |found, byte| found | matches!(byte, b';' | b'|' | b',')) {
+            return Self::Blanks;
+        }
+        DELIMITERS.into_iter().find(|delimiter| line.contains(delimiter)).map_or(Self::Blanks, Self::Delimiter)
+    }
+
+    /// Under a header, names may hold spaces and cells may be empty, so there a tab is a delimiter.
+    pub fn of_header(line: &[u8]) -> Self {
+        match Self::of(line) {
+            Self::Blanks if line.contains(&b'\t') => Self::Delimiter(b'\t'),
+            separator => separator,
+        }
+    }
+
+    /// Leaves out empty fields at the end, so that a spreadsheet's empty row has none. Nor has a comment.
+    pub fn split<'a>(self, line: &'a [u8], fields: &mut Vec<&'a [u8]>) {
+        fields.clear();
+        match self {
+            _ if matches!(line.trim_ascii_start(), [] | [b'#' | b'%', ..]) => {}
+            Self::Blanks => {
+                let words = before_comment(line).split(u8::is_ascii_whitespace);
+                fields.extend(words.filter(|word| !word.is_empty()).map(unquoted));
+            }
+            Self::Delimiter(delimiter) => {
+                let mut is_quoted = false;
+                let ends_field = |&byte: &u8| {
+                    is_quoted ^= byte == b'"';
+                    byte == delimiter && !is_quoted
+                };
+                fields.extend(line.split(ends_field).map(|field| unquoted(field.trim_ascii())));
+                while fields.pop_if(|field| field.is_empty()).is_some() {}
+            }
+        }
+    }
+}
+
+fn before_comment(line: &[u8]) -> &[u8] {
+    &line[..line.iter().position(|&byte| byte == b'#').unwrap_or(line.len())]
+}
+
+fn unquoted(field: &[u8]) -> &[u8] {
+    if let [b'"', inside @ .., b'"'] = field { inside.trim_ascii() } else { field }
+}
+
+pub fn id(field: &[u8]) -> Result<u64, String> {
+    // pandas writes whole numbers so once a column has had a gap.
+    let digits = field.strip_suffix(b".0").unwrap_or(field);
+    let append = |id: u64, digit: &u8| id.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
+    let id = digits.iter().try_fold(0, append).filter(|_| !digits.is_empty());
+    id.ok_or_else(|| format!("expected a vertex id, a whole number from 0 to 2^64 - 1, but found {}", quoted(field)))
+}
+
+pub fn looks_numeric(field: &[u8]) -> bool {
+    matches!(field, [b'0'..=b'9', ..] | [b'-' | b'+' | b'.', b'0'..=b'9', ..])
+}
+
+/// For a message: short, and free of control characters.
+pub fn quoted(text: &[u8]) -> String {
+    const SHOWN: usize = 40;
+    let text = String::from_utf8_lossy(text.trim_ascii());
+    let shown: String = text.chars().take(SHOWN).flat_map(char::escape_debug).collect();
+    if text.is_empty() {
+        "nothing".into()
+    } else {
+        format!("`{shown}{}`", text.chars().nth(SHOWN).map_or("", |_| "…"))
+    }
+}

@@ -1,0 +1,112 @@
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use hetc_abi::{Element, Field, Scalar, Struct};
+
+use super::*;
+use crate::pages::u64_at;
+use crate::team::Alone;
+
+const WEIGHT: Element = Element::Scalar(Scalar::F64);
+
+/// Each record as text, or the error without its file's name.
+fn records(contents: impl AsRef<[u8]>, record: &Record) -> Result<Vec<String>, String> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(contents.as_ref()).unwrap();
+    let mut found = Vec::new();
+    let describe = |row: &[u8]| {
+        let ids = (0..record.ids).map(|end| u64_at(row, end).to_string());
+        let data = record.cells.iter().map(|cell| cell.get(&row[8 * record.ids..]).to_string());
+        ids.chain(data).collect::<Vec<_>>().join(" ")
+    };
+    let outcome = Team::run(&Alone, |team| {
+        let rows = read(file.path(), record, team, &Progress::new(false))?;
+        found.extend(rows.blocks.iter().flat_map(|block| block.chunks(record.bytes())).map(describe));
+        Ok(())
+    });
+    outcome.map(|()| found).map_err(|failure| failure.to_string().replace(&file.path().display().to_string(), ""))
+}
+
+fn edges(contents: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
+    records(contents, &Record::of_edge(Some(&WEIGHT), true, true))
+}
+
+#[test]
+fn every_spelling_gives_the_same_edges() {
+    let plain = "1 2 0.5\n3 1 7\n";
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(plain.as_bytes()).unwrap();
+    let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        plain,
+        "\u{feff}1 2 .5\r\n\r\n  3   1 7e0",
+        "1 2 0.5\r3 1 7\r",
+        "# Nodes: 3, Edges: 2\n# FromNodeId\tToNodeId\n1\t2\t0.5 # a, b\n% more\n3\t1\t7\n",
+        "1, 2, 0.5\n3 1\t7\n",
+        "source,target,weight\n1,2,0.5\n,,\n3.0,1,7,\n",
+        "Roads of 2024,,\n\n\"Weight\";\"To\";\"From\"\n\"0.5\";\"2\";\"1\"\n7;1;3\n",
+        ",name,src_id,dst_id,cost\n0,\"a, b\",1,2,0.5\n1,c,3,1,7\n",
+        "u|v|w\n1|2|0.5\n3|1|7\n",
+        "a list of all roads\n1 2 0.5\n3 1 7\n",
+        "note\tfrom node\tto node\tlength\n\t1\t2\t0.5\nx y\t3\t1\t7\n",
+        " %%MatrixMarket MATRIX Coordinate Real General\n% c\n\n3 3 2\n1 2 0.5\n3 1 7\n",
+    ];
+    for contents in texts.map(Vec::from).into_iter().chain([gzip.finish().unwrap(), utf16]) {
+        assert_eq!(edges(&contents).unwrap(), ["1 2 0.5", "3 1 7.0"], "{}", String::from_utf8_lossy(&contents));
+    }
+}
+
+#[test]
+fn what_a_file_leaves_unsaid_is_filled_in() {
+    assert_eq!(edges("0 18446744073709551615\n").unwrap(), ["0 18446744073709551615 1.0"]);
+    let symmetric = "%%MatrixMarket matrix coordinate pattern symmetric\n2 2 2\n2 1\n2 2\n";
+    assert_eq!(edges(symmetric).unwrap(), ["2 1 1.0", "1 2 1.0", "2 2 1.0"]);
+    for empty in ["", "# none\n", "source,target\n"] {
+        assert_eq!(edges(empty), Ok(Vec::new()));
+    }
+}
+
+#[test]
+fn a_struct_takes_its_columns_by_name_or_in_order() {
+    let field = |name: &str, scalar| Field { name: name.into(), element: Element::Scalar(scalar), shape: Vec::new() };
+    let fields = vec![field("lanes", Scalar::U8), field("km", Scalar::F32)];
+    let record = &Record::of_vertex(Some(&Element::Struct(Struct { name: "Town".into(), fields })));
+    for contents in ["9 2 1.5\n", "KM,other,id,lanes\n1.5,x,9,2\n", "town,a,b\n9,2,1.5\n"] {
+        assert_eq!(records(contents, record).unwrap(), ["9 2 1.5"]);
+    }
+    assert_eq!(
+        records("9 256 1\n", record).unwrap_err(),
+        ":1: the `lanes` 256 of vertex 9 does not fit the app's `u8`"
+    );
+    assert!(records("id,km,x\n9,1,2\n", record).unwrap_err().contains("which columns hold `lanes`, `km`"));
+}
+
+#[test]
+fn a_fault_names_its_line_and_cause() {
+    let matrix = |rest| format!("%%MatrixMarket matrix coordinate real general\n{rest}");
+    let faults = [
+        ("1 2\n3 x\n".into(), ":2: expected a vertex id"),
+        ("x 2\n3 4\n".into(), ":1: expected vertex ids"),
+        ("ann bob\nbob cy\n".into(), ":1: expected vertex ids"),
+        ("1 2\n-3 4\n".into(), ":2: expected a vertex id"),
+        ("1 18446744073709551616\n".into(), ":1: expected a vertex id"),
+        ("7\n".into(), ":1: expected 2 fields"),
+        ("1 2 3\n1 2\n".into(), ":2: expected 3 fields"),
+        ("1 2 0,5\n".into(), ":1: expected a vertex id"),
+        ("1;2;0,5\n".into(), ":1: expected a number such as 1234.5, but found `0,5`"),
+        ("1 2 1\n2 3 -1.5\n".into(), ":2: the weight -1.5 of the edge from 2 to 3 is negative"),
+        ("1 2 nan\n".into(), ":1: the weight NaN of the edge from 1 to 2 is not a number"),
+        ("id,a,b\n0,1,2\n".into(), ":1: the header does not say which columns hold vertices"),
+        ("source,target,a,b\n0,1,2,3\n".into(), ":1: the header does not say which columns hold `weight`"),
+        (matrix("2 2 1\n1 3 1\n"), ":3: entry 1 3 is outside"),
+        (matrix("2 2 2\n1 2 1\n"), ": the file declares 2 entries, but has 1"),
+        ("%%MatrixMarket matrix array real general\n".into(), ":1: a graph is a `matrix coordinate`"),
+        ("# 1\n".repeat(300_000) + &"1 2\n".repeat(300_000) + "oops", ":600001: expected a vertex id"),
+    ];
+    for (contents, expected) in faults {
+        let message = edges(contents).unwrap_err();
+        assert!(message.starts_with(expected), "`{message}` does not start with `{expected}`");
+    }
+    assert!(edges([0x1f, 0x8b, 8, 0]).unwrap_err().starts_with("cannot read"));
+}

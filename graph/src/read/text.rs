@@ -1,0 +1,197 @@
+//! Edge lists, vertex lists, CSV and Matrix Market: a preamble, and then a record on each line.
+
+use rayon::prelude::*;
+
+use super::columns::Columns;
+use super::fields::{self, Separator};
+use super::matrix_market::{Matrix, Symmetry};
+use super::stream::{CHUNK_BYTES, Stream};
+use super::{Record, Rows};
+use crate::cells::Number;
+use crate::team::Team;
+use crate::{Result, pages};
+
+/// Beyond this many lines of words, they are taken for edges between names.
+const MOST_TITLES: usize = 12;
+
+/// What the preamble says about the lines that follow.
+struct Layout<'a> {
+    record: &'a Record,
+    columns: Columns,
+    /// The header's. Without one, each line has its own.
+    separator: Option<Separator>,
+    matrix: Option<Matrix>,
+}
+
+/// Whole lines.
+#[derive(Default)]
+struct Chunk {
+    text: Vec<u8>,
+    first_line: u64,
+}
+
+struct Lines<'a, 'b> {
+    stream: &'a mut Stream<'b>,
+    end: u8,
+    next_line: u64,
+}
+
+pub fn read(stream: &mut Stream, record: &Record, team: &Team) -> Result<Rows> {
+    let start = stream.peek(CHUNK_BYTES)?;
+    let end = if start.contains(&b'\n') { b'\n' } else { b'\r' };
+    let mut lines = Lines { stream, end, next_line: 1 };
+    let Some((layout, first)) = preamble(&mut lines, record)? else { return Ok(Rows::default()) };
+
+    let (mut blocks, mut entries, mut batch) = (Vec::new(), 0, Vec::new());
+    let mut next = Some(first);
+    for turn in (0..team.ranks).cycle() {
+        let Some(chunk) = next else { break };
+        batch.extend((turn == team.rank).then_some(chunk));
+        next = lines.chunk()?;
+        if next.is_none() || batch.len() >= 2 * rayon::current_num_threads() {
+            for parsed in batch.par_drain(..).map(|chunk| layout.parse(&chunk, end)).collect::<Vec<_>>() {
+                let (block, count) = parsed.map_err(|(line, problem)| lines.stream.fault_at(line, problem))?;
+                blocks.push(pages::copied(&block)?);
+                entries += count;
+            }
+        }
+    }
+    let Some(matrix) = layout.matrix else { return Ok(Rows { blocks, numbered_vertices: 0 }) };
+    let entries = team.sum(entries)?;
+    if entries != matrix.entries {
+        return Err(stream.fault(format!("the file declares {} entries, but has {entries}", matrix.entries)));
+    }
+    Ok(Rows { blocks, numbered_vertices: matrix.sizes[0].max(matrix.sizes[1]) })
+}
+
+impl Lines<'_, '_> {
+    fn chunk(&mut self) -> Result<Option<Chunk>> {
+        let ahead = self.stream.peek(CHUNK_BYTES)?;
+        let length = match ahead.iter().rposition(|&byte| byte == self.end) {
+            _ if ahead.len() < CHUNK_BYTES => ahead.len(),
+            Some(last) => last + 1,
+            None => return Err(self.stream.fault_at(self.next_line, "the line is longer than 1 MiB")),
+        };
+        let chunk = Chunk { text: self.stream.take(length), first_line: self.next_line };
+        // Sums of bytes vectorise well.
+        let count = |piece: &[u8]| piece.iter().map(|&byte| u8::from(byte == self.end)).sum::<u8>();
+        self.next_line += chunk.text.chunks(128).map(|piece| u64::from(count(piece))).sum::<u64>();
+        Ok((length > 0).then_some(chunk))
+    }
+}
+
+/// Also gives the rest of the chunk in which the preamble ends. `None` if the file has no records.
+fn preamble<'a>(lines: &mut Lines, record: &'a Record) -> Result<Option<(Layout<'a>, Chunk)>> {
+    let mut matrix: Option<Matrix> = None;
+    let mut titles: Vec<(u64, Vec<u8>)> = Vec::new();
+    'file: while let Some(Chunk { text, first_line }) = lines.chunk()? {
+        let (mut start, mut fields) = (0, Vec::new());
+        for (number, line) in (first_line..).zip(text.split_inclusive(|&byte| byte == lines.end)) {
+            let fault = |problem| lines.stream.fault_at(number, problem);
+            let from_here = move |text: &[u8]| Chunk { text: text[start..].to_vec(), first_line: number };
+            start += line.len();
+            let after = || Chunk { text: text[start..].to_vec(), first_line: number + 1 };
+            Separator::of_header(line).split(line, &mut fields);
+            if let Some(banner) = Matrix::from_banner(line).filter(|_| matrix.is_none()) {
+                if record.ids == 1 {
+                    return Err(fault("expected a list of vertices, but found a matrix".into()));
+                }
+                matrix = Some(banner.map_err(fault)?);
+            } else if fields.is_empty() {
+                continue;
+            } else if let Some(matrix) = matrix {
+                Separator::of(line).split(line, &mut fields);
+                let matrix = matrix.with_sizes(&fields).map_err(fault)?;
+                let columns = Columns::in_order(record, 2 + usize::from(matrix.has_values)).map_err(fault)?;
+                return Ok(Some((Layout { record, columns, separator: None, matrix: Some(matrix) }, after())));
+            } else if fields.iter().find(|field| !field.is_empty()).is_some_and(|it| fields::looks_numeric(it)) {
+                Separator::of(line).split(line, &mut fields);
+                let layout = match titles.last() {
+                    Some((at, title)) => {
+                        Layout::under(title, fields.len(), record).map_err(|it| lines.stream.fault_at(*at, it))?
+                    }
+                    None => None,
+                };
+                let layout = layout.map_or_else(|| Layout::in_order(record, fields.len()), Ok).map_err(fault)?;
+                return Ok(Some((layout, from_here(&text))));
+            } else if Columns::names_vertices(record, &fields) && !fields.iter().any(|it| fields::looks_numeric(it)) {
+                return Ok(Layout::under(line, 0, record).map_err(fault)?.map(|layout| (layout, after())));
+            } else {
+                titles.push((number, line.to_vec()));
+                if titles.len() > MOST_TITLES {
+                    break 'file;
+                }
+            }
+        }
+    }
+    match titles.first() {
+        Some((at, line)) => Err(lines.stream.fault_at(*at, not_ids(line))),
+        None if matrix.is_some() => Err(lines.stream.fault("the file ends before the matrix's sizes")),
+        None => Ok(None),
+    }
+}
+
+fn not_ids(line: &[u8]) -> String {
+    format!("expected vertex ids, which are whole numbers, but found {}", fields::quoted(line))
+}
+
+impl<'a> Layout<'a> {
+    fn in_order(record: &'a Record, count: usize) -> Result<Self, String> {
+        Ok(Self { record, columns: Columns::in_order(record, count)?, separator: None, matrix: None })
+    }
+
+    /// `None` if the line is only a title. The first record has `count` fields, if that is known.
+    fn under(line: &[u8], count: usize, record: &'a Record) -> Result<Option<Self>, String> {
+        let (separator, mut names) = (Separator::of_header(line), Vec::new());
+        separator.split(line, &mut names);
+        if names.iter().any(|name| fields::looks_numeric(name)) {
+            return Err(not_ids(line));
+        }
+        // Words with blanks between them are a header only if there is one for each field.
+        if names.len() < count || separator == Separator::Blanks && count > 0 && names.len() > count {
+            return Ok(None);
+        }
+        Ok(Some(Self { record, columns: Columns::named(record, &names)?, separator: Some(separator), matrix: None }))
+    }
+
+    /// Gives the records, and the number of lines that held them. A problem comes with its line's number.
+    fn parse(&self, chunk: &Chunk, end: u8) -> Result<(Vec<u8>, u64), (u64, String)> {
+        let (mut block, mut entries) = (Vec::new(), 0);
+        let (mut fields, mut data) = (Vec::new(), vec![Number::Integer(1); self.record.cells.len()]);
+        for (number, line) in (chunk.first_line..).zip(chunk.text.split(|&byte| byte == end)) {
+            self.separator.unwrap_or_else(|| Separator::of(line)).split(line, &mut fields);
+            if !fields.is_empty() {
+                self.parse_line(&fields, &mut data, &mut block).map_err(|problem| (number, problem))?;
+                entries += 1;
+            }
+        }
+        Ok((block, entries))
+    }
+
+    fn parse_line(&self, fields: &[&[u8]], data: &mut [Number], block: &mut Vec<u8>) -> Result<(), String> {
+        let field = |column: usize| fields.get(column).copied().unwrap_or_default();
+        let (mut ids, expected) = ([0; 2], self.columns.count);
+        let ids = &mut ids[..self.record.ids];
+        for (id, &column) in ids.iter_mut().zip(&self.columns.ids) {
+            *id = fields::id(field(column))?;
+        }
+        // Under a header, the last cells may be empty.
+        if fields.len() > expected || fields.len() < expected && self.separator.is_none() {
+            return Err(format!("expected {expected} fields, as above, but found {}", fields.len()));
+        }
+        for (number, &column) in data.iter_mut().zip(&self.columns.data) {
+            let problem = || format!("expected a number such as 1234.5, but found {}", fields::quoted(field(column)));
+            *number = Number::parse(field(column)).ok_or_else(problem)?;
+        }
+        let Some(matrix) = &self.matrix else { return self.record.push(block, ids, data) };
+        matrix.check_entry(ids)?;
+        self.record.push(block, ids, data)?;
+        if matrix.symmetry != Symmetry::General && self.record.is_directed && ids[0] != ids[1] {
+            if matrix.symmetry == Symmetry::Skew && matrix.has_values {
+                data.iter_mut().for_each(|number| *number = number.negated());
+            }
+            self.record.push(block, &[ids[1], ids[0]], data)?;
+        }
+        Ok(())
+    }
+}
