@@ -40,6 +40,9 @@ pub type Entry = unsafe extern "C" fn(call: *mut Call, arguments: *const u64, re
 /// Runs one chunk of a loop on the CPU. It may call `fail`, `print`, `scratch` and `release`, from any thread.
 pub type Worker = unsafe extern "C" fn(call: *mut Call, arguments: *const u64, chunk: u64);
 
+/// Runs a task or a part of one on the call's present device. Its buffers are addresses there.
+pub type Start = unsafe extern "C" fn(call: *mut Call, words: *const u64);
+
 /// Bytes with a copy on the host, the device or both. Only the runtime sees inside.
 #[repr(C)]
 pub struct Buffer([u8; 0]);
@@ -49,17 +52,20 @@ pub struct Buffer([u8; 0]);
 pub struct Call {
     /// Not zero once the call has failed. The first failure is the one reported.
     pub failed: AtomicU64,
-    /// [`DEVICE_CPU`] or [`DEVICE_GPU`].
-    pub device: u64,
+    /// [`DEVICE_CPU`] or [`DEVICE_GPU`]. This field and the next three change only while `schedule` runs a task.
+    pub device: AtomicU64,
     /// The device's [`crate::Arch`].
-    pub arch: u64,
+    pub arch: AtomicU64,
     /// A bit for each of the [`crate::shader::Factors`] for which the device has cooperative matrices.
-    pub matrices: u64,
+    pub matrices: AtomicU64,
     /// The CPU's threads, or the GPU's multiprocessors.
-    pub processors: u64,
+    pub processors: AtomicU64,
     /// Not zero under `--transfers all`. `on_device` then only finds memory, and compiled code calls `send_all`
     /// before each task and `fetch_all` after it, for each of the task's buffers.
     pub copies_all: u64,
+    /// Not zero if tasks must go through `schedule`: there are several devices, or memory is short. Any `on_device` may
+    /// set it, and it then stays set.
+    pub is_scheduled: AtomicU64,
     /// A buffer of zeros, which takes memory on a side only when that side first asks for it.
     pub allocate: unsafe extern "C" fn(*mut Call, bytes: u64) -> *mut Buffer,
     /// Kernels that are already launched may still use the buffer.
@@ -72,7 +78,13 @@ pub struct Call {
     /// [`Intent`]. The address holds until `swap` or `free`.
     pub on_host: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64, start: i64, end: i64) -> u64,
     /// Likewise on the device. On `cpu` this is `on_host`; a GPU's address is good only for `dispatch` and `peek`.
+    /// Once tasks are scheduled, it does nothing.
     pub on_device: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64, start: i64, end: i64) -> u64,
+    /// As `on_device`, in a stub.
+    pub on_own_device: unsafe extern "C" fn(*mut Call, *mut Buffer, intent: u64, start: i64, end: i64) -> u64,
+    /// Readies the arrays of [`crate::Metadata::tasks`]`[task]`, whose words are its scalars and [`Buffer`]s, and runs
+    /// it on any of the devices, whole or in parts.
+    pub schedule: unsafe extern "C" fn(*mut Call, task: u64, words: *const u64, whole: Start, part: Start),
     /// Whether the host lacks something that the GPU wrote in the buffer.
     pub is_away: unsafe extern "C" fn(*mut Call, *mut Buffer) -> u64,
     /// One scalar of the GPU's memory, once the kernels so far have ended.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::estimate::Estimate;
+use crate::task::Task;
 use crate::{Extension, Kernel, Scalar, Signature};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ pub struct Metadata {
     pub tuned_device: Option<TunedDevice>,
     /// One for each entry point, if the program runs on both a GPU and the CPU.
     pub estimates: Vec<Estimate>,
+    /// Empty if the program runs on no GPU.
+    pub tasks: Vec<Task>,
 }
 
 /// The device on which `hetc tune` found a program fastest.

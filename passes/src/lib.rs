@@ -5,6 +5,7 @@ mod analysis;
 mod block_triangles;
 mod contraction;
 mod cpu;
+mod cut_tasks;
 mod distribute;
 mod estimate;
 mod expand_arithmetic;
@@ -43,6 +44,7 @@ mod wavefront;
 
 use std::collections::BTreeMap;
 
+pub use cut_tasks::Parts;
 pub use estimate::estimates;
 pub use fuse::FusionReport;
 use hetc_dialects::{Diagnostic, Module};
@@ -70,6 +72,7 @@ pub struct Options {
     pub archs: hetc_abi::Archs,
     /// Whether matrix units may round `f32` operands to TF32.
     pub tf32: bool,
+    pub parts: Parts,
 }
 
 pub struct Pass {
@@ -110,6 +113,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("join-launches", join_launches::run, "run a loop around small nests inside one kernel"),
     pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
     pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
+    pass("cut-tasks", cut_tasks::run, "let tasks run in parts, for several devices or little memory"),
     pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),
     pass("lower-to-portable", portable::run, "copy the kernels for Vulkan and OpenCL, with their checks spelt out"),
     pass("lower-to-cpu", cpu::run, "implement each task on threads and vectors"),

@@ -38,5 +38,7 @@ pub const FENCED: &str = "fenced";
 pub const JOINED_STEPS: &str = "joined_steps";
 /// On a `plan.processors` that gives zero on `cpu`, and on a `par.kernel` that is never reached there.
 pub const GPU_ONLY: &str = "gpu_only";
+/// On a `plan.processors` that gives zero once the runtime schedules the tasks.
+pub const UNSCHEDULED_ONLY: &str = "unscheduled_only";
 /// On a triangular nest that has a copy in blocks for large sizes.
 pub const BLOCKED: &str = "blocked";

@@ -7,7 +7,7 @@ use hetc_abi::{Array, Bytes, Failure, Parameter, Signature};
 use serde::Serialize;
 
 use crate::call::{Argument, Invocation};
-use crate::{Device, DeviceName, Format, host, output, threads};
+use crate::{Device, Devices, Format, host, output, threads};
 
 /// Each phase takes at least so many runs, and then goes on for so long, up to [`MAX_RUNS`]. The last one counts.
 type Phases = &'static [(usize, Duration)];
@@ -35,7 +35,7 @@ pub fn measure(
     arguments: Vec<Array>,
     from_host: bool,
     phases: Phases,
-) -> Result<(DeviceName, Vec<f64>), Failure> {
+) -> Result<(Devices, Vec<f64>), Failure> {
     let mutable = entry.parameters.iter().zip(&arguments).filter(|(parameter, _)| parameter.mutable);
     let originals = mutable.map(|(_, array)| array.try_clone()).collect::<Result<Vec<_>, _>>()?;
     if from_host {
@@ -50,7 +50,7 @@ pub fn measure(
             fastest = if seconds < fastest.0 { (seconds, contender) } else { fastest };
         }
     }
-    Ok((fastest.1.name(), measure_on_device(fastest.1, &entry.name, arguments, &originals, phases)?))
+    Ok((fastest.1.names().clone(), measure_on_device(fastest.1, &entry.name, arguments, &originals, phases)?))
 }
 
 /// The arguments are already on the device, and the L2 caches are flushed.
@@ -82,8 +82,8 @@ fn measure_from_host(
     mut arguments: Vec<Array>,
     originals: &[Array],
     phases: Phases,
-) -> Result<(DeviceName, Vec<f64>), Failure> {
-    let mut last = device.name();
+) -> Result<(Devices, Vec<f64>), Failure> {
+    let mut last = device.names();
     let borrow = |(parameter, array): (&Parameter, &Array)| {
         // SAFETY: the array outlives the call, and nothing else uses it.
         unsafe { Argument::at(parameter, array.bytes.address() as u64, array.shape.clone()) }
@@ -95,11 +95,11 @@ fn measure_from_host(
         let borrowed = signature.parameters.iter().zip(&arguments).map(borrow).collect::<Result<_, _>>()?;
         let (results, invocation) = device.invoke(&signature.name, borrowed, false)?;
         results.into_iter().for_each(|result| host::release(result.bytes));
-        last = invocation.device.name();
+        last = invocation.device.names();
         drop(invocation);
         Ok(start.elapsed().as_secs_f64())
     })?;
-    Ok((last, seconds))
+    Ok((last.clone(), seconds))
 }
 
 fn repeat(phases: Phases, mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {
@@ -116,7 +116,7 @@ fn repeat(phases: Phases, mut run: impl FnMut() -> Result<f64, Failure>) -> Resu
 
 impl Timing {
     /// `seconds` is not empty.
-    pub fn new(entry: &str, device: DeviceName, mut seconds: Vec<f64>) -> Self {
+    pub fn new(entry: &str, device: &Devices, mut seconds: Vec<f64>) -> Self {
         seconds.sort_by(f64::total_cmp);
         let runs = seconds.len();
         Self {

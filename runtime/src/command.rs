@@ -8,7 +8,9 @@ use hetc_abi::{Array, Failure, Signature};
 
 use crate::bench::{self, Timing};
 use crate::output::{self, Files, Save};
-use crate::{Device, DeviceName, FileUse, Profile, Program, Transfers, bind, input, refuse_overwrites};
+use crate::{
+    Device, DeviceName, Devices, FileUse, Profile, Program, Transfers, bind, input, parse_memory, refuse_overwrites,
+};
 
 // Not a doc comment: clap would show it as the description of any command that flattens these flags.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -19,9 +21,12 @@ pub struct Args {
     /// An argument: JSON, a .npy, .json, .csv or .png file, zeros:SHAPE or random:SHAPE (as in random:512x512)
     #[arg(value_name = "NAME=VALUE")]
     pub arguments: Vec<String>,
-    /// auto, cpu, ref, or cuda, vulkan or opencl with an optional :N
+    /// auto, cpu, ref, or cuda, vulkan or opencl with an optional :N; several, with commas between, share the call
     #[arg(long, default_value = "auto")]
-    pub device: DeviceName,
+    pub device: Devices,
+    /// The most memory to use on each GPU, as in 512M or 2GiB; larger arrays run in batches
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    pub device_memory: Option<u64>,
     /// How arrays reach a GPU
     #[arg(long, value_enum, default_value = "planned")]
     pub transfers: Transfers,
@@ -71,7 +76,7 @@ impl Args {
     /// Loads the arguments, calls the entry point, and prints and saves its results.
     pub fn run(&self, program: &Program) -> Result<(), Failure> {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;
-        let device = Device::open_with(program, self.device, self.transfers)?;
+        let device = Device::open_all(program, &self.device, self.transfers, self.device_memory)?;
         let results = self.call_and_save(&device, signature, bind(signature, &self.arguments)?)?;
         self.print_results(signature, &results)
     }
@@ -79,11 +84,11 @@ impl Args {
     /// Times the entry point and prints the figures. `--out`, `--profile` and `--trace` describe one more call.
     pub fn bench(&self, program: &Program, from_host: bool) -> Result<(), Failure> {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;
-        let device = Device::open_with(program, self.device, self.transfers)?;
+        let device = Device::open_all(program, &self.device, self.transfers, self.device_memory)?;
         let arguments = bind(signature, &self.arguments)?;
         self.save_one_call(&device, signature, &arguments)?;
         let (name, seconds) = bench::measure(&device, signature, arguments, from_host, bench::THOROUGH)?;
-        Timing::new(&signature.name, name, seconds).print(self.format)
+        Timing::new(&signature.name, &name, seconds).print(self.format)
     }
 
     /// Makes a call for `--out`, `--save`, `--profile` and `--trace`, if any is given.
@@ -116,7 +121,7 @@ impl Args {
         let arguments = bind(signature, &self.arguments)?;
         let start = Instant::now();
         let results = interpret(signature, arguments)?;
-        let timing = Timing::new(&signature.name, DeviceName::Ref, vec![start.elapsed().as_secs_f64()]);
+        let timing = Timing::new(&signature.name, &DeviceName::Ref.into(), vec![start.elapsed().as_secs_f64()]);
         self.save(signature, &results, &Profile::new(DeviceName::Ref))?;
         timing.print(self.format)
     }

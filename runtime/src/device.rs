@@ -8,14 +8,14 @@ use std::sync::Mutex;
 use hetc_abi::{Arch, Array, Failure, Signature, Target, TunedDevice};
 
 use crate::call::{Argument, Residents};
-use crate::gpu::{APIS, Api, Gpu};
+use crate::gpu::{APIS, Api, Gpu, Standing};
 use crate::placement::Placement;
-use crate::{Profile, Program, bench, listing, threads};
+use crate::{Devices, Profile, Program, bench, listing, threads};
 
 /// Names the GPU that `auto` considers, which may then be a software one. Unstable.
 const AUTO_GPU: &str = "HETC_AUTO_GPU";
 
-/// What `--device` takes.
+/// One of the names that `--device` takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceName {
     #[default]
@@ -40,9 +40,9 @@ pub enum Transfers {
     Unified,
 }
 
-/// A program, ready to run on one device. Threads may share it; their calls take turns on a GPU.
+/// A program, ready to run on one device or several. Threads may share it; their calls take turns on a GPU.
 pub struct Device {
-    name: DeviceName,
+    names: Devices,
     pub(crate) program: Program,
     pub(crate) gpu: Option<Mutex<Gpu>>,
     /// A plan's arrays. It is locked before the GPU.
@@ -102,36 +102,44 @@ impl Device {
     }
 
     pub fn open_with(program: &Program, name: DeviceName, transfers: Transfers) -> Result<Self, Failure> {
-        threads::check_count()?;
-        let targets = &program.metadata().targets;
-        let gpu = match name {
-            DeviceName::Auto => {
-                return match tuned(program) {
-                    Some(name) => Self::open_with(program, name, transfers),
-                    None => Self::open_with(program, automatic(targets), transfers).map(Self::with_rival),
-                };
-            }
-            DeviceName::Ref => {
-                return Err(Failure::Device("the `ref` device needs the source: use `hetc run --device ref`".into()));
-            }
-            _ if !program.has_target(name.target()) => {
-                return Err(Failure::Device(format!(
-                    "the program cannot run on `{name}`: it was compiled for {}, without the `{}` target",
-                    targets.iter().map(|target| target.name()).collect::<Vec<_>>().join(" and "),
-                    name.target().name()
-                )));
-            }
-            DeviceName::Cpu => None,
-            DeviceName::Cuda(index) | DeviceName::Vulkan(index) | DeviceName::OpenCl(index) => {
-                Some(open_gpu(program, name, index, transfers)?)
-            }
-        };
-        Ok(Self::new(program, name, gpu))
+        Self::open_all(program, &name.into(), transfers, None)
     }
 
-    /// Never `Auto`, under which a call may also run on `cpu`.
+    /// The limit is on each GPU's memory.
+    pub fn open_all(
+        program: &Program,
+        names: &Devices,
+        transfers: Transfers,
+        limit: Option<u64>,
+    ) -> Result<Self, Failure> {
+        threads::check_count()?;
+        let open = |name: DeviceName| Self::open_all(program, &name.into(), transfers, limit);
+        if names.main() == DeviceName::Auto {
+            return tuned(program)
+                .map_or_else(|| open(automatic(&program.metadata().targets)).map(Self::with_rival), open);
+        }
+        if transfers != Transfers::Planned
+            && names.main().target().is_gpu()
+            && (limit.is_some() || names.names().len() > 1)
+        {
+            return Err(Failure::BadInput("several devices and a memory limit need `--transfers planned`".into()));
+        }
+        let opened = names.names().iter().filter_map(|name| open_gpu(program, *name, transfers, limit).transpose());
+        let mut gpus = opened.collect::<Result<Vec<_>, _>>()?.into_iter();
+        let mut first = gpus.next();
+        if let Some(Gpu { group, .. }) = &mut first {
+            (group.others, group.has_cpu) = (gpus.collect(), names.names().contains(&DeviceName::Cpu));
+        }
+        Ok(Self { names: names.clone(), ..Self::new(program, names.main(), first) })
+    }
+
+    /// Of several, the first GPU. Never `Auto`, under which a call may also run on `cpu`.
     pub fn name(&self) -> DeviceName {
-        self.name
+        self.names.main()
+    }
+
+    pub fn names(&self) -> &Devices {
+        &self.names
     }
 
     /// Gives the results, then each `mut` parameter.
@@ -153,7 +161,13 @@ impl Device {
     }
 
     pub(crate) fn new(program: &Program, name: DeviceName, gpu: Option<Gpu>) -> Self {
-        Self { name, program: program.clone(), gpu: gpu.map(Mutex::new), residents: Mutex::default(), rival: None }
+        Self {
+            names: name.into(),
+            program: program.clone(),
+            gpu: gpu.map(Mutex::new),
+            residents: Mutex::default(),
+            rival: None,
+        }
     }
 }
 
@@ -187,14 +201,36 @@ impl fmt::Display for DeviceName {
     }
 }
 
-fn open_gpu(program: &Program, name: DeviceName, index: u32, transfers: Transfers) -> Result<Gpu, Failure> {
+/// `None` for `cpu`.
+fn open_gpu(
+    program: &Program,
+    name: DeviceName,
+    transfers: Transfers,
+    limit: Option<u64>,
+) -> Result<Option<Gpu>, Failure> {
+    let index = match name {
+        DeviceName::Ref => {
+            return Err(Failure::Device("the `ref` device needs the source: use `hetc run --device ref`".into()));
+        }
+        _ if !program.has_target(name.target()) => {
+            return Err(Failure::Device(format!(
+                "the program cannot run on `{name}`: it was compiled for {}, without the `{}` target",
+                program.metadata().targets.iter().map(|target| target.name()).collect::<Vec<_>>().join(" and "),
+                name.target().name()
+            )));
+        }
+        DeviceName::Auto | DeviceName::Cpu => return Ok(None),
+        DeviceName::Cuda(index) | DeviceName::Vulkan(index) | DeviceName::OpenCl(index) => index,
+    };
     let absent = |why: &str| Failure::Device(format!("there is no device `{name}`: {why}"));
     let api = APIS.iter().find(|api| (api.device)(index) == name).ok_or_else(|| absent("hetc has no such driver"))?;
-    let count = (api.adapters)().map_err(|failure| absent(&failure.to_string()))?.len();
-    if index as usize >= count {
-        return Err(absent(&format!("its driver finds {count} here, which `hetc devices` lists")));
-    }
-    Gpu::new((api.open)(index, program)?, program, transfers)
+    let adapters = (api.adapters)().map_err(|failure| absent(&failure.to_string()))?;
+    let Some(adapter) = adapters.get(index as usize) else {
+        return Err(absent(&format!("its driver finds {} here, which `hetc devices` lists", adapters.len())));
+    };
+    let mut gpu = Gpu::new((api.open)(index, program)?, program, transfers)?;
+    gpu.standing = Standing::new(name, adapter, limit);
+    Ok(Some(gpu))
 }
 
 fn tuned(program: &Program) -> Option<DeviceName> {

@@ -9,6 +9,7 @@ mod buffer;
 mod call;
 mod command;
 mod device;
+mod devices;
 pub mod ffi;
 mod gpu;
 mod host;
@@ -26,8 +27,10 @@ mod program;
 mod testing;
 mod threads;
 
+pub use call::lacks_parts;
 pub use command::{Args, Format, select_entry};
 pub use device::{Device, DeviceName, Transfers};
+pub use devices::{Devices, parse_memory};
 pub use input::{bind, heading};
 pub use listing::Listing;
 pub use output::{FileUse, print, refuse_overwrites, result_names, write_json};

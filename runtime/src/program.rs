@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hetc_abi::call::{self, Entry, PROGRAM_SYMBOL, Slice};
-use hetc_abi::{Failure, Metadata, Signature, Target, VERSION};
+use hetc_abi::{Failure, MessageKind, Metadata, Signature, Target, VERSION};
 use libloading::Library;
 
 /// Cheap to clone.
@@ -45,6 +45,10 @@ impl Program {
 
     pub fn entries(&self) -> &[Signature] {
         &self.0.metadata.entries
+    }
+
+    pub fn prints(&self) -> bool {
+        self.metadata().messages.iter().any(|message| message.kind == MessageKind::Print)
     }
 
     pub(crate) fn metadata(&self) -> &Metadata {

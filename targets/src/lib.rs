@@ -64,6 +64,7 @@ pub fn emit(
         extensions: Vec::new(),
         tuned_device,
         estimates,
+        tasks: host::describe_tasks(module)?,
         cpu_features: processors.iter().map(Processor::needs).collect(),
     };
     let mut code = DeviceCode::default();

@@ -8,8 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hetc_abi::{Arch, Archs, Array, Failure, Signature, Target, TunedDevice};
 use hetc_dialects::{Diagnostic, Module};
 use hetc_frontend::Sources;
-use hetc_passes::{Explanation, LoopReport, Options, PIPELINE, Tuning};
-use hetc_runtime::{DeviceName, FileUse};
+use hetc_passes::{Explanation, LoopReport, Options, PIPELINE, Parts, Tuning};
+use hetc_runtime::{DeviceName, Devices, FileUse};
 use hetc_targets::{Compiled, Processor};
 
 use crate::error::{Error, Result};
@@ -43,6 +43,7 @@ pub struct Settings {
     processors: Vec<Processor>,
     /// Those of the `ptx` target.
     archs: Archs,
+    parts: Parts,
     knobs: Tuning,
     tuned_device: Option<TunedDevice>,
 }
@@ -80,6 +81,7 @@ impl Settings {
             targets: Target::ALL.into_iter().filter(is_wanted).collect(),
             processors: Processor::portable().into_iter().filter(suits).collect(),
             archs: Archs::matching(|_| true),
+            parts: Parts::All,
             knobs: Tuning::default(),
             tuned_device: None,
         }
@@ -94,7 +96,25 @@ impl Settings {
     pub fn for_device(device: DeviceName, flags: &Flags) -> Self {
         let resolved = device.resolve();
         let targets = [resolved.target(), device.target()];
-        Self { processors: vec![Processor::host()], ..Self::for_targets(&targets, flags).for_archs(&[resolved.arch()]) }
+        let settings = Self::for_targets(&targets, flags).for_archs(&[resolved.arch()]);
+        Self { processors: vec![Processor::host()], ..settings.with_parts(Parts::Free) }
+    }
+
+    /// As `for_device`. With several devices or a limit on their memory, every loop that can run in parts has the code.
+    pub fn for_devices(devices: &Devices, memory_limit: Option<u64>, flags: &Flags) -> Self {
+        let (alone, names) =
+            (Self::for_device(devices.main(), flags), devices.names().iter().map(|name| name.resolve()));
+        if devices.names().len() == 1 && memory_limit.is_none() || alone.targets == [Target::Cpu] {
+            return alone;
+        }
+        // Sequential code between the loops may have to run where the arrays are.
+        let targets: Vec<_> = names.clone().map(DeviceName::target).chain([Target::Cpu]).collect();
+        let archs: Vec<_> = names.filter(|name| name.target().is_gpu()).map(DeviceName::arch).collect();
+        Self { processors: alone.processors, ..Self::for_targets(&targets, flags).for_archs(&archs) }
+    }
+
+    pub fn with_parts(self, parts: Parts) -> Self {
+        Self { parts, ..self }
     }
 
     /// SPIR-V and OpenCL C translate the same kernels, so where `devices` need both, one build can serve.
@@ -137,7 +157,8 @@ impl Settings {
         let tuning = self.knobs.clone();
         let portable = self.targets.iter().any(|target| matches!(target, Target::Spirv | Target::OpenCl));
         let vulkan = self.targets.contains(&Target::Spirv);
-        Options { strict_float, no_fusion, sizes, gpu, cpu, portable, vulkan, vector_bytes, tuning, archs, tf32 }
+        let parts = self.parts;
+        Options { strict_float, no_fusion, sizes, gpu, cpu, portable, vulkan, vector_bytes, tuning, archs, tf32, parts }
     }
 }
 

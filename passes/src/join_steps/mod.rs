@@ -45,7 +45,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         if let Some(system) = system {
             let b = Builder::before(steps.op());
             let tile = field_tile(&system, options).filter(|_| pair.is_none());
-            let on_gpu = tile.map(|tile| fields::build(&system, &tile, is_on_gpu(b)));
+            let on_gpu = tile.map(|tile| fields::build(&system, &tile, has_one_gpu(b)));
             let on_cpu = options.cpu.then(|| strips::build(&system, b.invert(is_on_gpu(b)))).flatten();
             on_gpu.into_iter().chain(on_cpu).reduce(|x, y| b.plus(x, y)).into_iter().for_each(|made| system.skip(made));
         }
@@ -81,6 +81,12 @@ fn field_tile(system: &System, options: &Options) -> Option<Tile> {
 
 pub fn is_on_gpu(b: Builder) -> Value {
     b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]))
+}
+
+/// Whether one GPU holds the grids. Only plain sweeps can run in parts.
+fn has_one_gpu(b: Builder) -> Value {
+    let flags = [marks::GPU_ONLY, marks::UNSCHEDULED_ONLY].map(|flag| (flag, Attr::unit()));
+    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &flags))
 }
 
 impl TimeLoop {
@@ -122,7 +128,7 @@ impl TimeLoop {
             self.tile.suits(b, [&stage.corner(b), &extents], shape, nest::iterations(b, &extents))
         };
         let between =
-            b.select(b.and(is_on_gpu(b), b.all(self.sweeps.iter().map(fits))), b.max(steps, b.i64(2)), b.i64(2));
+            b.select(b.and(has_one_gpu(b), b.all(self.sweeps.iter().map(fits))), b.max(steps, b.i64(2)), b.i64(2));
         let (between, depth) = (b.minus(between, b.i64(2)), b.i64(self.tile.depth));
         // The last launch may make fewer steps, but an odd number too.
         let rest = b.remainder(between, depth);

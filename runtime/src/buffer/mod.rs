@@ -8,17 +8,19 @@ mod sharing;
 mod spans;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::ops::Range;
 
 use hetc_abi::call::Intent;
 use hetc_abi::{Bytes, Failure};
 
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, Member};
 use crate::host;
 pub use host_memory::{Borrowed, HostMemory};
-pub use spans::Side;
+pub use spans::{Holder, Side};
 use spans::{Spans, State};
+pub use windows::Window;
 
 pub const WHOLE: Range<u64> = 0..u64::MAX;
 
@@ -39,12 +41,28 @@ pub struct Buffer {
     stays_on_device: bool,
     /// Whether its memory on the device is someone else's.
     is_foreign: bool,
+    /// The round that last used that memory.
+    device_round: u64,
+    windows: Vec<Window>,
+    /// The device of the last scheduled task that wrote it, unless several shared that task.
+    pub writer: Option<Member>,
 }
 
 impl Buffer {
     pub fn zeros(length: u64) -> Self {
         let spans = Spans::new(length, State::BLANK);
-        Self { length, host: None, device: None, spans, copies: [0; 2], stays_on_device: false, is_foreign: false }
+        Self {
+            length,
+            host: None,
+            device: None,
+            spans,
+            copies: [0; 2],
+            stays_on_device: false,
+            is_foreign: false,
+            device_round: 0,
+            windows: Vec::new(),
+            writer: None,
+        }
     }
 
     pub fn holding(memory: HostMemory) -> Self {
@@ -98,10 +116,16 @@ impl Buffer {
         }
     }
 
-    /// Puts the contents on the device for good, for calls that are timed.
-    pub fn keep_on_device(&mut self, gpu: Option<&mut Gpu>) -> Result<(), Failure> {
+    /// Keeps the contents on the device, for calls that are timed. Scheduled tasks bring them there themselves.
+    pub fn keep_on_device(&mut self, is_scheduled: bool, gpu: Option<&mut Gpu>) -> Result<(), Failure> {
         self.stays_on_device = true;
-        self.ready(Side::Device, Intent::Read, WHOLE, gpu).map(drop)
+        if is_scheduled { Ok(()) } else { self.ready(Side::Device, Intent::Read, WHOLE, gpu).map(drop) }
+    }
+
+    /// The contents, on the host.
+    pub fn host_bytes(&mut self, will_write: bool, gpu: Option<&mut Gpu>) -> Result<&mut [u8], Failure> {
+        self.ready(Side::Host, if will_write { Intent::Update } else { Intent::Read }, WHOLE, gpu)?;
+        Ok(self.host.as_mut().ok_or_else(lost)?.bytes_mut())
     }
 
     /// Fills `target` with its first bytes.
@@ -119,16 +143,16 @@ impl Buffer {
     }
 
     /// Replaces the contents, on both sides.
-    pub fn restore(&mut self, contents: &[u8], mut gpu: Option<&mut Gpu>) -> Result<(), Failure> {
+    pub fn restore(&mut self, contents: &[u8], is_scheduled: bool, mut gpu: Option<&mut Gpu>) -> Result<(), Failure> {
         self.write(contents, gpu.as_deref_mut())?;
-        self.keep_on_device(gpu)
+        self.keep_on_device(is_scheduled, gpu)
     }
 
     /// Gives up the memory on the GPU, unless it holds the only copy of something.
     pub fn leave_device(&mut self, gpu: Option<&mut Gpu>) {
-        if self.device.is_some() && !self.stays_on_device && !self.is_away() {
+        if (self.device.is_some() || !self.windows.is_empty()) && !self.stays_on_device && !self.is_away() {
             self.free_device_memory(gpu);
-            self.spans.change(0..self.length, |state| state.with(Side::Device, false));
+            self.spans.change(0..self.length, State::without_gpus);
         }
     }
 
@@ -199,7 +223,8 @@ impl Buffer {
         }
     }
 
-    fn free_device_memory(&mut self, gpu: Option<&mut Gpu>) {
+    fn free_device_memory(&mut self, mut gpu: Option<&mut Gpu>) {
+        gpu.iter_mut().for_each(|gpu| self.free_windows(gpu));
         if let Some((address, gpu)) = self.device.take().zip(gpu).filter(|_| !self.is_foreign) {
             gpu.free(address, self.length);
         }
@@ -217,25 +242,6 @@ impl Buffer {
             self.spans.change(0..self.length, |state| state.with(Side::Host, true));
         }
         Ok(address)
-    }
-
-    /// Gives a side, which has its memory, what it lacks of a range.
-    fn fill(&mut self, side: Side, range: Range<u64>, mut gpu: Option<&mut Gpu>) -> Result<(), Failure> {
-        for (part, state) in self.spans.within(range.clone()).filter(|(_, state)| !state.is_on(side)) {
-            let on_gpu = self.device.map(|address| address + part.start).zip(gpu.as_deref_mut());
-            self.copies[side as usize] += u64::from(!state.is_blank);
-            match (side, &mut self.host, on_gpu) {
-                (Side::Host, Some(memory), _) if state.is_blank => host::clear(&mut memory.bytes_mut()[indices(part)]),
-                (Side::Device, _, Some((at, gpu))) if state.is_blank => gpu.zero(at, part.end - part.start)?,
-                (Side::Host, Some(memory), Some((at, gpu))) => {
-                    gpu.download(at, &mut memory.bytes_mut()[indices(part)])?
-                }
-                (Side::Device, Some(memory), Some((at, gpu))) => gpu.upload(at, &memory.bytes()[indices(part)])?,
-                _ => return Err(lost()),
-            }
-        }
-        self.spans.change(range, |state| state.with(side, true));
-        Ok(())
     }
 
     fn copy_host_spans(&self, source: &[u8], target: &mut [u8]) {

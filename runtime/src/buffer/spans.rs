@@ -1,4 +1,4 @@
-//! Which side has each byte of a buffer.
+//! Who has each byte of a buffer.
 
 use std::ops::Range;
 
@@ -8,10 +8,15 @@ pub enum Side {
     Device,
 }
 
-/// Bytes that are not blank are on one side at least.
+/// A copy of some of a buffer: one of the sides, or a further window on some GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holder(u32);
+
+/// Bytes that are not blank have one holder at least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct State {
-    sides: [bool; 2],
+    /// A bit for each.
+    holders: u64,
     /// Never written, so that either side can make the zeros for itself.
     pub is_blank: bool,
 }
@@ -25,20 +30,37 @@ impl Side {
     }
 }
 
+impl Holder {
+    /// All but the sides.
+    pub fn windows() -> impl Iterator<Item = Self> {
+        (2..u64::BITS).map(Self)
+    }
+}
+
+impl From<Side> for Holder {
+    fn from(side: Side) -> Self {
+        Self(side as u32)
+    }
+}
+
 impl State {
-    pub const BLANK: Self = Self { sides: [false; 2], is_blank: true };
+    pub const BLANK: Self = Self { holders: 0, is_blank: true };
 
-    pub fn written_by(side: Side) -> Self {
-        Self { is_blank: false, ..Self::BLANK }.with(side, true)
+    pub fn written_by(holder: impl Into<Holder>) -> Self {
+        Self { is_blank: false, ..Self::BLANK }.with(holder, true)
     }
 
-    pub fn is_on(self, side: Side) -> bool {
-        self.sides[side as usize]
+    pub fn is_on(self, holder: impl Into<Holder>) -> bool {
+        self.holders >> holder.into().0 & 1 != 0
     }
 
-    pub fn with(mut self, side: Side, is_there: bool) -> Self {
-        self.sides[side as usize] = is_there;
-        self
+    pub fn with(self, holder: impl Into<Holder>, is_there: bool) -> Self {
+        let bit = 1 << holder.into().0;
+        Self { holders: if is_there { self.holders | bit } else { self.holders & !bit }, ..self }
+    }
+
+    pub fn without_gpus(self) -> Self {
+        Self { holders: 0, ..self }.with(Side::Host, self.is_on(Side::Host))
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use hetc_abi::call::{self, Call, DEVICE_CPU, DEVICE_GPU, Intent, Worker};
+use hetc_abi::call::{self, Call, DEVICE_CPU, DEVICE_GPU, Intent, Start, Worker};
 use hetc_abi::{Arch, Bytes, Failure, Message, Metadata};
 
 use super::memory::{Handle, Memory};
 use super::residents::required;
+use super::schedule::Job;
 use super::{Invocation, without_panic};
 use crate::buffer::{Buffer, Side};
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, Member};
 use crate::layout::word;
 use crate::output::print_lines;
 use crate::profile::Forks;
@@ -29,6 +30,7 @@ pub struct Shared<'a> {
     metadata: &'a Metadata,
     failure: Mutex<Option<Failure>>,
     is_forked: AtomicBool,
+    can_schedule: bool,
     pub forks: Forks,
     scratch: [ScratchList; SCRATCH_LISTS],
 }
@@ -39,24 +41,41 @@ struct ScratchList(Mutex<Vec<Bytes>>);
 
 impl<'a> Shared<'a> {
     pub fn new(metadata: &'a Metadata, gpu: Option<&Gpu>, is_timed: bool) -> Self {
-        let on_cpu = || (DEVICE_CPU, Arch::Sm70, threads::count() as u64);
-        let (device, arch, processors) = gpu.map_or_else(on_cpu, |gpu| (DEVICE_GPU, gpu.arch(), gpu.processors()));
-        let matrices = gpu.map_or(0, Gpu::matrices);
+        let [failed, device, arch, matrices, processors, is_scheduled] = Default::default();
         let copies_all = gpu.is_some_and(|gpu| gpu.transfers() == Transfers::All).into();
         #[rustfmt::skip]
         let call = Call {
-            failed: AtomicU64::new(0), device, arch: arch as u64, matrices, processors, copies_all,
-            allocate, free, leave_device, swap, on_host, on_device, is_away, peek, send_all, fetch_all,
-            check_status, fail, print, dispatch, fork, scratch, release,
+            failed, device, arch, matrices, processors, copies_all, is_scheduled,
+            allocate, free, leave_device, swap, on_host, on_device, on_own_device, schedule, is_away, peek,
+            send_all, fetch_all, check_status, fail, print, dispatch, fork, scratch, release,
         };
-        Self {
+        let shared = Self {
+            can_schedule: !metadata.tasks.is_empty() && gpu.is_some_and(|gpu| gpu.transfers() == Transfers::Planned),
             call,
             metadata,
             failure: Mutex::default(),
             is_forked: AtomicBool::default(),
             forks: Forks::new(is_timed),
             scratch: std::array::from_fn(|_| ScratchList::default()),
-        }
+        };
+        shared.aim(gpu);
+        shared
+    }
+
+    /// Tells stubs which device they run on.
+    pub fn aim(&self, gpu: Option<&Gpu>) {
+        self.call.device.store(if gpu.is_some() { DEVICE_GPU } else { DEVICE_CPU }, Relaxed);
+        self.call.arch.store(gpu.map_or(Arch::Sm70, Gpu::arch) as u64, Relaxed);
+        self.call.matrices.store(gpu.map_or(0, Gpu::matrices), Relaxed);
+        self.call.processors.store(gpu.map_or_else(|| threads::count() as u64, Gpu::processors), Relaxed);
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.call.is_scheduled.load(Relaxed) != 0
+    }
+
+    pub fn start_scheduling(&self) {
+        self.call.is_scheduled.store(self.can_schedule.into(), Relaxed);
     }
 
     pub fn take_failure(&self) -> Option<Failure> {
@@ -71,6 +90,19 @@ impl<'a> Shared<'a> {
             self.call.failed.store(1, Release);
             T::default()
         })
+    }
+
+    fn ready_on_device(
+        &self,
+        buffer: &mut Buffer,
+        intent: Intent,
+        range: Range<u64>,
+        gpu: Option<&mut Gpu>,
+    ) -> Result<u64, Failure> {
+        match gpu {
+            Some(gpu) if self.call.copies_all != 0 => buffer.device_address(gpu),
+            gpu => buffer.ready(Side::Device, intent, range, gpu),
+        }
     }
 
     fn has_failed(&self) -> bool {
@@ -103,7 +135,13 @@ unsafe fn words<'a>(start: *const u64, count: usize) -> &'a [u64] {
 }
 
 unsafe extern "C" fn check_status(call: *mut Call) {
-    unsafe { with_memory(call, |memory| memory.gpu().map_or(Ok(()), |gpu| gpu.check_status())) }
+    unsafe {
+        with_memory(call, |memory| {
+            // The CPU's share of a task runs beside the GPUs'. Its job has waited already, if it must.
+            let runs_beside = memory.stub.as_ref().is_some_and(|stub| stub.member == Member::Cpu);
+            memory.gpu().filter(|_| !runs_beside).map_or(Ok(()), Gpu::check_status)
+        })
+    }
 }
 
 fn handle(buffer: *mut call::Buffer) -> Handle {
@@ -168,21 +206,53 @@ unsafe extern "C" fn on_host(call: *mut Call, buffer: *mut call::Buffer, word: u
 }
 
 unsafe extern "C" fn on_device(call: *mut Call, buffer: *mut call::Buffer, word: u64, start: i64, end: i64) -> u64 {
-    unsafe {
-        with_buffer(call, buffer, |it, gpu| match gpu {
-            Some(gpu) if shared(call).call.copies_all != 0 => it.device_address(gpu),
-            gpu => it.ready(Side::Device, intent(word), range(start, end), gpu),
-        })
-    }
+    let shared = unsafe { shared(call) };
+    let ready = |it: &mut Buffer, mut gpu: Option<&mut Gpu>| {
+        if let Some(gpu) = gpu.as_deref_mut().filter(|_| shared.can_schedule && !it.has_device_memory())
+            && (!gpu.has_room_for(it.length()) || it.device_address(gpu).is_err())
+        {
+            shared.start_scheduling();
+            return Ok(0);
+        }
+        shared.ready_on_device(it, intent(word), range(start, end), gpu)
+    };
+    if shared.is_scheduled() { 0 } else { unsafe { with_buffer(call, buffer, ready) } }
+}
+
+unsafe extern "C" fn on_own_device(call: *mut Call, buffer: *mut call::Buffer, word: u64, start: i64, end: i64) -> u64 {
+    let (shared, handle, intent) = (unsafe { shared(call) }, handle(buffer), intent(word));
+    let ready = |memory: &mut Memory| {
+        if let Some(member) = memory.stub.as_ref().map(|stub| stub.member) {
+            return memory.ready_scratch(member, handle, intent, range(start, end));
+        }
+        loop {
+            match memory.with(handle, |it, gpu| shared.ready_on_device(it, intent, range(start, end), gpu)) {
+                Err(Failure::Device(_)) if memory.evict_oldest(0, 0..u64::MAX, false)? => {}
+                outcome => return outcome,
+            }
+        }
+    };
+    unsafe { with_memory(call, ready) }
+}
+
+unsafe extern "C" fn schedule(call: *mut Call, task: u64, start: *const u64, whole: Start, part: Start) {
+    let invocation = unsafe { &*call.cast::<Invocation>() };
+    invocation.shared.attempt(|| {
+        let task = &invocation.shared.metadata.tasks[task as usize];
+        unsafe { Job::new(invocation, task, words(start, task.words), [whole, part]) }?.run()
+    })
 }
 
 unsafe extern "C" fn is_away(call: *mut Call, buffer: *mut call::Buffer) -> u64 {
-    unsafe { with_buffer(call, buffer, |it, _| Ok(it.is_away().into())) }
+    // A few statements on a GPU would need their whole arrays there.
+    unsafe { with_buffer(call, buffer, |it, _| Ok((it.is_away() && !shared(call).is_scheduled()).into())) }
 }
 
 unsafe extern "C" fn peek(call: *mut Call, address: u64, length: u64) -> u64 {
     let mut bytes = [0; 8];
-    unsafe { with_memory(call, |memory| required(memory.gpu())?.download(address, &mut bytes[..length as usize])) };
+    unsafe {
+        with_memory(call, |memory| memory.with_own_gpu(|gpu| gpu.download(address, &mut bytes[..length as usize])))
+    };
     word(&bytes)
 }
 
@@ -220,7 +290,11 @@ unsafe extern "C" fn print(call: *mut Call, message: u64, values: *const u64) {
 unsafe extern "C" fn dispatch(call: *mut Call, kernel: u64, groups: u64, threads: u64, start: *const u64, count: u64) {
     unsafe {
         with_memory(call, |memory| {
-            required(memory.gpu())?.launch(kernel as usize, groups, threads, words(start, count as usize))
+            let (kernel, words) = (kernel as usize, words(start, count as usize));
+            if let Some(stub) = memory.stub.as_mut().filter(|_| groups > 0) {
+                stub.note_launch(&shared(call).metadata.kernels[kernel], words);
+            }
+            memory.with_own_gpu(|gpu| gpu.launch(kernel, groups, threads, words))
         })
     }
 }

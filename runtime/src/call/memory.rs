@@ -5,9 +5,10 @@ use std::sync::MutexGuard;
 use hetc_abi::Failure;
 
 use super::residents::{Resident, Residents, Storage, required};
+use super::schedule::Stub;
 use crate::Device;
 use crate::buffer::Buffer;
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, Member};
 use crate::threads::lock;
 
 /// Kernels take an array to start at a multiple of this.
@@ -27,6 +28,10 @@ pub struct Memory<'a> {
     /// Held along with a GPU. Calls on the CPU run side by side until one needs it.
     residents: Option<MutexGuard<'a, Residents>>,
     gpu: Option<MutexGuard<'a, Gpu>>,
+    /// Present while a scheduled task's stub runs.
+    pub stub: Option<Stub>,
+    /// The work that each device has been given whole.
+    pub loads: Vec<u64>,
 }
 
 impl<'a> Memory<'a> {
@@ -34,11 +39,36 @@ impl<'a> Memory<'a> {
         let residents = device.gpu.is_some().then(|| lock(&device.residents));
         let mut gpu = device.gpu.as_ref().map(lock);
         gpu.as_mut().map_or(Ok(()), |gpu| gpu.begin(is_timed))?;
-        Ok(Self { buffers: Vec::new(), vacant: Vec::new(), guests: Vec::new(), device, residents, gpu })
+        Ok(Self {
+            buffers: Vec::new(),
+            vacant: Vec::new(),
+            guests: Vec::new(),
+            device,
+            residents,
+            gpu,
+            stub: None,
+            loads: Vec::new(),
+        })
     }
 
     pub fn gpu(&mut self) -> Option<&mut Gpu> {
         self.gpu.as_deref_mut()
+    }
+
+    /// Acts on the GPU whose stub is running.
+    pub fn with_own_gpu<T>(&mut self, action: impl FnOnce(&mut Gpu) -> Result<T, Failure>) -> Result<T, Failure> {
+        let index = if let Some(Stub { member: Member::Gpu(index), .. }) = self.stub { index } else { 0 };
+        required(self.gpu())?.with_member(index, action)
+    }
+
+    /// The call's buffers, the resident arrays that it does not use and that may move, and the GPU.
+    pub fn all_buffers(
+        &mut self,
+    ) -> (impl Iterator<Item = &mut Buffer>, impl Iterator<Item = &mut Buffer>, Option<&mut Gpu>) {
+        let residents = self.residents.iter_mut().flat_map(|residents| residents.values_mut());
+        let private =
+            residents.filter_map(|it| if let Storage::Private(buffer) = &mut it.storage { Some(buffer) } else { None });
+        (self.buffers.iter_mut().flatten(), private, self.gpu.as_deref_mut())
     }
 
     pub fn residents(&mut self) -> (&mut Residents, Option<&mut Gpu>) {
@@ -56,7 +86,9 @@ impl<'a> Memory<'a> {
             self.buffers.len() - 1
         });
         self.buffers[index] = Some(buffer);
-        Handle(index as u64 + 1)
+        let handle = Handle(index as u64 + 1);
+        self.stub.iter_mut().for_each(|stub| stub.scratch.push(handle));
+        handle
     }
 
     /// Makes a buffer of a resident array that is not shared on the host, until the call ends.
@@ -100,6 +132,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn free(&mut self, handle: Handle) {
+        self.stub.iter_mut().for_each(|stub| stub.scratch.retain(|other| *other != handle));
         if let Some(buffer) = self.take(handle) {
             buffer.free(self.gpu());
         }

@@ -5,6 +5,8 @@ mod functions;
 mod memory;
 mod residents;
 mod results;
+mod room;
+mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +21,7 @@ use hetc_abi::{Array, Failure, Signature};
 use crate::buffer::Buffer;
 use crate::gpu::Gpu;
 use crate::layout::word;
-use crate::{Device, Profile};
+use crate::{Device, DeviceName, Profile};
 pub use arguments::{Argument, Spare, bad_sizes, both_mutable, check_count, refuse, separate, size_words};
 use functions::Shared;
 use memory::Handle;
@@ -91,8 +93,14 @@ impl<'a> Invocation<'a> {
                 mutable_arguments.push(Returned { handle, element: &parameter.element, shape, home });
             }
         }
+        let shared = Shared::new(device.program.metadata(), memory.gpu().as_deref(), is_timed);
+        let (buffers, _, gpu) = memory.all_buffers();
+        let bytes = buffers.filter(|buffer| !buffer.is_foreign()).map(|buffer| buffer.length()).sum::<u64>();
+        if gpu.is_some_and(|gpu| !gpu.is_alone() || gpu.standing.limit.is_some() || bytes > gpu.budget()) {
+            shared.start_scheduling();
+        }
         Ok(Self {
-            shared: Shared::new(device.program.metadata(), memory.gpu().as_deref(), is_timed),
+            shared,
             memory: memory.into(),
             device,
             signature,
@@ -115,11 +123,14 @@ impl<'a> Invocation<'a> {
         self.run_then(Gpu::check_status)
     }
 
+    fn as_call(&self) -> *mut Call {
+        std::ptr::from_ref(self).cast::<Call>().cast_mut()
+    }
+
     fn run_then(&mut self, finish: fn(&mut Gpu) -> Result<(), Failure>) -> Result<(), Failure> {
         let mut results = std::mem::take(&mut self.result_words);
-        let call = std::ptr::from_ref(self).cast::<Call>().cast_mut();
         // SAFETY: the words follow the entry point's signature, and the code changes the call only through cells.
-        unsafe { (self.code)(call, self.argument_words.as_ptr(), results.as_mut_ptr()) };
+        unsafe { (self.code)(self.as_call(), self.argument_words.as_ptr(), results.as_mut_ptr()) };
         self.result_words = results;
         let on_gpu = self.memory.get_mut().gpu().map_or(Ok(()), finish);
         match (on_gpu, self.shared.take_failure()) {
@@ -131,37 +142,53 @@ impl<'a> Invocation<'a> {
 
     /// Gives each `mut` argument these contents again, and waits until the device has them.
     pub fn restore(&mut self, originals: &[Array]) -> Result<(), Failure> {
-        let memory = self.memory.get_mut();
+        let (memory, is_scheduled) = (self.memory.get_mut(), self.shared.is_scheduled());
         for (argument, original) in self.mutable_arguments.iter().zip(originals) {
-            memory.with(argument.handle, |buffer, gpu| buffer.restore(&original.bytes, gpu))?;
+            memory.with(argument.handle, |buffer, gpu| buffer.restore(&original.bytes, is_scheduled, gpu))?;
         }
         memory.gpu().map_or(Ok(()), |gpu| gpu.synchronize())
     }
 
     /// Runs once more, with the arguments already on the device, and gives the seconds. The results are dropped.
     pub fn run_timed(&mut self) -> Result<f64, Failure> {
-        let memory = self.memory.get_mut();
+        let (memory, is_scheduled) = (self.memory.get_mut(), self.shared.is_scheduled());
         for &handle in &self.argument_buffers {
-            memory.with(handle, |buffer, gpu| buffer.keep_on_device(gpu))?;
+            memory.with(handle, |buffer, gpu| buffer.keep_on_device(is_scheduled, gpu))?;
         }
-        memory.gpu().map_or(Ok(()), |gpu| gpu.start_stopwatch(self.signature.results.len()))?;
+        // No one GPU's clock sees all of a scheduled call.
+        memory
+            .gpu()
+            .filter(|_| !is_scheduled)
+            .map_or(Ok(()), |gpu| gpu.start_stopwatch(self.signature.results.len()))?;
         let start = Instant::now();
         self.run()?;
         let wall_seconds = start.elapsed().as_secs_f64();
         let memory = self.memory.get_mut();
         memory.free_all_but(&self.argument_buffers);
-        memory.gpu().map_or(Ok(wall_seconds), |gpu| gpu.read_stopwatch())
+        memory.gpu().filter(|_| !is_scheduled).map_or(Ok(wall_seconds), |gpu| gpu.read_stopwatch())
     }
 
     pub fn profile(&mut self) -> Result<Profile, Failure> {
-        let mut profile = Profile::default();
-        match self.memory.get_mut().gpu() {
-            Some(gpu) if self.is_timed => profile = gpu.read_times().map(|()| gpu.profile().clone())?,
-            Some(gpu) => profile = gpu.profile().clone(),
-            None => self.shared.forks.report(&mut profile, &self.device.program.metadata().workers),
+        let on_cpu = || {
+            let mut profile = Profile::new(DeviceName::Cpu);
+            self.shared.forks.report(&mut profile, &self.device.program.metadata().workers);
+            profile
+        };
+        let Some(gpu) = self.memory.get_mut().gpu() else { return Ok(on_cpu()) };
+        if self.is_timed {
+            gpu.read_times()?;
         }
-        Ok(Profile { device: self.device.name().to_string(), ..profile })
+        let mut profile = gpu.profile();
+        if gpu.group.has_cpu {
+            profile.add_device(on_cpu());
+        }
+        Ok(Profile { device: self.device.names().to_string(), ..profile })
     }
+}
+
+/// Whether the failure is a shortage of memory that a program with code for every loop's parts might not have.
+pub fn lacks_parts(failure: &Failure) -> bool {
+    matches!(failure, Failure::Device(message) if message.ends_with(schedule::LACKS_PARTS))
 }
 
 /// Turns a panic into a failure, where unwinding would reach C.

@@ -163,5 +163,9 @@ impl Storage {
 }
 
 pub fn required(gpu: Option<&mut Gpu>) -> Result<&mut Gpu, Failure> {
-    gpu.ok_or_else(|| Failure::Device("internal error: a GPU's work without a GPU".into()))
+    gpu.ok_or_else(no_gpu)
+}
+
+pub fn no_gpu() -> Failure {
+    Failure::Device("internal error: a GPU's work without a GPU".into())
 }

@@ -69,6 +69,9 @@ pub trait Driver: Send {
     fn graphs(&mut self) -> Option<&mut dyn Graphs> {
         None
     }
+    fn peers(&mut self) -> Option<&mut dyn Peers> {
+        None
+    }
     fn managed_memory(&mut self) -> Option<&mut dyn ManagedMemory> {
         None
     }
@@ -89,6 +92,14 @@ pub trait Graphs {
     /// Gives one launch other words, from the next replay on.
     fn revise(&mut self, graph: usize, position: usize, launch: &Launch) -> Result<(), Failure>;
     fn replay(&mut self, graph: usize) -> Result<(), Failure>;
+}
+
+/// Copies that need not pass through the host. Only one kind of driver has them, so any two that do are peers.
+pub trait Peers {
+    /// What its peers know it by.
+    fn identity(&self) -> usize;
+    /// Copies from a peer's memory, or its own, and waits for the copy. Nothing queued on either uses these bytes.
+    fn pull(&mut self, target: u64, peer: usize, source: u64, bytes: u64) -> Result<(), Failure>;
 }
 
 /// Memory with one address on the host and the GPU, whose pages move as either touches them.

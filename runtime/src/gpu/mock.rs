@@ -10,7 +10,7 @@ use hetc_abi::call::{ring, status};
 use hetc_abi::{Bytes, Failure};
 
 use super::Gpu;
-use super::driver::{Command, Driver, Launch, ManagedMemory, Mark};
+use super::driver::{Command, Driver, Launch, ManagedMemory, Mark, Peers};
 use crate::testing::{CHECK, LINE};
 use crate::{Program, Transfers};
 
@@ -168,6 +168,10 @@ impl Driver for Mock {
         Ok((0..count).map(|stamp| stamp as f64).collect())
     }
 
+    fn peers(&mut self) -> Option<&mut dyn Peers> {
+        Some(self)
+    }
+
     fn managed_memory(&mut self) -> Option<&mut dyn ManagedMemory> {
         Some(self)
     }
@@ -178,6 +182,18 @@ impl Driver for Mock {
 
     fn seconds_between_marks(&mut self) -> Result<f64, Failure> {
         Ok(1.0)
+    }
+}
+
+impl Peers for Mock {
+    fn identity(&self) -> usize {
+        0
+    }
+
+    fn pull(&mut self, target: u64, _: usize, source: u64, bytes: u64) -> Result<(), Failure> {
+        let source = unsafe { std::slice::from_raw_parts(source as *const u8, bytes as usize) };
+        self.memory(target, source.len()).copy_from_slice(source);
+        self.note("pull")
     }
 }
 

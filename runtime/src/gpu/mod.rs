@@ -4,6 +4,7 @@ mod adapter;
 pub mod cuda;
 mod driver;
 mod engine;
+mod group;
 mod log;
 mod managed;
 #[cfg(test)]
@@ -25,6 +26,8 @@ use crate::{Profile, Program, Transfers};
 pub use adapter::{Adapter, Api};
 use driver::{Driver, Launch};
 use engine::{Engine, SMALL_COPY};
+use group::Group;
+pub use group::{Member, Standing};
 use log::Log;
 use managed::Managed;
 use ring::Ring;
@@ -39,6 +42,8 @@ const LAUNCHES_BETWEEN_CHECKS: u64 = 1024;
 const FLUSH_BYTES: u64 = 256 << 20;
 
 pub struct Gpu {
+    pub standing: Standing,
+    pub group: Group,
     engine: Engine,
     program: Program,
     transfers: Transfers,
@@ -50,6 +55,7 @@ pub struct Gpu {
     pool: Pool<u64>,
     bytes_in_use: u64,
     status: u64,
+    status_bytes: u64,
     /// Where any kernel prints, one of these two is present.
     ring: Option<Ring>,
     log: Option<Log>,
@@ -65,6 +71,8 @@ impl Gpu {
     pub fn new(mut driver: Box<dyn Driver>, program: &Program, transfers: Transfers) -> Result<Self, Failure> {
         driver.enter()?;
         let mut gpu = Self {
+            standing: Standing::default(),
+            group: Group::default(),
             processors: driver.processors(),
             arch: driver.arch(),
             matrices: driver.matrices(),
@@ -75,6 +83,7 @@ impl Gpu {
             pool: Pool::new(),
             bytes_in_use: 0,
             status: 0,
+            status_bytes: 0,
             ring: None,
             log: None,
             flush_target: None,
@@ -96,9 +105,12 @@ impl Gpu {
 
     /// Starts a call on this thread. [`Gpu::end`] must follow.
     pub fn begin(&mut self, is_timed: bool) -> Result<(), Failure> {
-        self.profile = Profile { peak_device_bytes: self.bytes_in_use, ..Profile::default() };
-        self.stopwatch = None;
-        self.engine.set_timed(is_timed);
+        self.on_each(|gpu| {
+            gpu.profile = Profile { peak_device_bytes: gpu.bytes_in_use, ..Profile::default() };
+            (gpu.stopwatch, gpu.standing.refused) = (None, None);
+            gpu.engine.set_timed(is_timed);
+            Ok(())
+        })?;
         self.engine.driver().enter()
     }
 
@@ -118,13 +130,7 @@ impl Gpu {
         self.processors
     }
 
-    /// The counts so far.
-    pub fn profile(&self) -> &Profile {
-        &self.profile
-    }
-
-    /// Adds the times to the profile of a call that has ended.
-    pub fn read_times(&mut self) -> Result<(), Failure> {
+    fn read_own_times(&mut self) -> Result<(), Failure> {
         let (timeline, kernels) = (self.engine.take_timeline()?, &self.program.metadata().kernels);
         self.profile.set_times(timeline, |number| (kernels[number].file.clone(), kernels[number].line));
         Ok(())
@@ -132,11 +138,12 @@ impl Gpu {
 
     pub fn allocate(&mut self, bytes: u64) -> Result<u64, Failure> {
         let class = size_class(bytes);
+        let left = self.left_under_limit(class)?;
         // The newest block is likeliest to be in the cache, but an upload into it would wait for its last kernel.
         let pooled = if self.engine.is_copying() { self.pool.take_oldest(class) } else { self.pool.take(class) };
         let address = match pooled {
             Some(address) => address,
-            None => self.allocate_fresh(class, SLACK).or_else(|_| self.allocate_fresh(class, 0))?,
+            None => self.allocate_fresh(class, SLACK.min(left)).or_else(|_| self.allocate_fresh(class, 0))?,
         };
         self.engine.assign(address, bytes);
         self.bytes_in_use += class;
@@ -198,13 +205,13 @@ impl Gpu {
             return Ok(());
         }
         if self.managed.is_some() {
-            self.synchronize()?;
+            self.synchronize_alone()?;
         }
         if let Some(managed) = self.managed.as_mut() {
             return managed.part(address, target.len()).map(|part| target.copy_from_slice(part));
         }
         if !self.may_have_failed || target.len() > SMALL_COPY {
-            self.check_status()?;
+            self.check_own_status()?;
             return self.fetch(&mut [(address, target)]);
         }
         // A loop that reads a scalar at each step waits once for both.
@@ -229,11 +236,14 @@ impl Gpu {
         if let Some(log) = self.log.as_ref().filter(|_| prints) {
             print_lines(&log.drain(&mut self.engine, &self.program.metadata().messages)?);
         }
-        if self.profile.kernel_launches.is_multiple_of(LAUNCHES_BETWEEN_CHECKS) { self.check_status() } else { Ok(()) }
+        if self.profile.kernel_launches.is_multiple_of(LAUNCHES_BETWEEN_CHECKS) {
+            self.check_own_status()
+        } else {
+            Ok(())
+        }
     }
 
-    /// Reports a kernel's failure, once, and clears it. Costs nothing unless one is possible.
-    pub fn check_status(&mut self) -> Result<(), Failure> {
+    fn check_own_status(&mut self) -> Result<(), Failure> {
         if !std::mem::take(&mut self.may_have_failed) {
             return Ok(());
         }
@@ -242,9 +252,8 @@ impl Gpu {
         self.report(failed)
     }
 
-    /// Waits for all that is queued, and reports any failure in it.
-    pub fn synchronize(&mut self) -> Result<(), Failure> {
-        let checked = self.check_status();
+    fn synchronize_alone(&mut self) -> Result<(), Failure> {
+        let checked = self.check_own_status();
         checked.and(self.engine.wait())
     }
 
@@ -278,7 +287,7 @@ impl Gpu {
         let ring = if prints { Ring::new(self.engine.driver(), values)? } else { None };
         let has_log = prints && ring.is_none();
         self.status = self.engine.allocate(bytes + if has_log { log::BYTES } else { 0 })?;
-        self.bytes_in_use = size_class(bytes);
+        (self.bytes_in_use, self.status_bytes) = (size_class(bytes), size_class(bytes));
         self.engine.zero(self.status, bytes)?;
         if let Some((ring, address)) = ring {
             self.engine.upload(self.status + 8 * status::RING, &address.to_le_bytes())?;

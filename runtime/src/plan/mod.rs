@@ -19,7 +19,7 @@ use hetc_abi::Failure;
 
 use crate::call::{Memory, Resident};
 use crate::threads::lock;
-use crate::{Device, Profile, Program};
+use crate::{Device, Profile, Program, Transfers};
 pub use array::{DeviceArray, Loan};
 pub use calls::Value;
 pub use input::Input;
@@ -68,7 +68,7 @@ impl Plan {
 
     /// Where its arrays live: never `auto`.
     pub fn device(&self) -> Result<String, Failure> {
-        self.on_device(|device| Ok(device.name().to_string()))
+        self.on_device(|device| Ok(device.names().to_string()))
     }
 
     /// The arrays come along. A failure keeps the earlier choice, as it does below.
@@ -180,7 +180,7 @@ impl Plan {
         if self.0.is_timed.load(Relaxed) {
             gpu.read_times()?;
         }
-        lock(&self.0.profile).add(gpu.profile());
+        lock(&self.0.profile).add(&gpu.profile());
         Ok(())
     }
 
@@ -206,9 +206,5 @@ impl Plan {
 }
 
 fn open_device(program: &Program, devices: &str, memory_limit: Option<u64>) -> Result<Device, Failure> {
-    let device = Device::open(program, devices.parse().map_err(Failure::BadInput)?)?;
-    match memory_limit.filter(|_| device.gpu.is_some()) {
-        Some(_) => Err(Failure::BadInput("a GPU's memory cannot be limited".into())),
-        None => Ok(device),
-    }
+    Device::open_all(program, &devices.parse().map_err(Failure::BadInput)?, Transfers::Planned, memory_limit)
 }

@@ -18,14 +18,19 @@ pub struct Profile {
     pub kernel_launches: u64,
     pub bytes_to_device: u64,
     pub bytes_to_host: u64,
+    /// Those that went straight from one GPU's memory to another's, or within one.
+    pub bytes_between_devices: u64,
     pub transfers_to_device: u64,
     pub transfers_to_host: u64,
-    /// The most GPU memory in use at once.
+    /// The most memory in use at once on any one GPU.
     pub peak_device_bytes: u64,
     pub kernel_seconds: f64,
     pub transfer_seconds: f64,
     /// Those that ran in a timed call, in the order of the program.
     pub kernels: Vec<KernelProfile>,
+    /// If there are several, each one's own part of all the above.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Profile>,
     #[serde(skip)]
     pub(crate) timeline: Timeline,
 }
@@ -52,6 +57,23 @@ impl Profile {
         if !later.device.is_empty() {
             self.device.clone_from(&later.device);
         }
+        for (at, own) in later.devices.iter().enumerate() {
+            match self.devices.get_mut(at) {
+                Some(known) => known.add(own),
+                None => self.devices.push(Self { timeline: Timeline::default(), ..own.clone() }),
+            }
+        }
+        self.add_counts(later);
+    }
+
+    /// Counts one more of the devices that shared a call.
+    pub(crate) fn add_device(&mut self, own: Self) {
+        self.add_counts(&own);
+        self.devices.push(own);
+    }
+
+    fn add_counts(&mut self, later: &Self) {
+        self.bytes_between_devices += later.bytes_between_devices;
         self.kernel_launches += later.kernel_launches;
         self.bytes_to_device += later.bytes_to_device;
         self.bytes_to_host += later.bytes_to_host;

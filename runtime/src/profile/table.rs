@@ -8,6 +8,9 @@ use super::{Activity, Profile};
 impl Profile {
     /// The slowest kernel comes first. A call that ran nothing on its device has no table.
     pub(crate) fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
+        if !self.devices.is_empty() {
+            return self.devices.iter().try_for_each(|own| own.write_table(out));
+        }
         let mut kernels: Vec<_> = self.kernels.iter().collect();
         kernels.sort_by(|first, second| second.seconds.total_cmp(&first.seconds));
         let mut rows: Vec<_> = kernels

@@ -47,6 +47,7 @@ pub fn metadata(signature: Signature) -> Metadata {
         cpu_features: vec![Vec::new()],
         tuned_device: None,
         estimates: Vec::new(),
+        tasks: Vec::new(),
         extensions: Vec::new(),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use hetc_abi::Target;
 use hetc_dialects::{Diagnostic, Module, Position};
-use hetc_passes::{PIPELINE, Pass};
+use hetc_passes::{PIPELINE, Parts, Pass};
 
 use crate::driver::{Flags, Settings, Unit, cannot_read, target_parser};
 use crate::error::{Error, Result, tell};
@@ -45,7 +45,10 @@ pub struct Opt {
 impl Opt {
     pub fn execute(&self, flags: &Flags) -> Result<()> {
         let Some(file) = self.file.as_deref().filter(|_| !self.list_passes) else { return list_passes() };
-        let options = Settings::for_targets(&self.target, flags).pass_options();
+        // The code for parts would repeat most kernels.
+        let parts =
+            if self.passes.iter().any(|pass| pass.name == "cut-tasks") { Parts::All } else { Parts::Undescribed };
+        let options = Settings::for_targets(&self.target, flags).with_parts(parts).pass_options();
         let Input { module, excerpts, is_het } = Input::read(file)?;
         flags.check(module)?;
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use hetc_abi::Signature;
-use hetc_runtime::{Args, DeviceName, FileUse};
+use hetc_abi::{Failure, Signature};
+use hetc_runtime::{Args, DeviceName, FileUse, lacks_parts};
 
 use crate::cache::Slot;
 use crate::driver::{Flags, Settings, Unit, source_file};
@@ -33,32 +33,44 @@ pub struct Bench {
 impl Bench {
     pub fn bench(&self, flags: &Flags) -> Result<()> {
         let args = &self.run.args;
-        Ok(match self.run.prepare(flags)? {
+        self.run.execute(flags, |ready| match ready {
             Ready::Source(unit) => {
                 args.bench_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
             }
             Ready::Code(loaded) => args.bench(&loaded.program, self.from_host),
-        }?)
+        })
     }
 }
 
 impl Run {
     pub fn run(&self, flags: &Flags) -> Result<()> {
-        Ok(match self.prepare(flags)? {
+        self.execute(flags, |ready| match ready {
             Ready::Source(unit) => {
                 self.args.run_reference(&unit.module.entries(), |entry, inputs| unit.interpret(entry, inputs))
             }
             Ready::Code(loaded) => self.args.run(&loaded.program),
-        }?)
+        })
     }
 
-    fn prepare(&self, flags: &Flags) -> Result<Ready> {
+    /// Most calls fit their device, so the code for batches is compiled only once one has not.
+    fn execute(&self, flags: &Flags, call: impl Fn(&Ready) -> Result<(), Failure>) -> Result<()> {
+        let ready = self.prepare(flags, self.args.device_memory)?;
+        let outcome = call(&ready);
+        let can_repeat = matches!(&ready, Ready::Code(loaded) if !loaded.program.prints()) && self.file.is_file();
+        match outcome {
+            Err(failure) if can_repeat && lacks_parts(&failure) => Ok(call(&self.prepare(flags, Some(u64::MAX))?)?),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    fn prepare(&self, flags: &Flags, memory_limit: Option<u64>) -> Result<Ready> {
         // Only the source can tell whether a tuning file is for this program.
         let early = self.tuning.is_given().then(|| Unit::read(&self.file)).transpose()?;
-        let tuned = early.as_ref().map_or(Ok(None), |unit| self.tuning.load(unit, self.args.device))?;
+        let tuned = early.as_ref().map_or(Ok(None), |unit| self.tuning.load(unit, self.args.device.main()))?;
         let read = || early.map_or_else(|| Unit::read(&self.file), Ok);
-        let device = tuned.as_ref().map_or(self.args.device, |tuned| tuned.device);
-        if device == DeviceName::Ref {
+        let chosen = tuned.as_ref().filter(|_| self.args.device.main() == DeviceName::Auto);
+        let devices = chosen.map_or_else(|| self.args.device.clone(), |tuned| tuned.device.into());
+        if devices.main() == DeviceName::Ref {
             let unit = read()?;
             // A broken promise is a compile error on every device.
             unit.analyse(flags)?;
@@ -66,7 +78,7 @@ impl Run {
             return Ok(Ready::Source(unit));
         }
 
-        let settings = Settings::for_device(device, flags).with_tuned(tuned);
+        let settings = Settings::for_devices(&devices, memory_limit, flags).with_tuned(tuned);
         let slot = Slot::of(&self.file, &settings);
         if let Some((library, sources)) = slot.as_ref().and_then(Slot::read) {
             return self.load(&library, sources.iter().map(|path| source_file(path)).collect());

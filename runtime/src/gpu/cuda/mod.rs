@@ -6,6 +6,7 @@ mod cards;
 mod courier;
 mod extended;
 mod graphs;
+mod peers;
 mod streams;
 
 use std::collections::HashSet;
@@ -16,7 +17,7 @@ use cudarc::driver::sys::{self, CUcontext, CUfunction, CUjit_option, CUmodule, C
 use hetc_abi::{Arch, Failure};
 
 use super::Api;
-use super::driver::{Command, Driver, Graphs, Launch, ManagedMemory, ManyStreams, Mark};
+use super::driver::{Command, Driver, Graphs, Launch, ManagedMemory, ManyStreams, Mark, Peers};
 use crate::{DeviceName, Program};
 use cards::{Card, MAX_THREADS, OLDEST_SUPPORTED, cards, check, output, text};
 use courier::Courier;
@@ -50,6 +51,8 @@ struct Cuda {
     /// Null until the kernel's module is loaded.
     kernels: Vec<CUfunction>,
     allocations: HashSet<u64>,
+    /// The contexts whose memory it has asked to reach.
+    peers: HashSet<usize>,
     pinned: Vec<*mut c_void>,
     parameters: Vec<*mut c_void>,
     tensor_maps: Vec<CUtensorMap>,
@@ -81,6 +84,7 @@ impl Cuda {
             modules: Vec::new(),
             kernels: vec![ptr::null_mut(); program.metadata().kernels.len()],
             allocations: HashSet::new(),
+            peers: HashSet::new(),
             pinned: Vec::new(),
             parameters: Vec::new(),
             tensor_maps: Vec::new(),
@@ -279,6 +283,10 @@ impl Driver for Cuda {
     }
 
     fn graphs(&mut self) -> Option<&mut dyn Graphs> {
+        Some(self)
+    }
+
+    fn peers(&mut self) -> Option<&mut dyn Peers> {
         Some(self)
     }
 

@@ -8,7 +8,7 @@ use std::sync::Once;
 
 use clap::ValueEnum;
 use hetc_abi::{Failure, Signature};
-use hetc_runtime::{Device, DeviceName, Profile, Transfers};
+use hetc_runtime::{Device, DeviceName, Devices as Group, Profile, Transfers};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
@@ -36,7 +36,13 @@ impl Outcome {
 }
 
 /// A file with no case for these devices counts as one: that it is free of errors.
-pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: &Flags) -> Result<Vec<Outcome>> {
+pub fn test(
+    path: &Path,
+    devices: &[Group],
+    transfers: Transfers,
+    memory_limit: Option<u64>,
+    flags: &Flags,
+) -> Result<Vec<Outcome>> {
     let bytes = std::fs::read(path).map_err(cannot_read(path))?;
     let cases = Cases::parse(&hetc_frontend::plain_text(&String::from_utf8_lossy(&bytes)));
     let flags = &flags.with(&cases.flags);
@@ -45,7 +51,7 @@ pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: &F
 
     // Compiling for a device finds the same errors as the analysis does.
     let is_compiled =
-        |call: &Call| call.devices == Devices::Compiled && devices.iter().any(|it| *it != DeviceName::Ref);
+        |call: &Call| call.devices == Devices::Compiled && devices.iter().any(|it| it.main() != DeviceName::Ref);
     let analyses =
         !(cases.verdicts.is_empty() && cases.compile_errors.is_empty() && cases.calls.iter().any(is_compiled));
     let loops = |unit: &Unit| if analyses { explain::loops(unit, flags) } else { Ok(Vec::new()) };
@@ -64,12 +70,13 @@ pub fn test(path: &Path, devices: &[DeviceName], transfers: Transfers, flags: &F
         unit,
         devices,
         transfers,
+        memory_limit,
         builds: RefCell::default(),
         references: RefCell::default(),
     };
-    for &device in devices {
+    for device in devices {
         let mut builds: IndexMap<_, Vec<_>> = IndexMap::new();
-        for call in cases.calls.iter().filter(|call| applies(call.devices, device, subject.transfers_of(call))) {
+        for call in cases.calls.iter().filter(|call| subject.applies(call, device)) {
             builds.entry(flags.with(&call.words.flags)).or_default().push(call);
         }
         for (flags, calls) in builds {
@@ -108,8 +115,9 @@ struct Subject<'a> {
     cases: &'a Cases,
     unit: Unit,
     entries: Vec<Signature>,
-    devices: &'a [DeviceName],
+    devices: &'a [Group],
     transfers: Transfers,
+    memory_limit: Option<u64>,
     builds: RefCell<Vec<(Settings, Rc<Loaded>)>>,
     /// What `ref` gave for each entry point and arguments, since several devices and flags may ask.
     references: RefCell<HashMap<EntryAndArguments, Reference>>,
@@ -119,20 +127,34 @@ type EntryAndArguments = (Option<String>, Vec<String>);
 type Reference = Rc<Result<Vec<u8>, Failure>>;
 
 impl Subject<'_> {
-    fn test_on(&self, name: DeviceName, flags: &Flags, calls: &[&Call]) -> Result<Vec<Outcome>> {
+    fn applies(&self, call: &Call, group: &Group) -> bool {
+        let (name, is_planned) = (group.main(), self.transfers_of(call) == Transfers::Planned);
+        let is_scheduled = name.target().is_gpu() && (group.names().len() > 1 || self.memory_limit.is_some());
+        let suits = match call.devices {
+            Devices::All => true,
+            Devices::Reference => name == DeviceName::Ref,
+            Devices::Compiled => name != DeviceName::Ref,
+            Devices::Offloading => is_planned && !is_scheduled && name.target().is_gpu(),
+        };
+        suits && !(is_scheduled && call.words.transfers.is_some_and(|own| own != Transfers::Planned))
+    }
+
+    fn test_on(&self, group: &Group, flags: &Flags, calls: &[&Call]) -> Result<Vec<Outcome>> {
         let test = |call: &Call, device: Option<&Device>| Outcome {
-            label: format!(":{} on {name}", call.line),
+            label: format!(":{} on {group}", call.line),
             problem: self.problem(call, device),
         };
+        let name = group.main();
         if name == DeviceName::Ref {
             return Ok(calls.iter().map(|call| test(call, None)).collect());
         }
-        let loaded = self.build(Settings::for_device(name, flags).shared_with(self.devices))?;
+        let all: Vec<_> = self.devices.iter().map(Group::main).collect();
+        let loaded = self.build(Settings::for_devices(group, self.memory_limit, flags).shared_with(&all))?;
         let (mut outcomes, mut devices) = (Vec::new(), Vec::new());
         for &transfers in Transfers::value_variants() {
             let mut calls = calls.iter().filter(|call| self.transfers_of(call) == transfers).peekable();
             if calls.peek().is_some() {
-                devices.push(Device::open_with(&loaded.program, name, transfers)?);
+                devices.push(Device::open_all(&loaded.program, group, transfers, self.memory_limit)?);
                 outcomes.extend(calls.map(|call| test(call, devices.last())));
             }
         }
@@ -210,15 +232,6 @@ impl Subject<'_> {
 /// Text that is not JSON equals no expected results.
 fn parsed(json: &[u8]) -> Value {
     serde_json::from_slice(json).unwrap_or_else(|error| error.to_string().into())
-}
-
-fn applies(devices: Devices, name: DeviceName, transfers: Transfers) -> bool {
-    match devices {
-        Devices::All => true,
-        Devices::Reference => name == DeviceName::Ref,
-        Devices::Compiled => name != DeviceName::Ref,
-        Devices::Offloading => transfers == Transfers::Planned && !matches!(name, DeviceName::Ref | DeviceName::Cpu),
-    }
 }
 
 fn broken_bound(profile: &Profile, bounds: &[Bound]) -> Option<String> {

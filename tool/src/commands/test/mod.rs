@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use hetc_runtime::{DeviceName, Transfers};
+use hetc_runtime::{DeviceName, Devices, Transfers, parse_memory};
 use walkdir::WalkDir;
 
 use self::file::Outcome;
@@ -21,9 +21,15 @@ pub struct Test {
     /// .het files, and folders to search for them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The devices to run the cases on
+    /// The devices to run the cases on, one after another
     #[arg(long, value_delimiter = ',', default_value = "auto")]
     device: Vec<DeviceName>,
+    /// Let the devices share each call instead; `profile` cases then do not apply
+    #[arg(long)]
+    together: bool,
+    /// The most memory to use on each GPU; `profile` cases then do not apply
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    device_memory: Option<u64>,
     /// How arrays reach a GPU; `profile` cases apply only to planned
     #[arg(long, value_enum, default_value = "planned")]
     transfers: Transfers,
@@ -32,12 +38,16 @@ pub struct Test {
 impl Test {
     pub fn execute(&self, flags: &Flags) -> Result<()> {
         let files = self.paths.iter().map(|path| het_files(path)).collect::<Result<Vec<_>>>()?.concat();
-        let devices: Vec<_> = self.device.iter().map(|device| device.resolve()).collect();
+        let names = self.device.iter().map(|device| device.resolve());
+        let devices = match self.together {
+            true => vec![Devices::new(names.collect()).map_err(Error::usage)?],
+            false => names.map(Devices::from).collect(),
+        };
         let [next, passed, failed] = [const { AtomicUsize::new(0) }; 3];
 
         let work = || {
             while let Some(path) = files.get(next.fetch_add(1, Relaxed)) {
-                let outcomes = on_large_stack(|| file::test(path, &devices, self.transfers, flags));
+                let outcomes = on_large_stack(|| file::test(path, &devices, self.transfers, self.device_memory, flags));
                 for Outcome { label, problem } in outcomes.unwrap_or_else(|error| vec![Outcome::of_file(&error)]) {
                     if problem.is_some() { &failed } else { &passed }.fetch_add(1, Relaxed);
                     if let Some(problem) = problem {

@@ -28,7 +28,10 @@ pub struct Tune {
 
 impl Tune {
     pub fn execute(&self, flags: &Flags) -> Result<()> {
-        let devices = match self.args.device {
+        if self.args.device.names().len() > 1 || self.args.device_memory.is_some() {
+            return Err(Error::usage("tuning takes one device and no --device-memory; its file then serves with both"));
+        }
+        let devices = match self.args.device.main() {
             DeviceName::Auto => DeviceName::worth_trying(),
             DeviceName::Ref => return Err(Error::usage("`ref` is an interpreter, and has no variants to tune")),
             named => vec![named],

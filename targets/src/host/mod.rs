@@ -1,5 +1,7 @@
 //! Entry points, stubs and workers as LLVM IR for the CPU, against the interface in `hetc_abi::call`.
 
+mod scheduled;
+
 use std::collections::HashMap;
 use std::mem::offset_of;
 
@@ -11,8 +13,9 @@ use hetc_dialects::plan::{
     CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, factors_of, group_size, intent_of, is_written, range_of,
 };
 use hetc_dialects::{Kind, Module, Op, Value};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
+pub use self::scheduled::describe_tasks;
 use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
 use crate::{DeviceCode, Messages, Processor};
 
@@ -26,8 +29,10 @@ pub fn translate(
 ) -> Result<Vec<String>> {
     let kernels = module.kernels().into_iter().map(|kernel| (kernel.symbol(), group_size(kernel))).collect();
     let tasks = module.items(Kind::Task).into_iter().map(|task| (task.symbol(), task)).collect();
-    let host = Host { messages, targets: &metadata.targets, kernels, workers: workers(module), tasks };
+    let scheduled = scheduled::tasks(module).map(Op::symbol).collect();
+    let host = Host { messages, targets: &metadata.targets, kernels, workers: workers(module), tasks, scheduled };
     let (mut unit, mut entries) = (Unit::default(), 0);
+    host.define_starts(&mut unit);
     for function in module.items(Kind::Func) {
         if function.has("signature") {
             host.entry(&mut unit, function, entries)?;
@@ -96,6 +101,8 @@ struct Host<'a> {
     kernels: IndexMap<String, i64>,
     workers: IndexMap<String, Place>,
     tasks: HashMap<String, Op>,
+    /// The names of [`Metadata::tasks`].
+    scheduled: IndexSet<String>,
 }
 
 /// Calls a function of the runtime with typed arguments.
@@ -202,7 +209,15 @@ impl Host<'_> {
     fn launch(&self, f: &mut Function, op: Op) {
         self.when_copying_all(f, op, |f, handle, _| _ = runtime!(f, send_all -> "void", handle));
         let words: Vec<_> = op.operands().into_iter().map(|operand| typed_word(f, operand, Pointer::DEVICE)).collect();
-        let [gpu, cpu] = [GPU_STUB, CPU_STUB].map(|suffix| symbol(&(op.callee() + suffix)));
+        self.call_stub(f, &op.callee(), words);
+        self.poll(f);
+        self.when_copying_all(f, op, |f, handle, is_written| {
+            runtime!(f, fetch_all -> "void", handle, format!("i64 {}", u64::from(is_written)));
+        });
+    }
+
+    fn call_stub(&self, f: &mut Function, task: &str, words: Vec<String>) {
+        let [gpu, cpu] = [GPU_STUB, CPU_STUB].map(|suffix| symbol(&format!("{task}{suffix}")));
         let stub = match (self.has_gpu(), self.targets.contains(&Target::Cpu)) {
             (true, true) => {
                 let device = field(f, offset_of!(Call, device), "i64");
@@ -213,10 +228,6 @@ impl Host<'_> {
             (false, _) => cpu,
         };
         emit!(f, "call void {stub}({})", [vec!["ptr %call".into()], words].concat().join(", "));
-        self.poll(f);
-        self.when_copying_all(f, op, |f, handle, is_written| {
-            runtime!(f, fetch_all -> "void", handle, format!("i64 {}", u64::from(is_written)));
-        });
     }
 
     fn report(&self, f: &mut Function, op: Op, function: usize, values: &[Value]) {
@@ -256,6 +267,10 @@ impl Platform for Host<'_> {
                     let is_cpu = compute!(f, "icmp eq i64 {device}, {DEVICE_CPU}");
                     count = compute!(f, "select i1 {is_cpu}, i64 0, i64 {count}");
                 }
+                if op.has("unscheduled_only") {
+                    let is_scheduled = scheduled::is_scheduled(f);
+                    count = compute!(f, "select i1 {is_scheduled}, i64 0, i64 {count}");
+                }
                 f.set(op.result(0), count);
                 return Ok(());
             }
@@ -293,6 +308,9 @@ impl Platform for Host<'_> {
                 let whole = || [0, i64::MAX].map(|end| format!("i64 {end}"));
                 let [start, end] = range_of(op).map_or_else(whole, |range| range.map(|end| f.typed(end)));
                 let (side, address) = match op.kind() {
+                    Kind::Upload if !op.ancestors().any(|outer| outer.has("signature")) => {
+                        (Pointer::DEVICE, runtime!(f, on_own_device -> "ptr", handle(f, 0), intent, start, end))
+                    }
                     Kind::Upload => {
                         (Pointer::DEVICE, runtime!(f, on_device -> "ptr", handle(f, 0), intent, start, end))
                     }
@@ -311,7 +329,7 @@ impl Platform for Host<'_> {
                 let word = runtime!(f, peek -> "i64", f.address(&access), format!("i64 {}", access.ty.bytes()));
                 f.set_from_word(op.result(0), word);
             }
-            Kind::Launch => self.launch(f, op),
+            Kind::Launch => self.launch_or_schedule(f, op),
             Kind::Dispatch => {
                 let (number, _, threads) = self.kernels.get_full(&op.callee()).ok_or_else(|| unsupported(op))?;
                 let [number, threads, count] =
