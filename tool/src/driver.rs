@@ -29,6 +29,9 @@ pub struct Flags {
     /// Let matrix units multiply f32 operands rounded to TF32, which keeps 11 significant bits
     #[arg(long, global = true)]
     tf32: bool,
+    /// Give every loop that can run in batches or across devices the code for it, however long that takes to compile
+    #[arg(long, global = true)]
+    all_parts: bool,
     /// Add a variant for calls in which this size or integer parameter has this value; other calls still run
     #[arg(long = "size", global = true, value_name = "NAME=VALUE", value_parser = sizes::parse)]
     sizes: Vec<KnownSize>,
@@ -60,6 +63,7 @@ impl Flags {
             strict_float: self.strict_float || more.strict_float,
             no_fusion: self.no_fusion || more.no_fusion,
             tf32: self.tf32 || more.tf32,
+            all_parts: self.all_parts || more.all_parts,
             sizes: [&self.sizes[..], &more.sizes].concat(),
         }
     }
@@ -81,7 +85,7 @@ impl Settings {
             targets: Target::ALL.into_iter().filter(is_wanted).collect(),
             processors: Processor::portable().into_iter().filter(suits).collect(),
             archs: Archs::matching(|_| true),
-            parts: Parts::All,
+            parts: Parts::Affordable,
             knobs: Tuning::default(),
             tuned_device: None,
         }
@@ -110,7 +114,7 @@ impl Settings {
         // Sequential code between the loops may have to run where the arrays are.
         let targets: Vec<_> = names.clone().map(DeviceName::target).chain([Target::Cpu]).collect();
         let archs: Vec<_> = names.filter(|name| name.target().is_gpu()).map(DeviceName::arch).collect();
-        Self { processors: alone.processors, ..Self::for_targets(&targets, flags).for_archs(&archs) }
+        Self { processors: alone.processors, parts: Parts::All, ..Self::for_targets(&targets, flags).for_archs(&archs) }
     }
 
     pub fn with_parts(self, parts: Parts) -> Self {
@@ -151,13 +155,13 @@ impl Settings {
             _ => target.is_gpu() && arch == Arch::Sm70,
         };
         let archs = Archs::matching(|arch| self.targets.iter().any(|target| needs(target, arch)));
-        let Flags { strict_float, no_fusion, tf32, ref sizes } = self.flags;
+        let Flags { strict_float, no_fusion, tf32, all_parts, ref sizes } = self.flags;
         let sizes = sizes.iter().cloned().collect();
         let vector_bytes = self.processors.iter().map(Processor::vector_bytes).collect();
         let tuning = self.knobs.clone();
         let portable = self.targets.iter().any(|target| matches!(target, Target::Spirv | Target::OpenCl));
         let vulkan = self.targets.contains(&Target::Spirv);
-        let parts = self.parts;
+        let parts = if all_parts { Parts::All } else { self.parts };
         Options { strict_float, no_fusion, sizes, gpu, cpu, portable, vulkan, vector_bytes, tuning, archs, tf32, parts }
     }
 }

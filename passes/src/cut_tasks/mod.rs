@@ -23,6 +23,8 @@ use crate::{Options, Outcome, marks, scan};
 
 /// The iterations assumed of a loop that the data steers.
 const UNKNOWN_TRIPS: i64 = 64;
+/// The most [`cost`] that an entry point's affordable parts have together.
+const ALLOWANCE: u32 = 8;
 
 /// Which tasks can run in parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,25 +33,51 @@ pub enum Parts {
     Undescribed,
     /// Those that need no more code for it.
     Free,
+    /// Also others, as long as their code adds little to the time that an entry point takes to compile.
+    Affordable,
     All,
 }
 
 pub fn run(module: Module, options: &Options) -> Outcome {
-    let is_due = |task: &Op| !task.has(ATTRIBUTE) && !task.symbol().ends_with(PART_SUFFIX);
-    let tasks = if options.gpu && options.parts != Parts::Undescribed { module.items(Kind::Task) } else { Vec::new() };
-    for task in tasks.into_iter().filter(is_due) {
-        let json = serde_json::to_string(&describe(module, task, options.parts)).expect("plain data");
-        task.set_attr(ATTRIBUTE, Attr::string(&json));
+    let allowance = match options.parts {
+        _ if !options.gpu => return Ok(()),
+        Parts::Undescribed => return Ok(()),
+        Parts::Free => 0,
+        Parts::Affordable => ALLOWANCE,
+        Parts::All => u32::MAX,
+    };
+    let is_due = |op: &Op| op.kind() == Kind::Task && !op.has(ATTRIBUTE) && !op.symbol().ends_with(PART_SUFFIX);
+    // Tasks stand before their entry point.
+    for items in module.body().ops().split(|item| item.has("signature")) {
+        let (mut tasks, mut left): (Vec<_>, _) = (items.iter().copied().filter(is_due).collect(), allowance);
+        tasks.sort_by_cached_key(|task| (task.block(0).iter().any(|op| op.has(marks::LIKELY_TO_FAIL)), cost(*task)));
+        for task in tasks {
+            let json = serde_json::to_string(&describe(module, task, &mut left)).expect("plain data");
+            task.set_attr(ATTRIBUTE, Attr::string(&json));
+        }
     }
     Ok(())
 }
 
-fn describe(module: Module, task: Op, parts: Parts) -> Task {
+/// Roughly how long a task takes to compile, where a flat loop takes one. A nest that may be a product takes longest.
+fn cost(task: Op) -> u32 {
+    let inner: Vec<_> = task.block(0).iter().flat_map(Op::descendants).filter(|op| op.kind().is_loop()).collect();
+    let is_product = |op: &Op| {
+        let counters: usize = op.ancestors().filter_map(Loop::parallel).map(Loop::depth).sum();
+        op.kind() == Kind::ParFor && op.result_count() > 0 && counters >= 2
+    };
+    if inner.iter().any(is_product) { 6 } else { 1 + u32::from(!inner.is_empty()) }
+}
+
+/// A part that needs code of its own gets it if `allowance` covers that.
+fn describe(module: Module, task: Op, allowance: &mut u32) -> Task {
     let (ops, arguments) = (task.descendants(), task.block(0).arguments());
     let buffers: Vec<_> = arguments.iter().copied().filter(|argument| argument.ty().is_buffer()).collect();
     let mut cutting = Cutting::of(task);
     let own_words = cutting.as_ref().and_then(Cutting::own_words);
-    let lacks_part = cutting.take_if(|_| own_words.is_none() && parts != Parts::All).is_some();
+    let price = if cutting.is_some() && own_words.is_none() { cost(task) } else { 0 };
+    let lacks_part = cutting.take_if(|_| price > *allowance).is_some();
+    *allowance -= if lacks_part { 0 } else { price };
     let cut = cutting.as_mut().and_then(|cutting| describe_cut(cutting, &buffers));
     let cut = cut.map(|cut| Cut { words: own_words.unwrap_or_else(|| part::build(module, task)), ..cut });
 

@@ -81,6 +81,41 @@ fn a_byte_moves_exactly_when_a_side_reads_what_the_other_wrote() {
 }
 
 #[test]
+fn windows_on_two_gpus_see_what_a_plain_array_would() {
+    const LENGTH: u64 = 96;
+    let ((mut first, log), (second, _)) = (gpu(), gpu());
+    first.group.others.push(second);
+    for seed in 0..300 {
+        let mut generator = SplitMix64::seed_from_u64(seed);
+        let mut below = |limit: u64| generator.next_u64() % limit;
+        let (mut buffer, mut model) = ([Buffer::zeros, supplied][below(2) as usize](LENGTH), [0; LENGTH as usize]);
+        for round in 0..24 {
+            let (index, start) = (below(2) as usize, below(2) * below(LENGTH));
+            let range = start..LENGTH - below(2) * below(LENGTH - start);
+            let idle = buffer.surplus_window(index).or_else(|| buffer.own_windows().nth(below(16) as usize));
+            idle.iter().for_each(|window| buffer.evict(window, &mut first).unwrap());
+            let window = buffer.reuse_window(index, &range, true, round).unwrap_or_else(|| {
+                let address = first.member(index).allocate(range.end - start).unwrap();
+                buffer.add_window(index, range.clone(), address, round)
+            });
+            buffer.fill(window.holder, range.clone(), Some(&mut first)).unwrap();
+            first.synchronize().unwrap();
+            let memory =
+                unsafe { std::slice::from_raw_parts_mut(window.address as *mut u8, (range.end - start) as usize) };
+            assert!(*memory == model[indices(range.clone())], "seed {seed}");
+            if below(2) == 0 {
+                memory.fill(below(256) as u8);
+                model[indices(range.clone())].copy_from_slice(memory);
+                buffer.mark_written(window.holder, range);
+            }
+        }
+        assert!(*buffer.take_bytes(Some(LENGTH), Some(&mut first)).unwrap() == model, "seed {seed}");
+        buffer.free(Some(&mut first));
+    }
+    assert!(log.lock().unwrap().contains(&"pull") && first.profile().bytes_between_devices > 0);
+}
+
+#[test]
 fn endless_small_copies_give_way_to_one_large_one() {
     let (mut gpu, _) = gpu();
     let mut buffer = supplied(1 << 20);

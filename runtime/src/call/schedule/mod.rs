@@ -25,7 +25,7 @@ use super::room::Setback;
 use crate::gpu::{Gpu, Member};
 
 /// How a shortage is explained, where a program with more code would not have it.
-pub const LACKS_PARTS: &str = "the loop could run in batches, but was compiled only to run whole";
+pub const LACKS_PARTS: &str = "the loop could run in batches if it were compiled with --all-parts";
 
 /// One launch of a task.
 pub struct Job<'a> {
