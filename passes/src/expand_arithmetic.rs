@@ -21,7 +21,7 @@ pub fn run(module: Module, _: &Options) -> Outcome {
             DivSI | RemSI | DivUI | RemUI if op.operand(1).as_int().is_none_or(|divisor| matches!(divisor, 0 | -1)) => {
                 total_division(b, op)
             }
-            ExtF if op.operand(0).ty() == brain => b.convert(ExtF, widen(b, op.operand(0)), op.result(0).ty()),
+            ExtF if op.operand(0).ty().lane() == brain => b.convert(ExtF, widen(b, op.operand(0)), op.result(0).ty()),
             TruncF if op.ancestors().any(|outer| outer.kind() == GpuFunc && nv::arch_of(outer).is_some()) => continue,
             TruncF if op.operand(0).ty() == single && op.result(0).ty() == brain => narrow(b, op.operand(0), brain),
             AddF | SubF | MulF | DivF | NegF | MinNumF | MaxNumF | CmpF if op.operand(0).ty().lane().bits() == 16 => {
@@ -65,12 +65,16 @@ fn trips(b: Builder, op: Op) -> Value {
 }
 
 fn widen(b: Builder, half: Value) -> Value {
+    let lanes = half.ty().as_vector().map(|(_, lanes)| lanes);
+    let convert = |kind, value, ty| b.value(kind, &[value], lanes.map_or(ty, |lanes| Type::vector(ty, lanes)), &[]);
     let single = Type::scalar(Scalar::F32);
-    if half.ty() == Type::scalar(Scalar::F16) {
-        return b.convert(Kind::ExtF, half, single);
+    if half.ty().lane() == Type::scalar(Scalar::F16) {
+        return convert(Kind::ExtF, half, single);
     }
-    let bits = b.convert(Kind::ExtUI, b.convert(Kind::Bitcast, half, Type::int(16)), Type::int(32));
-    b.convert(Kind::Bitcast, b.shift_left(bits, b.int(bits.ty(), 16)), single)
+    let bits = convert(Kind::ExtUI, convert(Kind::Bitcast, half, Type::int(16)), Type::int(32));
+    let count = b.int(Type::int(32), 16);
+    let count = lanes.map_or(count, |lanes| b.broadcast(count, lanes));
+    convert(Kind::Bitcast, b.value(Kind::ShlI, &[bits, count], bits.ty(), &[]), single)
 }
 
 fn narrow(b: Builder, single: Value, ty: Type) -> Value {

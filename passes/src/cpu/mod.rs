@@ -1,11 +1,12 @@
 //! `lower-to-cpu`: implements each task as a stub that forks workers.
 //!
 //! A nest's iterations are cut into chunks, and a worker runs one chunk as plain loops that LLVM vectorises.
-//! Contractions ([`product`]), nests that walk down columns ([`columns`]) and [`short_rows`] are reordered first. The
-//! chunks depend only on the sizes and the number of threads, and their totals combine in order, so results repeat.
+//! Contractions ([`product`]), [`dots`], nests that walk down columns ([`columns`]) and [`short_rows`] are reordered
+//! first. Chunks depend only on the sizes and the number of threads, and their totals combine in order, so results repeat.
 
 mod chunks;
 mod columns;
+mod dots;
 mod explicit;
 mod histogram;
 mod product;
@@ -13,7 +14,7 @@ mod scan;
 mod short_rows;
 
 use hetc_dialects::par::{Address, Reduction, fits_on_stack};
-use hetc_dialects::plan::CPU_STUB;
+use hetc_dialects::plan::{CPU_STUB, UNCLEARED, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Module, Op, Type, Value};
 
 use crate::analysis::accumulator::Chain;
@@ -39,8 +40,11 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             }
             found.op().with_descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
             let rest = product::tile(found, &mut workers, options);
-            histogram::avoid_atomics(nest::arrange(rest), &mut workers)
-                .inspect(|rest| chunks::map_task(*rest, &mut workers));
+            if let Some(rest) = histogram::avoid_atomics(nest::arrange(rest), &mut workers) {
+                dots::specialise(rest, &mut workers);
+                dots::spell_out_blocks(rest);
+                chunks::map_task(rest, &mut workers);
+            }
         }
         simplify(stub);
     }
@@ -74,6 +78,18 @@ impl Workers<'_> {
         b.start(Kind::Fork, &name, &[&[chunks], &arguments[..]].concat());
         self.stub.previous().into_iter().for_each(simplify);
     }
+}
+
+/// A worker's own memory, with undefined contents.
+fn scratch(b: Builder, name: &str, shape: &[Value], element: Type) -> Value {
+    let buffer = b.alloc(name, shape, element.bytes());
+    buffer.definition().into_iter().for_each(|alloc| _ = alloc.with_flag(UNCLEARED, true));
+    buffer
+}
+
+/// LLVM still vectorises such a loop, which it would not after unrolling it.
+fn keep_rolled(each: Loop) {
+    each.op().set_attr(UNROLL, Attr::i64(1));
 }
 
 /// Lets LLVM vectorise a float sum or product, by marking the operations of its chain and no others.

@@ -12,12 +12,11 @@ mod tile;
 
 use blocks::Blocks;
 use hetc_dialects::par::Address;
-use hetc_dialects::plan::{UNCLEARED, UNROLL};
-use hetc_dialects::{Attr, Builder, Kind, Loop, Predicate, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Predicate, Type, Value};
 use packed::{Packed, Span};
 use tile::Tile;
 
-use super::Workers;
+use super::{Workers, keep_rolled, scratch};
 use crate::Options;
 use crate::contraction::{Contraction, restate};
 use crate::tuning::{CPU_CHUNKS_PER_THREAD, CPU_SLAB_KIB, CPU_STAGE_STEPS};
@@ -175,16 +174,4 @@ impl Product<'_> {
         });
         keep_rolled(each_row);
     }
-}
-
-/// A worker's own memory, with undefined contents.
-fn scratch(b: Builder, name: &str, shape: &[Value], element: Type) -> Value {
-    let buffer = b.alloc(name, shape, element.bytes());
-    buffer.definition().into_iter().for_each(|alloc| _ = alloc.with_flag(UNCLEARED, true));
-    buffer
-}
-
-/// LLVM still vectorises such a loop, which it would not after unrolling it.
-fn keep_rolled(each: Loop) {
-    each.op().set_attr(UNROLL, Attr::i64(1));
 }
