@@ -36,11 +36,16 @@ pub fn allow_registers(kernel: Op, nest: Loop) {
 }
 
 /// Marks the loads in `code` from arrays of which the nest reads no element twice, so that they displace nothing.
+/// A repeat that comes only after a pass over the array's rows, as for each of a few vectors, is too late to count.
 pub fn mark_streams(code: Op, nest: Loop) {
     let (written, inner) = (written_buffers(nest.op()), kernel::shared_loops(nest)[0]);
     let counters = [nest, inner].into_iter().flat_map(|each| each.counters().into_iter().zip(each.trips()));
     let walks: Vec<_> = counters.filter(|(_, trips)| trips.as_int() != Some(1)).map(|it| Variation::of(it.0)).collect();
-    let is_read_once = |load: &Access| walks.iter().all(|walk| walk.stride(load) != Stride::Fixed);
+    let is_read_once = |load: &Access| {
+        let changes_row = |walk: &Variation| load.address.indices.iter().rev().skip(1).any(|it| walk.contains(*it));
+        let pass = &walks[walks.iter().position(changes_row).unwrap_or(0)..];
+        pass.iter().all(|walk| walk.stride(load) != Stride::Fixed)
+    };
     let streams: HashSet<_> =
         Access::within(inner.op()).into_iter().filter(is_read_once).map(|it| it.buffer()).collect();
     for load in Access::within(code).into_iter().filter(|it| it.op.has("aligned") && !written.contains(&it.buffer())) {
