@@ -1,0 +1,132 @@
+"""examples/llama against transformers: SmolLM2 on `cpu`, and on a GPU a random model of Llama 3.2 1B's shape.
+
+It needs PyTorch, transformers and the example's requirements. Only `cpu` needs the network, to fetch its model. An
+error is the root mean square of the logits' differences from transformers' in f32, over that of the logits.
+Decoding's goal is a share of a GPU's bandwidth, and on `cpu` the speed of llama.cpp, given `llama-bench` and `gguf`.
+"""
+
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import llama_cpp
+from harness import transformers_peer as peer
+from harness.gpu import torch
+from harness.hetc import Hetc
+from harness.peers import median_seconds, wall_seconds
+from harness.report import Comparison, Row, print_comparisons, recording_failure
+from harness.workload import BENCHMARKS
+
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DECODED, SHORT_PROMPT, LONG_PROMPT = 128, 16, 512
+# The steps of decoding whose logits are checked, after the prompt's.
+CHECKED = 4
+TOLERANCES = {"f32": 1e-3, "bf16": 4e-2}
+BANDWIDTH_SHARE = 0.7
+
+
+def measure(hetc: Hetc, device: str, hardware: str, chosen: re.Pattern[str], shrink: int) -> Iterator[Row]:
+    if importlib.util.find_spec("transformers") is None:
+        print("The Llama is left out, since transformers is not installed.\n")
+        return
+    decoded, prompt = max(2, DECODED // shrink), max(2, LONG_PROMPT // shrink)
+    name = "SmolLM2-135M" if device == "cpu" else "1B shape"
+    # The name, the prompt's length, the tokens decoded, and the ratios aimed for.
+    cases = [
+        (f"{name}, decoding {decoded} tokens", SHORT_PROMPT, decoded, 1.5 if device == "cpu" else 2.0),
+        (f"{name}, prefill of {prompt} tokens", prompt, 0, None if device == "cpu" else 0.6),
+    ]
+    rows, models = [], Models(hetc, device, shrink)
+    for title, length, count, must in (case for case in cases if chosen.search(case[0])):
+        rows.append(Comparison(title, suite="llama", device=device, must=must, goal=must if count and must else 1.0))
+        with recording_failure(rows[-1]):
+            models.compare(rows[-1], length, count)
+        yield rows[-1]
+    print_comparisons(f"Llama on `{device}`: {hardware}.", rows)
+
+
+class Models:
+    """Both sides, made when a row first needs them."""
+
+    def __init__(self, hetc: Hetc, device: str, shrink: int) -> None:
+        self.hetc, self.device, self.shrink = hetc, device, shrink
+
+    def folder(self) -> Path:
+        if self.device == "cpu":
+            from huggingface_hub import snapshot_download
+
+            return Path(snapshot_download(REAL_MODEL, allow_patterns=["*config.json", "model.safetensors"]))
+        folder = self.hetc.folder / "llama"
+        if not folder.exists():
+            peer.save_random_model(folder, self.shrink)
+        return folder
+
+    def compare(self, row: Comparison, length: int, count: int) -> None:
+        # The example finds hetc on the path.
+        os.environ["PATH"] = f"{self.hetc.binary.parent}{os.pathsep}{os.environ['PATH']}"
+        sys.path.append(str(BENCHMARKS.parent / "examples/llama"))
+        example, folder = importlib.import_module("model"), self.folder()
+        place = "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
+        # As in "Xeon, 16 threads".
+        threads = int(self.hetc.devices()["cpu"].split()[-2])
+        torch.set_num_threads(threads)
+        context = length + max(count, CHECKED) + 1
+        ours = example.Model(example.Checkpoint(folder), self.device, context)
+        tokens = np.random.default_rng(0).integers(ours.shape.vocabulary, size=length + CHECKED).tolist()
+
+        def generate(prompt: list[int], count: int) -> object:
+            ours.cached.clear()
+            return list(islice(ours.generate(prompt, example.Sampling()), count))
+
+        logits = []
+        for part in [tokens[:length], *([token] for token in tokens[length:])]:
+            ours.step(part, example.Sampling())
+            logits.append(ours.logits().copy())
+        exact, half = (peer.load(folder, name, place) for name in ("float32", "bfloat16"))
+        wanted = peer.last_logits(exact, tokens, len(logits))
+        row.hetc_error = error(np.array(logits), wanted)
+        row.peer_error = error(peer.last_logits(half, tokens, len(logits)), wanted)
+        if not row.hetc_error <= TOLERANCES[ours.activations]:
+            raise ValueError(f"the logits are off by {row.hetc_error:.1e}, beyond {TOLERANCES[ours.activations]:.1e}")
+
+        row.hetc_seconds = peer.timed(generate, tokens[:length], count)
+        row.peer_seconds, row.peer = peer.fastest(ways(exact, half, context), tokens[:length], count)
+        row.ratio = row.peer_seconds / row.hetc_seconds
+        if count and place == "cuda":
+            row.goal = round(row.peer_seconds * BANDWIDTH_SHARE * bandwidth() / (count * ours.weight_bytes), 2)
+        elif count and self.device == "cpu" and llama_cpp.is_installed():
+            row.goal = round(
+                row.peer_seconds / llama_cpp.decoding_seconds(exact, self.hetc.folder, threads, length, count), 2
+            )
+
+
+def ways(exact: Any, half: Any, context: int) -> dict[str, Callable[[], peer.Generator]]:
+    if half.device.type == "cpu":
+        return {f"transformers, {name}": partial(peer.by_generate, it) for name, it in [("f32", exact), ("bf16", half)]}
+    return {
+        "transformers, compiled, static cache": partial(peer.by_loop, half, context, compiles=True),
+        "transformers' generate, static cache": partial(peer.by_generate, half, cache_implementation="static"),
+    }
+
+
+def error(logits: np.ndarray, wanted: np.ndarray) -> float:
+    """That of the worst step."""
+    return float((np.linalg.norm(logits - wanted, axis=1) / np.linalg.norm(wanted, axis=1)).max())
+
+
+def bandwidth() -> float:
+    """The bytes a second that the card reads and writes in a large copy."""
+    source, target = torch.zeros(2, 2 << 30, dtype=torch.uint8, device="cuda")
+
+    def copy() -> None:
+        target.copy_(source)
+        torch.cuda.synchronize()
+
+    return 2 * source.nbytes / median_seconds(partial(wall_seconds, copy))
