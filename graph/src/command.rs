@@ -103,9 +103,9 @@ impl Args {
         let mut fragment = Fragment::load(&source, &app.needs(), team)?;
         let mut engine = Engine::new(&app, &machine, team, &mut fragment, settings)?;
         let load_seconds = start.elapsed().as_secs_f64();
-        let warm_up = (1..self.runs.get()).map(|_| engine.run().map(|outcome| outcome.seconds));
+        let warm_up = (1..self.runs.get()).map(|_| engine.run(false).map(|outcome| outcome.seconds));
         let mut seconds = warm_up.collect::<Result<Vec<_>>>()?;
-        let outcome = engine.run()?;
+        let outcome = engine.run(true)?;
         seconds.push(outcome.seconds);
         drop(engine);
         write::gather(out.as_mut(), &fragment.ids[..fragment.inner], &outcome.values, self.table, team)?;

@@ -67,8 +67,8 @@ impl Arguments {
         Ok(())
     }
 
-    pub fn drop_state(&mut self, app: &App) {
-        self.operands.retain(|name, _| !app.parameter(name).is_some_and(|parameter| parameter.mutable));
+    pub fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.operands.retain(|name, _| keeps(name));
     }
 
     pub fn get(&self, name: &str) -> &Operand {

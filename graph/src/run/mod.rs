@@ -51,7 +51,8 @@ impl<'a> Engine<'a> {
         Ok(Self { app, machine, team, arguments, exchange, inner: fragment.inner })
     }
 
-    pub fn run(&mut self) -> Result<Outcome> {
+    /// The last run frees the graph before it copies the result.
+    pub fn run(&mut self, is_last: bool) -> Result<Outcome> {
         self.team.meet()?;
         let start = Instant::now();
         self.arguments.reset(self.app, self.machine)?;
@@ -69,11 +70,14 @@ impl<'a> Engine<'a> {
         let assembled = self.app.assemble.map(|it| self.arguments.call(it, self.machine)).transpose()?;
         self.team.meet()?;
         let seconds = start.elapsed().as_secs_f64();
+        if is_last {
+            self.arguments.retain(|name| name == "value");
+        }
         let values = match assembled {
             Some(mut results) => results.remove(0),
             None => self.arguments.take("value", self.machine)?,
         };
-        self.arguments.drop_state(self.app);
+        self.arguments.retain(|name| !self.app.parameter(name).is_some_and(|parameter| parameter.mutable));
         if values.shape[0] < self.inner as u64 {
             return Err(bad(format!("`assemble` gave {} values for {} inner vertices", values.shape[0], self.inner)));
         }
