@@ -96,6 +96,10 @@ impl Settings {
         Self { archs: Archs::matching(|arch| archs.is_empty() || archs.contains(&arch)), ..self }
     }
 
+    pub fn for_this_processor(self) -> Self {
+        Self { processors: vec![Processor::host()], ..self }
+    }
+
     /// Only the targets that the device runs, and only this processor.
     pub fn for_device(device: DeviceName, flags: &Flags) -> Self {
         let resolved = device.resolve();

@@ -155,6 +155,18 @@ class Structs(Case):
             )
             assert_array_equal(bodies["speed"], [[0, 1.5]] * 3)
 
+    def test_named_results_and_structs_with_sizes_are_named_tuples(self) -> None:
+        tally = kinds.tally([True, False])
+        self.assertEqual((tally.count, tally.from_.tolist(), len(tally)), (2, [True, False], 2))
+        given = {"starts": np.array([0, 2]), "values": np.ones(2, np.float32)}
+        rows, count = kinds.double(given, like=SimpleNamespace(starts=[0, 1, 1], values=[5]))
+        self.assertEqual((given["values"].tolist(), rows.starts.tolist(), count), ([2, 2], [0, 1, 1], 2))
+        plan = kinds.Plan("cpu")
+        kept, _ = plan.call_on_device(kinds.double, rows, given)
+        self.assertEqual(plan.submit(kinds.double, kept, rows).read()[0].values.tolist(), [10])
+        self.assertEqual(kept.values.read().tolist(), [4, 4])
+        self.refuses("`like.values`.*no field", kinds.double, given, {"starts": [0]})
+
     def test_a_wrong_record_is_refused(self) -> None:
         bodies = np.zeros(1, kinds.Body)
         self.refuses("`bodies`.*Body", kinds.shift, np.zeros(1, kinds.Point), (1, 2))

@@ -29,7 +29,7 @@ impl PythonModule {
         // Only the source can tell whether a tuning file is for this program.
         let early = self.tuning.is_given().then(|| Unit::read(&self.file)).transpose()?;
         let tuned = early.as_ref().map_or(Ok(None), |unit| self.tuning.load(unit, DeviceName::Auto))?;
-        let settings = Settings::for_targets(&self.target, flags).with_tuned(tuned);
+        let settings = Settings::for_targets(&self.target, flags).for_this_processor().with_tuned(tuned);
         let slot = Slot::for_purpose(&self.file, "python", &settings);
         let bundle = match slot.as_ref().and_then(Slot::read) {
             Some((bundle, _)) => bundle,

@@ -8,7 +8,8 @@ use hetc_abi::{Failure, Signature};
 
 use self::function::{Source, function};
 use self::names::{Scope, module_name, string};
-use self::types::{Types, structs_of};
+use self::types::Types;
+use crate::c_api::structs_of;
 use crate::staging::Staging;
 
 const SUPPORT_PACKAGE: &str = "_hetc_v1";
@@ -36,7 +37,7 @@ impl Module {
     /// For the library `lib{stem}.so` beside it.
     pub fn new(stem: &str, entries: &[Signature]) -> Self {
         let mut globals = Scope::without(OWN_NAMES);
-        let structs = structs_of(entries);
+        let structs: Vec<_> = structs_of(entries).into_values().collect();
         let wanted = entries.iter().map(|entry| &entry.name).chain(structs.iter().map(|record| &record.name));
         let mut names = globals.names(&wanted.collect::<Vec<_>>());
         let types = Types::new(structs.into_iter().zip(names.split_off(entries.len())).collect(), entries);

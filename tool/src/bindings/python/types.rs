@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use hetc_abi::{Element, Output, Parameter, Scalar, Signature, Struct};
-use indexmap::IndexSet;
 
 use super::names::{identifier, string};
 
@@ -12,24 +11,6 @@ pub struct Types<'a> {
     structs: Vec<(&'a Struct, String)>,
     /// Those of the program's names that can hide a built-in type from an annotation.
     declared: HashSet<String>,
-}
-
-/// Each struct that the entry points mention, after those that it holds.
-pub fn structs_of(entries: &[Signature]) -> Vec<&Struct> {
-    fn visit<'a>(element: &'a Element, found: &mut IndexSet<&'a Struct>) {
-        if let Element::Struct(record) = element
-            && !found.contains(record)
-        {
-            record.fields.iter().for_each(|field| visit(&field.element, found));
-            found.insert(record);
-        }
-    }
-    let mut found = IndexSet::new();
-    for entry in entries {
-        entry.parameters.iter().for_each(|parameter| visit(&parameter.element, &mut found));
-        entry.results.iter().for_each(|output| visit(&output.element, &mut found));
-    }
-    found.into_iter().collect()
 }
 
 impl<'a> Types<'a> {
