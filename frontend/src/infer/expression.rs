@@ -119,6 +119,10 @@ impl Checker<'_, '_> {
             let constants = program.file_of(path).into_iter().flat_map(|file| program.constant_names(file));
             let unqualified = self.scope.names().chain(CONSTANTS.map(|(name, _)| name)).filter(|_| path.file.is_none());
             let error = program.missing("the variable or constant", path, constants.chain(unqualified));
+            let size = path.bare().filter(|_| !self.within.constant);
+            if let Some(owner) = size.and_then(|name| self.scope.owner_of_size(name, &self.body, program)) {
+                return error.help(format!("a struct's size reads like a field: `{owner}.{}`", path.name.text));
+            }
             if is_callable { error.here("this names a function or a struct, which is not a value") } else { error }
         });
         self.failed(span)

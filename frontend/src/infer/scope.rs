@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::Checker;
-use crate::program::Constant;
+use crate::program::{Constant, Program};
 use crate::syntax::ast;
-use crate::typed::{Local, LocalId, Role};
+use crate::typed::{Body, Local, LocalId, Role};
 use crate::types::Type;
 
 #[derive(Clone)]
@@ -30,6 +30,14 @@ impl Scope {
     pub fn enter(&mut self, name: &ast::Name, binding: Binding) {
         let hidden = self.visible.insert(name.text.clone(), binding);
         self.hidden.push((name.text.clone(), hidden));
+    }
+
+    /// A variable whose struct has a size of this name.
+    pub fn owner_of_size(&self, size: &str, body: &Body, program: &Program) -> Option<&str> {
+        let has_size = |local: LocalId| program.split_of(body.locals[local].ty.element)?.size_name(size);
+        let owners =
+            self.visible.iter().filter(|(_, it)| matches!(it, Binding::Variable(local) if has_size(*local).is_some()));
+        owners.map(|(name, _)| name.as_str()).min()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

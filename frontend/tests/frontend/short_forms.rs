@@ -76,6 +76,7 @@ fn local_constants() {
     refuses_body("const N = $k + 1;", "a constant cannot use the variable `k`");
     refuses("const k = 1; fn f(k: i64) { const N = $k; }", "cannot use the variable");
     refuses("fn g() -> i64 { return 1; } fn f() { const N = $g(); }", "a constant cannot call");
+    refuses_body("const N = $absent;", "cannot find");
     refuses_body("const N = 1; $N = 2;", "not a variable");
     refuses_body("if true { const N = 1; } let y = $N;", "cannot find");
     refuses_body("const N = 1 $/ 0;", "divides by zero");

@@ -54,6 +54,11 @@ fn sizes_come_from_values_and_stay() {
 }
 
 #[test]
+fn a_size_name_belongs_to_a_value() {
+    assert_help(&refuses(&with_csr("fn f(g: Csr, x: f32[g.n]) { let k = $m; }"), "cannot find"), "`g.m`");
+}
+
+#[test]
 fn a_constant_still_wins_over_a_field_of_its_name() {
     accepts("const n = 2; struct S { n: i64, v: f32[n] } fn f(all: S[k]) { }");
 }
