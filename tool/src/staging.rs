@@ -24,6 +24,10 @@ impl Staging {
         Ok(Self { destination: destination.into(), folder: create().map_err(cannot_write(destination))? })
     }
 
+    pub fn destination(&self) -> &Path {
+        &self.destination
+    }
+
     /// The absolute path at which to create the file that is to be called `name`.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)

@@ -4,6 +4,8 @@ mod function;
 mod names;
 mod types;
 
+use std::fs;
+
 use hetc_abi::{Failure, Signature};
 
 use self::function::{Source, function};
@@ -13,6 +15,8 @@ use crate::c_api::structs_of;
 use crate::staging::Staging;
 
 const SUPPORT_PACKAGE: &str = "_hetc_v1";
+/// By this, every later release knows a file that it may replace.
+const SIGNATURE: &str = "Written by hetc.";
 
 macro_rules! support_files {
     ($($name:literal)*) => {
@@ -43,7 +47,7 @@ impl Module {
         let types = Types::new(structs.into_iter().zip(names.split_off(entries.len())).collect(), entries);
 
         let (library, fingerprint) = (format!("lib{stem}.so"), hetc_runtime::ffi::fingerprint(entries));
-        let title = string(&format!("The entry points of {library}, for NumPy. Written by hetc."));
+        let title = string(&format!("The entry points of {library}, for NumPy. {SIGNATURE}"));
         let (opening, declarations) = (include_str!("module.py.in"), include_str!("module.pyi.in"));
         let opening = opening.replace("LIBRARY", &format!("{}, {fingerprint:#x}", string(&library)));
         let mut source = Source {
@@ -63,8 +67,16 @@ impl Module {
     }
 
     pub fn write(&self, staging: &Staging) -> Result<(), Failure> {
-        staging.write(&format!("{}.py", self.name), &self.source.module)?;
-        staging.write(&format!("{}.pyi", self.name), &self.source.stub)?;
+        for (extension, text) in [("py", &self.source.module), ("pyi", &self.source.stub)] {
+            // A script that uses a program is easily named after it.
+            let name = format!("{}.{extension}", self.name);
+            let path = staging.destination().join(&name);
+            if fs::read(&path).is_ok_and(|earlier| !String::from_utf8_lossy(&earlier).contains(SIGNATURE)) {
+                let problem = format!("hetc did not write {}, and will not replace it", path.display());
+                return Err(Failure::BadInput(format!("{problem}: rename it, or choose another folder")));
+            }
+            staging.write(&name, text)?;
+        }
         SUPPORT.iter().try_for_each(|(name, text)| staging.write(&format!("{SUPPORT_PACKAGE}/{name}.py"), text))
     }
 }
