@@ -16,6 +16,7 @@ use crate::kernels::holds;
 use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
 
 const GLOBAL: &str = "ptr addrspace(1)";
+const RSQRT: &str = "math.rsqrt_f32";
 
 /// The module with one architecture's kernels.
 pub fn translate(module: Module, messages: &Messages, arch: Arch) -> Result<String> {
@@ -28,10 +29,20 @@ pub fn translate(module: Module, messages: &Messages, arch: Arch) -> Result<Stri
         match item.kind() {
             Kind::GpuFunc if arch_of(item).unwrap_or(Arch::Sm70) != arch || item.has(FACTORS) => {}
             Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail)?,
+            _ if item.symbol() == RSQRT => define_rsqrt(&mut unit, item),
             _ => unit.library_function(&gpu, item)?,
         }
     }
     Ok(unit.finish())
+}
+
+/// The hardware's own is within two units in the last place, and far quicker than a rounded root and a division.
+fn define_rsqrt(unit: &mut Unit, source: Op) {
+    let mut f = Function::new(unit);
+    let parameter = [f.parameter(source.block(0).argument(0))];
+    let result = f.intrinsic("nvvm.rsqrt.approx.f", "float", &parameter);
+    emit!(f, "ret float {result}");
+    f.define(&format!("internal float {}({}) inlinehint", symbol(RSQRT), parameter[0]));
 }
 
 struct Gpu<'a> {
