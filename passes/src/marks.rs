@@ -1,5 +1,7 @@
 //! The attributes with which passes leave notes on upstream's operations.
 
+use hetc_dialects::Op;
+
 /// On a loop or a `par.size`: the source's name for its variable, or for the size.
 pub const NAME: &str = "name";
 /// On an access: for each index, the name of the source's loop variable that it is, if any.
@@ -42,3 +44,10 @@ pub const GPU_ONLY: &str = "gpu_only";
 pub const UNSCHEDULED_ONLY: &str = "unscheduled_only";
 /// On a triangular nest that has a copy in blocks for large sizes.
 pub const BLOCKED: &str = "blocked";
+/// On a branch whose first side runs a search in order, and is right whatever the condition.
+pub const EITHER: &str = "either";
+
+/// Whether code on one side of a branch may rely on its condition.
+pub fn knows_condition(branch: Op, is_then: bool) -> bool {
+    !branch.has(if is_then { EITHER } else { VERSIONED })
+}

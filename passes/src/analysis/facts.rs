@@ -40,7 +40,7 @@ impl Path {
         for inner in std::iter::once(op).chain(between(op, outer)) {
             let (block, owner) = (inner.parent_block(), inner.parent_block().owner());
             match owner.kind() {
-                Kind::If if owner.has(marks::VERSIONED) && block == owner.block(1) => {}
+                Kind::If if !marks::knows_condition(owner, block == owner.block(0)) => {}
                 Kind::If => path.conditions.push((owner.operand(0), block == owner.block(0))),
                 _ => path.counters.extend(Loop::of(owner).into_iter().flat_map(Loop::counters)),
             }

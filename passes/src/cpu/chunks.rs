@@ -3,6 +3,7 @@
 use hetc_dialects::par::Address;
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Value};
 
+use super::widen::{self, Widened};
 use super::{Workers, columns, short_rows};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::rows::{LongRows, Pieces, Rows, Uneven, combine_partials, device_scratch, indexed_size, is_data, weight};
@@ -90,13 +91,16 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
 
 fn fork_as(nest: Loop, wanted: Value, code: Code, workers: &mut Workers) {
     let (b, reductions, trips) = (Builder::before(nest.op()), nest.reductions(), nest.trips());
-    let total = nest::iterations(b, &trips);
+    let (rows, together) = (Rows::of(nest).filter(columns::suits), workers.tuning.get(&CPU_COLUMNS));
+    let short = Rows::of(nest).filter(|short| code == Code::Fast && rows.is_none() && short_rows::suits(short));
+    let is_free = code == Code::Fast && short.is_none() && (rows.is_none() || widen::is_window_on_pixels(nest));
+    let wide = is_free.then(|| Widened::of(nest)).flatten();
+    let (total, trips) = (nest::iterations(b, &trips), wide.as_ref().map_or(trips, |wide| wide.trips(b)));
     let size = b.max(b.divide_up(total, b.max(wanted, b.i64(1))), b.i64(1));
+    let size = wide.as_ref().map_or(size, |wide| wide.chunk_size(b, size, total));
     let chunks = b.divide_up(total, size);
     let partials: Vec<_> =
         nest.inits().iter().map(|init| device_scratch(b, "partials", chunks, init.ty().bytes())).collect();
-    let (rows, together) = (Rows::of(nest).filter(columns::suits), workers.tuning.get(&CPU_COLUMNS));
-    let short = Rows::of(nest).filter(|short| code == Code::Fast && rows.is_none() && short_rows::suits(short));
     workers.fork(b, chunks, |b, chunk| {
         let start = b.times(chunk, size);
         let end = b.min(b.plus(start, size), total);
@@ -106,6 +110,9 @@ fn fork_as(nest: Loop, wanted: Value, code: Code, workers: &mut Workers) {
             start..end,
             &b.neutrals(&reductions, &nest.inits()),
             |b, outer, from, count, carried| {
+                if let Some(wide) = &wide {
+                    return wide.build(b, outer, [from, count], carried);
+                }
                 if let Some(rows) = &rows {
                     columns::build(b, rows, outer, from, count, together, code);
                     return Vec::new();
@@ -126,6 +133,7 @@ fn fork_as(nest: Loop, wanted: Value, code: Code, workers: &mut Workers) {
             .zip(&partials)
             .for_each(|(total, buffer)| _ = b.store(total, &Address::new(*buffer, &[chunk], &[chunks])));
     });
+    wide.into_iter().for_each(Widened::finish);
     if reductions.is_empty() {
         return nest.op().erase();
     }

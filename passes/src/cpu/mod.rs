@@ -12,6 +12,7 @@ mod histogram;
 mod product;
 mod scan;
 mod short_rows;
+mod widen;
 
 use hetc_dialects::par::{Address, Reduction, fits_on_stack};
 use hetc_dialects::plan::{CPU_STUB, UNCLEARED, UNROLL};
@@ -21,6 +22,7 @@ use crate::analysis::accumulator::Chain;
 use crate::analysis::bounds::may_be_reached;
 use crate::analysis::effects::is_unconditional;
 use crate::extract::{extract, new_stubs};
+use crate::rows::{in_order, last_turns};
 use crate::simplify::{remove_dead_code, simplify};
 use crate::{Options, Outcome, Tuning, marks, nest, outline};
 
@@ -29,6 +31,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     for stub in if options.cpu { new_stubs(module, CPU_STUB) } else { Vec::new() } {
         let mut workers = Workers { stub, count: 0, tuning: &options.tuning };
         scan::implement(stub, &mut workers);
+        last_turns::drop_selections(stub);
         for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
             if found.op().has(marks::GPU_ONLY) {
                 found.op().erase();
@@ -40,10 +43,13 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             }
             found.op().with_descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
             let rest = product::tile(found, &mut workers, options);
-            if let Some(rest) = histogram::avoid_atomics(nest::arrange(rest), &mut workers) {
-                dots::specialise(rest, &mut workers);
-                dots::spell_out_blocks(rest);
-                chunks::map_task(rest, &mut workers);
+            let rest = nest::arrange(rest);
+            for part in in_order::split_off(rest, widen::rows_to_fill).into_iter().chain([rest]) {
+                if let Some(rest) = histogram::avoid_atomics(part, &mut workers) {
+                    dots::specialise(rest, &mut workers);
+                    dots::spell_out_blocks(rest);
+                    chunks::map_task(rest, &mut workers);
+                }
             }
         }
         simplify(stub);

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Loop, Op};
+use hetc_dialects::{Kind, Loop, Op};
 
-use crate::analysis::effects::captured;
+use crate::analysis::effects::{captured, holds};
 use crate::analysis::stride::{Stride, Variation};
 use crate::contraction::is_product;
 use crate::distribute::walks_down_columns;
+use crate::rows::in_order::has_shared_search;
 use crate::rows::{Rows, is_long_loop, is_row_chain, shared_loops};
 
 /// A larger kernel runs short of registers and of parameters.
@@ -31,6 +32,10 @@ pub fn check_mapping(merged: Loop, halves: [Loop; 2], shares_rows: bool) -> Resu
         let sums = |nest: Loop| shared_loops(nest).iter().filter(|inner| inner.op().result_count() > 0).count();
         let is_kept = halves.into_iter().any(|half| sums(half) >= sums(merged)) && is_product(merged);
         return if is_kept { Ok(()) } else { Err("the matrix product would lose its tiles".into()) };
+    }
+    let scatters = |half: Loop| holds(half.op(), &[Kind::Atomic]);
+    if halves.iter().any(|half| scatters(*half)) && halves.iter().any(|it| !scatters(*it) && has_shared_search(*it)) {
+        return Err("the histogram in one would keep the other's searches from running side by side".into());
     }
     let goes_down = |nest: Loop| nest.body().iter().any(|op| walks_down_columns(op, nest));
     if halves.into_iter().any(goes_down) && !goes_down(merged) {

@@ -116,7 +116,7 @@ fn one_thread_for_each_row(nest: Loop, inner: &[Loop], lanes_adjacent: bool, ker
     if nest.op().result_count() > 0 || pays.as_int() == Some(0) {
         return;
     }
-    let is_full = b.less(b.times(b.processors(), b.i64(RESIDENT_THREADS / 4)), nest::iterations(b, &nest.trips()));
+    let is_full = b.less(rows_to_fill(b), nest::iterations(b, &nest.trips()));
     b.branch(b.and(pays, is_full), |b, suits| {
         match suits {
             true => {
@@ -126,6 +126,11 @@ fn one_thread_for_each_row(nest: Loop, inner: &[Loop], lanes_adjacent: bool, ker
         }
         Vec::new()
     });
+}
+
+/// With more rows than this, a thread for each keeps the GPU busy.
+pub fn rows_to_fill(b: Builder) -> Value {
+    b.times(b.processors(), b.i64(RESIDENT_THREADS / 4))
 }
 
 /// Where the sizes allow 16-byte loads across neighbouring rows, uses them. The nest stays for the other case.

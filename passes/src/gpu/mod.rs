@@ -12,6 +12,7 @@ mod exchange;
 mod explicit;
 mod held_rows;
 mod histogram;
+mod interior;
 mod kernel;
 mod mapping;
 mod packs;
@@ -27,6 +28,7 @@ use hetc_dialects::plan::{GPU_STUB, NATIVE_KERNELS};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Value};
 
 use crate::extract::{called_functions, extract, new_stubs};
+use crate::rows::{in_order, last_turns};
 use crate::simplify::{remove_dead_code, simplify};
 use crate::tuning::GPU_GROUP_THREADS;
 use crate::{Options, Outcome, Tuning, nest, outline};
@@ -43,6 +45,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     let mut kernels = Kernels { home, count: 0, tuning: options.tuning.clone() };
     for stub in stubs {
         scan::implement(stub, &mut kernels);
+        last_turns::drop_selections(stub);
         for found in stub.block(0).ops().into_iter().filter_map(Loop::of) {
             if found.op().kind() == Kind::Kernel {
                 explicit::build(found, &mut kernels);
@@ -50,8 +53,10 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             }
             let rest = product::tile(found, &mut kernels, options);
             let rest = nest::arrange(rest);
-            histogram::privatize(rest, &mut kernels);
-            mapping::map_task(rest, &mut kernels);
+            for part in in_order::split_off(rest, mapping::rows_to_fill).into_iter().chain([rest]) {
+                histogram::privatize(part, &mut kernels);
+                mapping::map_task(part, &mut kernels);
+            }
         }
         simplify(stub);
     }

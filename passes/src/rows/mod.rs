@@ -1,6 +1,8 @@
 //! A parallel nest seen as *rows*: each iteration is a prologue, one inner loop and an epilogue.
 //! Both targets map such nests specially, and split a long inner loop when the rows are too few.
 
+pub mod in_order;
+pub mod last_turns;
 mod long;
 mod ranges;
 mod uneven;
@@ -221,6 +223,16 @@ pub fn may_outrun_failure(part: Op, nest: Loop) -> bool {
 
 pub fn is_long_loop(op: Op) -> bool {
     op.kind().is_loop() && !Loop::of(op).is_some_and(outline::is_tiny)
+}
+
+/// The minimum or maximum that gives a value, if one does.
+pub fn as_clamp(value: Value) -> Option<Op> {
+    value.definition().filter(|op| matches!(op.kind(), Kind::MinSI | Kind::MaxSI))
+}
+
+/// Whether an index is held within limits, as at the edge of a picture.
+pub fn is_clamped(access: &Access) -> bool {
+    access.address.indices.iter().any(|index| as_clamp(*index).is_some())
 }
 
 /// Roughly the operations in a block's own statements.

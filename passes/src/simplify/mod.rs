@@ -83,7 +83,7 @@ impl Walk {
         }
         for (position, block) in op.blocks().into_iter().enumerate() {
             let scope = self.known.enter();
-            if op.kind() == Kind::If && (position == 0 || !op.has(marks::VERSIONED)) {
+            if op.kind() == Kind::If && marks::knows_condition(op, position == 0) {
                 self.assume(op.operand(0), Builder::before(op).bool(position == 0));
             }
             self.block(block);

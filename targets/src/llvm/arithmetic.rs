@@ -43,6 +43,12 @@ impl Function<'_> {
                 let lanes = result.ty().as_vector().map_or(1, |(_, lanes)| lanes);
                 compute!(self, "shufflevector {ty} {first}, {ty} poison, <{lanes} x i32> zeroinitializer")
             }
+            (Reduce, _) => {
+                let is_kind = |kind: &str| op.get("kind") == Attr::parse(&format!("#vector.kind<{kind}>"));
+                let known = [("or", "or"), ("and", "and"), ("maxsi", "smax")].into_iter().find(|it| is_kind(it.0));
+                let (_, name) = known.filter(|_| typed.len() == 1).ok_or_else(|| unsupported(op))?;
+                self.intrinsic(&format!("vector.reduce.{name}"), &ty, &typed)
+            }
             (_, Some(Spelling::Binary(name))) => compute!(self, "{name} {flags} {}", pair()),
             (_, Some(Spelling::Cast(name))) => compute!(self, "{name} {} to {ty}", typed[0]),
             (kind, Some(Spelling::Intrinsic(name))) => {

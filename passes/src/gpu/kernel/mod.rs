@@ -8,7 +8,7 @@ pub mod one_group;
 mod team;
 pub mod tiers;
 
-use hetc_dialects::par::{Address, fits_on_stack};
+use hetc_dialects::par::{Access, Address, fits_on_stack};
 use hetc_dialects::plan::{POLL, UNROLL};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Value};
 
@@ -16,9 +16,9 @@ use self::team::{Role, Team, keep_if};
 use super::exchange::{Exchange, Lanes};
 use super::held_rows::Held;
 use super::scratch::Scratch;
-use super::{Kernels, mapping, rounds};
+use super::{Kernels, interior, mapping, rounds};
 use crate::analysis::effects::{between, holds};
-use crate::rows::{Rows, combine_partials, device_scratch};
+use crate::rows::{Rows, combine_partials, device_scratch, is_clamped};
 use crate::simplify::simplify;
 use crate::{nest, promote_scalars};
 
@@ -118,6 +118,10 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
         }
         partials.store(b, &exchange, group, &keep_if(b, team.is_leader(b), each_turn.op().results(), &neutrals));
     });
+    if Access::within(nest.op()).iter().any(is_clamped) {
+        interior::skip_clamps(kernel);
+        simplify(kernel);
+    }
     if is_narrow {
         rounds::allow_registers(kernel, nest);
     }

@@ -6,15 +6,20 @@
 
 use std::collections::HashMap;
 
+use hetc_dialects::par::Access;
 use hetc_dialects::plan::{POLL, UNROLL};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::{in_step, is_light};
 use crate::analysis::effects::{has_side_effects, written_buffers};
+use crate::analysis::stride::{Stride, Variation};
 use crate::gpu::exchange::{Exchange, Lanes};
 use crate::gpu::held_rows::Held;
 use crate::gpu::{rounds, wide_access};
 use crate::{nest, outline};
+
+/// A longer term hides the cost of its loop.
+const MAX_PAIR_OPERATIONS: usize = 48;
 
 /// Who runs a statement of a row.
 #[derive(Clone, Copy)]
@@ -207,6 +212,9 @@ impl<'a> Team<'a> {
         let lane = b.plus(lane, done);
         let steps = b
             .shift_right(b.plus(b.minus(count, lane), b.minus(b.shift_left(b.i64(1), log_count), b.i64(1))), log_count);
+        if !is_short && self.sums_pairs(inner) {
+            return fold_pairs(b, steps, [lane, b.shift_left(b.i64(1), log_count)], &inits, body);
+        }
         let step = |b: Builder, step, carried: &[Value]| body(b, b.plus(b.shift_left(step, log_count), lane), carried);
         if in_rounds {
             return rounds::fold(b, steps, &inits, step);
@@ -215,6 +223,33 @@ impl<'a> Team<'a> {
         each.op().set_attr(UNROLL, Attr::i64(if is_short { rounds::STEPS } else { 1 }));
         each.op().with_flag(POLL, true).results()
     }
+
+    /// Whether the loop reduces plain arithmetic on the row's own values and on elements that all rows read. Its
+    /// instructions then bound its speed, and not memory.
+    fn sums_pairs(&self, inner: Loop) -> bool {
+        let [across, along] = [self.nest, inner].map(|nest| Variation::of(nest.counters()[nest.depth() - 1]));
+        let (ops, loads) = (inner.op().descendants(), Access::within(inner.op()));
+        self.nest.trips()[self.nest.depth() - 1].as_int() != Some(1)
+            && inner.op().result_count() > 0
+            && ops.len() <= MAX_PAIR_OPERATIONS
+            && ops.iter().all(|op| op.kind().is_pure() || matches!(op.kind(), Kind::Load | Kind::ParYield))
+            && loads.iter().all(|load| [&across, &along].iter().any(|it| it.stride(load) == Stride::Fixed))
+    }
+}
+
+/// Carries the position, so that addresses move by a fixed step, and unrolls.
+fn fold_pairs(
+    b: Builder,
+    steps: Value,
+    [first, stride]: [Value; 2],
+    inits: &[Value],
+    mut body: impl FnMut(Builder, Value, &[Value]) -> Vec<Value>,
+) -> Vec<Value> {
+    let each = b.for_(steps, &[&[first], inits].concat(), |b, _, carried| {
+        [vec![b.plus(carried[0], stride)], body(b, carried[0], &carried[1..])].concat()
+    });
+    each.op().set_attr(UNROLL, Attr::i64(rounds::STEPS));
+    each.op().with_flag(POLL, true).results().split_off(1)
 }
 
 /// Combines several sets of a loop's accumulators.

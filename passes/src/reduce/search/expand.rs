@@ -9,6 +9,7 @@ use crate::analysis::effects::holds;
 use crate::parallelize::settle::settle;
 use crate::reduce::histogram;
 use crate::reduce::rewrite::{Workshop, is_likely_to_fail, is_on_host, keep_in_order, work};
+use crate::rows::in_order;
 use crate::{marks, outline};
 
 /// The work in the first block, how much longer each is than the last, and the longest, whose offsets fit 32 bits.
@@ -105,6 +106,9 @@ fn in_row(shop: &mut Workshop, search: &Search) {
         });
         replay(b, search, op.operands(), event[0])
     });
+    if in_order::is_shared_search(op) {
+        in_order::mark(&results);
+    }
     probe.nest.op().erase();
     op.replace_with(&results);
 }

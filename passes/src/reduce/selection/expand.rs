@@ -8,6 +8,7 @@ use super::offers::{self, Offer};
 use super::passes::{Plan, has_loop};
 use super::{Selection, rehearsal};
 use crate::reduce::rewrite::{Workshop, effects, is_likely_to_fail, is_on_host, keep_in_order};
+use crate::rows::in_order;
 use crate::{marks, outline};
 
 /// Inside a parallel loop, one with no more iterations than this is only replayed.
@@ -26,6 +27,7 @@ pub fn expand(op: Op) -> Option<Op> {
     }
     let Selection { slots, contest, order } = &selection;
     let is_alone = effects(op).is_empty() && slots.len() == op.result_count();
+    let is_shared = is_alone && in_order::is_shared_search(op);
     let is_flat = contest.site == nest.body();
     let mut shop = Workshop::around(op);
     let (b, source) = (Builder::before(op), rehearsal::build(nest, slots));
@@ -64,14 +66,20 @@ pub fn expand(op: Op) -> Option<Op> {
         (start, window) = (b.select(is_whole, b.i64(0), start), b.select(is_whole, total, window));
         first = first.map(|first| b.select(is_whole, b.i64(0), first));
     }
+    let whole = |b: Builder| replay(b, source, slots, None, [b.i64(0), source.trips()[0]]);
     let replay = |b: Builder| replay(b, source, slots, first, [start, window]);
     let results = match is_on_host {
+        false if is_shared => {
+            let results = b.branch(is_short, |b, is_short| if is_short { whole(b) } else { replay(b) });
+            in_order::mark(&results);
+            results
+        }
         false => replay(b),
         true => b.branch(is_doubtful, |b, is_doubtful| match is_doubtful {
             true => {
-                let in_order = b.clone_op(source.op(), &mut Mapping::default());
-                keep_in_order(in_order);
-                slots.iter().map(|slot| in_order.result(*slot)).collect()
+                let copy = b.clone_op(source.op(), &mut Mapping::default());
+                keep_in_order(copy);
+                slots.iter().map(|slot| copy.result(*slot)).collect()
             }
             // An inner loop that selects wants the whole device.
             false if !is_flat => replay(b),
