@@ -80,7 +80,7 @@ ELEMENT void accelerate(Body *bodies, float dt, int n, int i) {
     bodies[i].velocity = plus(bodies[i].velocity, dt, of(x, y, z));
 }
 
-ELEMENT float normal_cdf(float x) { return 0.5f + 0.5f * erff(x * sqrtf(0.5f)); }
+ELEMENT float normal_cdf(float x) { return 0.5f * erfcf(-x * sqrtf(0.5f)); }
 
 ELEMENT void price_option(float spot, float strike, float years, float rate, float volatility, float *call,
                           float *put) {

@@ -57,14 +57,14 @@ def black_scholes(shrink: int) -> Problem:
     n = 2**26 // shrink
     options = {"spot": uniform(5, 30, n), "strike": uniform(1, 100, n, seed=1), "years": uniform(0.25, 10, n, seed=2)}
     return Problem(
-        str(n), "black_scholes", options | {"rate": 0.02, "volatility": 0.3}, [n], results=["return0", "return1"]
+        str(n), "black_scholes", options | {"rate": 0.02, "volatility": 0.3}, [n], results=["call", "put"]
     )
 
 
 def monte_carlo(shrink: int) -> Problem:
     paths = 2**20 // shrink
     arguments = {"spot": 100.0, "strike": 100.0, "rate": 0.05, "volatility": 0.2, "paths": paths, "steps": 64}
-    return Problem(f"{paths}x64", "monte_carlo", arguments, results=["return0", "return1"], floor=0)
+    return Problem(f"{paths}x64", "monte_carlo", arguments, results=["price", "error"], floor=0)
 
 
 def dft(shrink: int) -> Problem:
@@ -77,7 +77,7 @@ def dft(shrink: int) -> Problem:
 def kmeans(shrink: int) -> Problem:
     n, dims, k = 2**20 // shrink, 16, 64
     arguments = {"points": uniform(0, 1, n, dims), "k": k, "rounds": 10}
-    scratch, results = [4 * k * dims, 4 * k], ["return0", "return1"]
+    scratch, results = [4 * k * dims, 4 * k], ["centres", "labels"]
     return Problem(
         f"{n}x16, 64 centres, 10 rounds", "kmeans", arguments, [n, dims], scratch, results, 1e-3, outliers=1e-2
     )
@@ -103,7 +103,7 @@ def raytracer(shrink: int) -> Problem:
 def group_by(shrink: int) -> Problem:
     n, stores = 2**26 // shrink, 1000
     arguments = {"sales": unstructured_to_structured(uniform(0, [stores - 0.5, 100, 50], n, 3), SALE), "least": 50}
-    results = ["return0", "return1", "return2"]
+    results = ["store", "count", "revenue"]
     return Problem(f"{n}, 1000 groups", "bulk_sales", arguments, [n], [8 * stores] * 2, results, 1e-9)
 
 
