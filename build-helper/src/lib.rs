@@ -71,7 +71,7 @@ fn claim_name(source: &Path) -> Result<(), Error> {
     if first == source {
         return Ok(());
     }
-    Err(Error(format!("{} and {} would both become {}.rs", first.display(), source.display(), name.display())))
+    Err(Error(format!("{} and {} would both become {}.rs", first.display(), source.display(), name.to_string_lossy())))
 }
 
 impl fmt::Display for Error {

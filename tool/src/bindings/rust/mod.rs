@@ -5,6 +5,8 @@
 
 mod function;
 mod names;
+#[cfg(clippy)]
+mod support;
 mod types;
 
 use hetc_runtime::ffi::{INTERFACE_VERSION, fingerprint};
