@@ -50,6 +50,12 @@ pub fn release(bytes: Bytes) {
     }
 }
 
+/// Gives most of the idle blocks back to the system.
+pub fn trim() {
+    let evicted = lock(&POOL).evict(SLACK);
+    drop(evicted);
+}
+
 fn fresh(class: u64, keep: u64) -> Result<Bytes, Failure> {
     let evicted = lock(&POOL).evict(keep);
     drop(evicted);

@@ -106,6 +106,14 @@ static void failures(API(plan) plan) {
     FAILS(2, "", array_read(x, y, sizeof y - 1));
     assert(holds(x, 1, 2, 3) && !*API(error)());
 
+    /* A reader hears once of a refusal, unless a wait has told it. */
+    OK(saxpy_submit(plan, 1, API(view_f32)(X, 1, nine), x, NULL));
+    FAILS(2, "`y`", array_read(x, y, sizeof y));
+    assert(holds(x, 1, 2, 3));
+    OK(saxpy_submit(plan, 1, API(view_f32)(X, 1, nine), x, NULL));
+    FAILS(2, "`y`", plan_wait(plan));
+    assert(holds(x, 1, 2, 3));
+
     OK(gather_submit(plan, x, indices, &picked, &call));
     FAILS(3, "planned.het:26:", call_wait(call));
     FAILS(3, "planned.het:26:", array_read(picked, y, sizeof y));

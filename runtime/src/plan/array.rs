@@ -1,13 +1,14 @@
 //! Arrays that live on a plan's device.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use hetc_abi::{Array, Element, Failure};
 
 use super::Plan;
+use super::queue::Outcome;
 use crate::buffer::{Buffer, HostMemory, Side};
-use crate::call::{Owner, Resident, Storage};
+use crate::call::{Memory, Owner, Resident, Storage};
 use crate::gpu::Gpu;
 use crate::threads::lock;
 use crate::{DeviceName, host};
@@ -23,6 +24,9 @@ struct Identity {
     element: Element,
     rank: usize,
     is_writable: bool,
+    /// The last submitted call that should have changed it, and was refused. The contents are intact, but a reader that
+    /// has not heard of it expects others.
+    refusal: Mutex<Option<Arc<Outcome>>>,
 }
 
 /// Keeps an array's memory where it is, for another library.
@@ -47,7 +51,7 @@ impl Plan {
                 Buffer::holding(HostMemory::Owned(bytes))
             }
         };
-        self.adopt(element, Resident::new(shape.into(), length, Storage::Private(buffer)), true)
+        self.on_device(|_| Ok(self.adopt(element, Resident::new(shape.into(), length, Storage::Private(buffer)), true)))
     }
 
     /// # Safety
@@ -59,28 +63,30 @@ impl Plan {
         (ordinal, address): (u32, u64),
         is_writable: bool,
     ) -> Result<DeviceArray, Failure> {
-        let (length, here) = (length_of(element, shape)?, self.on_device(|device| Ok(device.name()))?);
-        if here != DeviceName::Cuda(ordinal) {
-            return Err(Failure::BadInput(format!("it is on `cuda:{ordinal}`, and the plan is on `{here}`")));
-        }
+        let length = length_of(element, shape)?;
         let storage = match length {
             0 => Storage::Private(Buffer::zeros(0)),
             _ => Storage::SharedDevice { address, owner: Owner::Foreign },
         };
-        self.adopt(element, Resident::new(shape.into(), length, storage), is_writable)
+        self.on_device(|device| match device.name() {
+            here if here == DeviceName::Cuda(ordinal) => {
+                Ok(self.adopt(element, Resident::new(shape.into(), length, storage), is_writable))
+            }
+            here => Err(Failure::BadInput(format!("it is on `cuda:{ordinal}`, and the plan is on `{here}`"))),
+        })
     }
 
     /// An array whose resident a call is yet to make.
     pub(super) fn name_array(&self, element: &Element, rank: usize, is_writable: bool) -> DeviceArray {
-        let number = self.0.arrays_made.fetch_add(1, Relaxed);
-        DeviceArray(Arc::new(Identity { plan: self.clone(), number, element: element.clone(), rank, is_writable }))
+        let (plan, element, number) = (self.clone(), element.clone(), self.0.arrays_made.fetch_add(1, Relaxed));
+        DeviceArray(Arc::new(Identity { plan, number, element, rank, is_writable, refusal: Mutex::default() }))
     }
 
-    fn adopt(&self, element: &Element, resident: Resident, is_writable: bool) -> Result<DeviceArray, Failure> {
-        self.on_device(|_| Ok(()))?;
+    /// The caller keeps the plan from moving or closing.
+    fn adopt(&self, element: &Element, resident: Resident, is_writable: bool) -> DeviceArray {
         let array = self.name_array(element, resident.shape.len(), is_writable);
         lock(&self.0.changes).push((array.number(), Some(resident)));
-        Ok(array)
+        array
     }
 }
 
@@ -99,7 +105,7 @@ impl DeviceArray {
 
     pub fn read(&self, target: &mut [u8]) -> Result<(), Failure> {
         self.with(|resident, gpu| {
-            resident.check().and(check_length(resident.length, target))?;
+            self.check_contents(resident).and(check_length(resident.length, target))?;
             resident.read(target, gpu)
         })
     }
@@ -115,23 +121,29 @@ impl DeviceArray {
         }
         self.with(|resident, gpu| {
             // The result of a failed call has no shape to fill.
-            if resident.shape.len() != self.rank() || resident.length != source.len() as u64 {
-                resident.check().and(check_length(resident.length, source))?;
+            if resident.shape.len() != self.rank() || length_of(self.element(), &resident.shape)? != resident.length {
+                resident.check()?;
             }
+            check_length(resident.length, source)?;
+            lock(&self.0.refusal).take();
             resident.write(source, gpu)
         })
     }
 
     /// On a CUDA plan the device's memory, and else the host's.
     pub fn lend(&self) -> Result<Loan, Failure> {
-        let name = self.0.plan.on_device(|device| Ok(device.name()))?;
-        let cuda = if let DeviceName::Cuda(ordinal) = name { Some(ordinal) } else { None };
-        self.with(|resident, gpu| {
-            resident.check()?;
+        self.with_memory(|memory| {
+            let cuda = if let DeviceName::Cuda(ordinal) = memory.device.name() { Some(ordinal) } else { None };
+            let (resident, gpu) = memory.resident(self.number())?;
+            self.check_contents(resident)?;
             let address = resident.share(if cuda.is_some() { Side::Device } else { Side::Host }, gpu)?;
             let ordinal = cuda.filter(|_| resident.shared_device().is_some());
             Ok(Loan { address, ordinal, _claim: resident.loans.clone(), _array: self.clone() })
         })
+    }
+
+    pub(super) fn note_refusal(&self, call: &Arc<Outcome>) {
+        *lock(&self.0.refusal) = Some(call.clone());
     }
 
     pub(super) fn number(&self) -> u64 {
@@ -146,16 +158,24 @@ impl DeviceArray {
         Arc::ptr_eq(&self.0.plan.0, &plan.0)
     }
 
+    fn check_contents(&self, resident: &Resident) -> Result<(), Failure> {
+        resident.check()?;
+        lock(&self.0.refusal).as_ref().and_then(|call| call.report()).map_or(Ok(()), Err)
+    }
+
     fn with<T>(
         &self,
         action: impl FnOnce(&mut Resident, Option<&mut Gpu>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        self.with_memory(|memory| memory.resident(self.number()).and_then(|(resident, gpu)| action(resident, gpu)))
+    }
+
+    fn with_memory<T>(&self, action: impl FnOnce(&mut Memory) -> Result<T, Failure>) -> Result<T, Failure> {
         let plan = &self.0.plan;
         plan.0.queue.drain();
         plan.on_device(|device| {
             let mut memory = plan.memory(device)?;
-            let (resident, gpu) = memory.resident(self.number())?;
-            let outcome = action(resident, gpu)?;
+            let outcome = action(&mut memory)?;
             plan.count_copies(&mut memory).map(|()| outcome)
         })
     }
@@ -163,8 +183,10 @@ impl DeviceArray {
 
 impl Drop for Identity {
     fn drop(&mut self) {
-        lock(&self.plan.0.changes).push((self.number, None));
-        self.plan.tidy();
+        if self.plan.check_process().is_ok() {
+            lock(&self.plan.0.changes).push((self.number, None));
+            self.plan.tidy();
+        }
     }
 }
 

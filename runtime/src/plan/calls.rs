@@ -1,12 +1,13 @@
 //! Makes a plan's calls, at once or from its queue.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hetc_abi::{Array, Failure, Output, Signature};
 
 use super::input::Operand;
-use super::queue::{Job, Submitted};
+use super::queue::{Job, Outcome, Submitted};
 use super::{DeviceArray, Input, Plan};
 use crate::buffer::HostMemory;
 use crate::call::{Argument, Invocation, Memory, Passed, Resident, both_mutable, refuse, separate};
@@ -25,7 +26,8 @@ impl Plan {
         let operands = self.operands(signature, inputs)?;
         self.0.queue.drain();
         if !keeps_results {
-            return Ok(self.call_to_host(signature, operands)?.into_iter().map(Value::Host).collect());
+            let is_bound = uses_arrays(&operands);
+            return Ok(self.call_to_host(signature, operands, is_bound)?.into_iter().map(Value::Host).collect());
         }
         let arrays = self.name_results(signature);
         self.on_device(|device| {
@@ -58,7 +60,7 @@ impl Plan {
     }
 
     /// Runs a submitted call as far as the GPU's queue. A failure spoils the arrays that it should have written.
-    pub(super) fn run_job(&self, Job { entry, operands, results }: Job) -> Result<(), Failure> {
+    pub(super) fn run_job(&self, Job { entry, operands, results }: Job, record: &Arc<Outcome>) -> Result<(), Failure> {
         let signature = self.signature(entry)?;
         let mutable = signature.parameters.iter().zip(&operands).filter(|(parameter, _)| parameter.mutable);
         let written: Vec<_> = mutable.filter_map(|(_, operand)| operand.array().cloned()).collect();
@@ -69,9 +71,12 @@ impl Plan {
             });
             let Err(failure) = &outcome else { return Ok(()) };
             let mut memory = self.memory(device)?;
-            // Arguments are refused before anything is written.
-            for number in numbers(&written).filter(|_| !matches!(failure, Failure::BadInput(_))) {
-                memory.resident(number)?.0.failure = Some(failure.clone());
+            for array in &written {
+                match failure {
+                    // Arguments are refused before anything is written.
+                    Failure::BadInput(_) => array.note_refusal(record),
+                    _ => memory.resident(array.number())?.0.failure = Some(failure.clone()),
+                }
             }
             for number in numbers(&results) {
                 let (residents, gpu) = memory.residents();
@@ -88,14 +93,19 @@ impl Plan {
         self.on_device(|device| self.memory(device)?.gpu().map_or(Ok(()), |gpu| gpu.synchronize()))
     }
 
-    pub(super) fn call_to_host(&self, signature: &Signature, operands: Vec<Operand>) -> Result<Vec<Array>, Failure> {
+    /// Unless the call `is_bound` to the side that has the plan's arrays, it uses none, and `auto` may choose.
+    pub(super) fn call_to_host(
+        &self,
+        signature: &Signature,
+        operands: Vec<Operand>,
+        is_bound: bool,
+    ) -> Result<Vec<Array>, Failure> {
         let outcome = self.on_device(|device| {
-            if operands.iter().any(|operand| operand.array().is_some()) {
+            if is_bound {
                 let mut invocation = self.start(device, signature, operands)?;
                 let outcome = invocation.run().and_then(|()| invocation.take_results());
                 return self.count(&mut invocation).and(outcome);
             }
-            // With no array to hold it to one side, `auto` may choose.
             let host = |operand| if let Operand::Host(argument) = operand { Some(argument) } else { None };
             let mut arguments: Vec<_> = operands.into_iter().filter_map(host).collect();
             separate(signature, arguments.iter_mut().map(Some))?;
@@ -189,6 +199,10 @@ fn separate_residents(
         passed[place.index] = Passed::Host(Argument { element, shape, memory: HostMemory::Owned(copy), home: None });
     }
     Ok(())
+}
+
+pub fn uses_arrays(operands: &[Operand]) -> bool {
+    operands.iter().any(|operand| operand.array().is_some())
 }
 
 fn numbers(arrays: &[DeviceArray]) -> impl Iterator<Item = u64> {

@@ -80,6 +80,10 @@ impl Operand {
     pub fn array(&self) -> Option<&DeviceArray> {
         if let Self::Array(array) = self { Some(array) } else { None }
     }
+
+    pub fn host_bytes(&self) -> u64 {
+        if let Self::Host(argument) = self { argument.memory.bytes().len() as u64 } else { 0 }
+    }
 }
 
 impl Plan {

@@ -6,6 +6,7 @@
 mod array;
 mod calls;
 mod input;
+mod origin;
 mod queue;
 #[cfg(test)]
 mod tests;
@@ -103,6 +104,9 @@ impl Plan {
 
     /// Waits for its calls, and frees its device and its arrays, apart from what a [`Loan`] still needs.
     pub fn close(&self) {
+        if self.check_process().is_err() {
+            return;
+        }
         self.0.queue.drain();
         self.0.is_closed.store(true, Relaxed);
         self.0.queue.drain();
@@ -116,6 +120,7 @@ impl Plan {
         if !lock(&device.residents).values().any(Resident::is_lent) {
             setting.device = None;
         }
+        crate::host::trim();
     }
 
     fn with(program: &Program, setting: Setting) -> Self {
@@ -131,11 +136,19 @@ impl Plan {
         }))
     }
 
+    /// Comes before any lock, which a thread of the parent may have held.
+    fn check_process(&self) -> Result<(), Failure> {
+        let problem = "the plan had submitted calls before this process was forked: open another";
+        if self.0.queue.origin.is_inherited() { Err(Failure::BadInput(problem.into())) } else { Ok(()) }
+    }
+
     fn check_open(&self) -> Result<(), Failure> {
+        self.check_process()?;
         if self.0.is_closed.load(Relaxed) { Err(Failure::BadInput("the plan is closed".into())) } else { Ok(()) }
     }
 
     fn on_device<T>(&self, action: impl FnOnce(&Device) -> Result<T, Failure>) -> Result<T, Failure> {
+        self.check_process()?;
         loop {
             let setting = self.0.setting.read().unwrap_or_else(PoisonError::into_inner);
             self.check_open()?;
@@ -185,6 +198,7 @@ impl Plan {
     }
 
     fn reopen(&self, choose: impl FnOnce(&Setting) -> (String, Option<u64>)) -> Result<(), Failure> {
+        self.check_process()?;
         self.0.queue.drain();
         let mut setting = self.0.setting.write().unwrap_or_else(PoisonError::into_inner);
         self.check_open()?;

@@ -1,9 +1,9 @@
 //! The thread that runs a plan's submitted calls, in order.
 //!
-//! It takes all the calls that are waiting, and waits for the GPU once, after the last. It ends when it has been idle
-//! for a while.
+//! It takes all the calls that are waiting, and waits for the GPU only after the last, or after one that a caller has
+//! asked for. It ends when it has been idle for a while.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,12 +11,15 @@ use std::time::{Duration, Instant};
 use hetc_abi::Failure;
 
 use super::input::Operand;
+use super::origin::Origin;
 use super::{DeviceArray, Plan};
 use crate::call::without_panic;
 use crate::threads::lock;
 
-/// A caller that is this many calls ahead waits for them, since each may hold a copy of its arguments.
+/// A caller that is this many calls ahead waits for half of them.
 const MAX_WAITING: u64 = 4096;
+/// Calls hold copies of their host arguments. After each *round* of so many bytes, a caller waits for the round before.
+pub const ROUND_BYTES: u64 = 256 << 20;
 /// Waking a thread costs more than a short call, so both sides look for a while before they sleep.
 const SPIN: Duration = Duration::from_micros(50);
 const LINGER: Duration = Duration::from_secs(1);
@@ -30,13 +33,18 @@ pub struct Queue {
     has_finished: Condvar,
     submitted: AtomicU64,
     finished: AtomicU64,
+    /// The first position that a caller is known to wait for.
+    awaited: AtomicU64,
+    round_bytes: AtomicU64,
+    round_start: AtomicU64,
+    /// The process that has had the thread. A fork's child has its state, perhaps locked, but not the thread.
+    pub origin: Origin,
 }
 
 #[derive(Default)]
 struct State {
     jobs: Vec<(Job, Arc<Outcome>)>,
-    /// The process that has the thread. A fork's child has the state but not the thread.
-    running_in: Option<u32>,
+    has_thread: bool,
     is_asleep: bool,
     failed: Vec<Arc<Outcome>>,
 }
@@ -49,7 +57,7 @@ pub struct Job {
 }
 
 #[derive(Default)]
-struct Outcome {
+pub struct Outcome {
     failure: OnceLock<Failure>,
     is_reported: AtomicBool,
 }
@@ -63,12 +71,20 @@ pub struct Submitted {
     outcome: Arc<Outcome>,
 }
 
+impl Outcome {
+    /// Gives the failure only if nobody has been told of it.
+    pub fn report(&self) -> Option<Failure> {
+        self.failure.get().filter(|_| !self.is_reported.swap(true, Relaxed)).cloned()
+    }
+}
+
 impl Submitted {
     pub fn is_done(&self) -> bool {
-        self.plan.0.queue.finished.load(Acquire) >= self.position
+        self.plan.0.queue.has_reached(self.position) || self.plan.0.queue.ask_for(self.position)
     }
 
     pub fn wait(&self) -> Result<(), Failure> {
+        self.plan.check_process()?;
         self.plan.0.queue.wait_until(self.position);
         self.outcome.is_reported.store(true, Relaxed);
         self.outcome.failure.get().cloned().map_or(Ok(()), Err)
@@ -83,13 +99,34 @@ impl Queue {
 
     pub fn take_unreported(&self) -> Option<Failure> {
         let failed = std::mem::take(&mut lock(&self.state).failed);
-        failed.iter().find(|outcome| !outcome.is_reported.load(Relaxed))?.failure.get().cloned()
+        failed.iter().find_map(|outcome| outcome.report())
+    }
+
+    /// Waits until there is room for a call that holds so many bytes.
+    pub fn make_room(&self, bytes: u64) {
+        let submitted = self.submitted.load(Relaxed);
+        if !self.has_reached(submitted.saturating_sub(MAX_WAITING - 1)) {
+            self.wait_until(submitted - MAX_WAITING / 2);
+        }
+        if self.round_bytes.fetch_add(bytes, Relaxed) + bytes >= ROUND_BYTES {
+            self.round_bytes.store(0, Relaxed);
+            self.wait_until(self.round_start.swap(submitted, Relaxed));
+        }
+    }
+
+    fn has_reached(&self, position: u64) -> bool {
+        self.finished.load(SeqCst) >= position || self.origin.is_inherited()
+    }
+
+    /// Either this sees the position reached, or the thread sees the request when it reaches it.
+    fn ask_for(&self, position: u64) -> bool {
+        self.awaited.fetch_min(position, SeqCst);
+        self.has_reached(position)
     }
 
     fn wait_until(&self, position: u64) {
-        let is_reached = || self.finished.load(Acquire) >= position;
-        if !spin_until(is_reached) {
-            drop(self.has_finished.wait_while(lock(&self.state), |_| !is_reached()));
+        if !spin_until(|| self.has_reached(position)) {
+            drop(self.has_finished.wait_while(lock(&self.state), |_| !self.ask_for(position)));
         }
     }
 
@@ -102,34 +139,41 @@ impl Queue {
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         state.is_asleep = false;
         std::mem::swap(&mut state.jobs, batch);
-        if batch.is_empty() {
-            state.running_in = None;
-        }
+        state.has_thread = !batch.is_empty();
     }
 
-    fn finish(&self, outcomes: Vec<Arc<Outcome>>) {
-        let (mut state, count) = (lock(&self.state), outcomes.len() as u64);
-        state.failed.retain(|outcome| !outcome.is_reported.load(Relaxed));
-        // Nobody can wait for a call whose handle is gone, so only the first such failure will ever be told.
-        let is_settled = state.failed.iter().any(|outcome| Arc::strong_count(outcome) == 1);
-        state.failed.extend(outcomes.into_iter().filter(|outcome| !is_settled && outcome.failure.get().is_some()));
-        self.finished.fetch_add(count, Release);
-        drop(state);
-        self.has_finished.notify_all();
+    fn finish(&self, outcomes: &mut Vec<Arc<Outcome>>) {
+        let count = outcomes.len() as u64;
+        outcomes.retain(|outcome| outcome.failure.get().is_some());
+        if !outcomes.is_empty() {
+            let failed = &mut lock(&self.state).failed;
+            failed.retain(|outcome| !outcome.is_reported.load(Relaxed));
+            // Nobody can wait for a call whose handle is gone, so only the first such failure will ever be told.
+            let is_settled = failed.iter().any(|outcome| Arc::strong_count(outcome) == 1);
+            failed.extend(outcomes.drain(..).filter(|_| !is_settled));
+        }
+        if self.finished.fetch_add(count, SeqCst) + count >= self.awaited.load(SeqCst) {
+            // Each sleeper asks again, under this lock.
+            let state = lock(&self.state);
+            self.awaited.store(u64::MAX, SeqCst);
+            drop(state);
+            self.has_finished.notify_all();
+        }
     }
 }
 
 impl Plan {
     pub(super) fn enqueue(&self, job: Job) -> Result<Submitted, Failure> {
         let (queue, outcome) = (&self.0.queue, Arc::<Outcome>::default());
-        queue.wait_until(queue.submitted.load(Relaxed).saturating_sub(MAX_WAITING));
+        queue.make_room(job.operands.iter().map(Operand::host_bytes).sum());
         let mut state = lock(&queue.state);
-        let may_lack_thread = state.is_asleep || state.running_in.is_none();
-        if may_lack_thread && state.running_in != Some(std::process::id()) {
+        if !state.has_thread {
+            queue.origin.claim();
+            queue.awaited.store(u64::MAX, SeqCst);
             let (plan, thread) = (self.clone(), std::thread::Builder::new().name("hetc-plan".into()));
             let started = thread.stack_size(STACK_BYTES).spawn(move || plan.serve());
             started.map_err(|error| Failure::Device(format!("cannot start a thread: {error}")))?;
-            state.running_in = Some(std::process::id());
+            state.has_thread = true;
         }
         state.jobs.push((job, outcome.clone()));
         let position = queue.submitted.fetch_add(1, Release) + 1;
@@ -142,24 +186,31 @@ impl Plan {
     }
 
     fn serve(&self) {
-        let mut batch = Vec::new();
+        let (queue, mut batch, mut begun) = (&self.0.queue, Vec::new(), Vec::new());
         loop {
-            self.0.queue.take_jobs(&mut batch);
+            queue.take_jobs(&mut batch);
             if batch.is_empty() {
                 return;
             }
-            let run = |(job, outcome): (Job, Arc<Outcome>)| {
-                if let Err(failure) = without_panic(|| self.run_job(job)) {
+            // If the plan moves meanwhile, this costs only time.
+            let has_gpu = self.on_device(|device| Ok(device.gpu.is_some())).unwrap_or(false);
+            let (mut position, count) = (queue.finished.load(Relaxed), batch.len() as u64);
+            let last = position + count;
+            for (job, outcome) in batch.drain(..) {
+                if let Err(failure) = without_panic(|| self.run_job(job, &outcome)) {
                     outcome.failure.get_or_init(|| failure);
                 }
-                outcome
-            };
-            let outcomes: Vec<_> = batch.drain(..).map(run).collect();
-            // Each call has read its own checks, so this is the device failing, and no call is known to have ended.
-            if let Err(failure) = without_panic(|| self.finish_jobs()) {
-                outcomes.iter().for_each(|outcome| _ = outcome.failure.set(failure.clone()));
+                begun.push(outcome);
+                position += 1;
+                if has_gpu && position < last.min(queue.awaited.load(Relaxed)) {
+                    continue;
+                }
+                // Each call has read its own checks, so this is the device failing, and no call is known to have ended.
+                if let Err(failure) = without_panic(|| self.finish_jobs()) {
+                    begun.iter().for_each(|outcome| _ = outcome.failure.set(failure.clone()));
+                }
+                queue.finish(&mut begun);
             }
-            self.0.queue.finish(outcomes);
         }
     }
 }

@@ -1,8 +1,9 @@
 use hetc_abi::Array;
+use hetc_abi::call::Call;
 
 use super::*;
-use crate::testing::entries::{WORD, array, on_mock, rotate, stepper, two_arrays, words};
-use crate::testing::program;
+use crate::testing::entries::{WORD, array, call, on_mock, rotate, stepper, two_arrays, words};
+use crate::testing::{parameter, program, signature};
 
 fn on_gpu(program: &Program) -> Plan {
     Plan::with(program, Setting { devices: "mock".into(), memory_limit: None, device: Some(on_mock(program).0) })
@@ -59,6 +60,59 @@ fn a_failure_spoils_what_its_call_wrote_and_is_reported_once() {
     assert_eq!((refusal(plan.wait()), plan.wait()), (message.into(), Ok(())));
     bad.write(&array(&[3]).bytes).unwrap();
     assert_eq!(word_of(plan.call(0, step(&bad, 1), true).unwrap()), 4);
+}
+
+#[test]
+fn a_failed_result_cannot_be_written_into_an_array_without_room() {
+    let plan = on_gpu(&stepper());
+    let (results, _) = plan.submit(0, step(&upload(&plan, &[100]), 5)).unwrap();
+    for bytes in [&[][..], &[0; 8]] {
+        assert_eq!(refusal(results[0].write(bytes)), "test.het:2:5: too large: 101");
+    }
+}
+
+/// `f(gate: u64)` returns once the word at that address is set.
+fn gated() -> Program {
+    unsafe extern "C" fn entry(call: *mut Call, arguments: *const u64, _: *mut u64) {
+        let [gate] = words(arguments);
+        while unsafe { &*(gate as *const AtomicU64) }.load(Relaxed) == 0 {
+            std::thread::yield_now();
+        }
+        call!(call.check_status());
+    }
+    program(signature(vec![parameter("gate", WORD, &[])], &[]), entry)
+}
+
+fn submit_behind(plan: &Plan, gate: &AtomicU64) -> Submitted {
+    plan.submit(0, vec![Input::scalar(gate.as_ptr() as u64)]).unwrap().1
+}
+
+#[test]
+fn a_call_ends_while_a_later_one_of_its_batch_runs() {
+    for plan in both(&gated()) {
+        let gates = [0, 1, 0].map(AtomicU64::new);
+        let [_, short, long] = gates.each_ref().map(|gate| submit_behind(&plan, gate));
+        assert!(!short.is_done());
+        gates[0].store(1, Relaxed);
+        assert_eq!((short.wait(), long.is_done()), (Ok(()), false));
+        gates[2].store(1, Relaxed);
+        plan.close();
+    }
+}
+
+#[test]
+fn a_caller_that_has_copied_much_waits_for_earlier_calls() {
+    let (plan, gate) = (Plan::open(&gated(), "cpu", None).unwrap(), AtomicU64::new(0));
+    let first = submit_behind(&plan, &gate);
+    plan.0.queue.make_room(queue::ROUND_BYTES);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            gate.store(1, Relaxed);
+        });
+        plan.0.queue.make_room(queue::ROUND_BYTES);
+        assert!(first.is_done());
+    });
 }
 
 fn word_of(mut values: Vec<Value>) -> u64 {

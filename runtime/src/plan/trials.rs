@@ -2,6 +2,7 @@
 
 use hetc_abi::{Array, Bytes, Failure, Parameter};
 
+use super::calls::uses_arrays;
 use super::input::Operand;
 use super::{Input, Plan, open_device};
 use crate::call::Argument;
@@ -15,10 +16,12 @@ impl Plan {
             true => copy(&operand).map(|array| Operand::Host(Argument::from(array))),
             false => Ok(operand),
         };
-        let operands = signature.parameters.iter().zip(self.operands(signature, inputs)?).map(spare);
-        let operands = operands.collect::<Result<_, _>>()?;
+        let operands = self.operands(signature, inputs)?;
+        // The copies must not take it to another side than the real call's.
+        let is_bound = uses_arrays(&operands);
+        let operands = signature.parameters.iter().zip(operands).map(spare).collect::<Result<_, _>>()?;
         self.0.queue.drain();
-        self.call_to_host(signature, operands)?.into_iter().for_each(|result| host::release(result.bytes));
+        self.call_to_host(signature, operands, is_bound)?.into_iter().for_each(|result| host::release(result.bytes));
         Ok(())
     }
 
@@ -27,7 +30,7 @@ impl Plan {
     pub fn keep_fastest(&self, entry: usize, inputs: Vec<Input>, candidates: Option<&[&str]>) -> Result<(), Failure> {
         let signature = self.signature(entry)?;
         let operands = self.operands(signature, inputs)?;
-        let from_host = operands.iter().all(|operand| operand.array().is_none());
+        let from_host = !uses_arrays(&operands);
         let memory_limit = self.0.setting.read().map_or(None, |setting| setting.memory_limit);
         let names: Vec<_> = match candidates {
             Some(names) => names.iter().map(ToString::to_string).collect(),
