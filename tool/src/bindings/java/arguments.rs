@@ -17,7 +17,7 @@ pub struct Overload<'a> {
 }
 
 impl<'a> Overload<'a> {
-    /// The plain overload comes first. Java cannot choose by the result, so of two with the same parameters one is left.
+    /// The plain overload comes first. Java cannot choose by the result, so the two must differ in a parameter.
     pub fn all(entry: &'a Signature, types: &'a Types<'a>, is_submitted: bool) -> Vec<Self> {
         let mut namer = Namer::for_variables();
         let names: Vec<_> = entry.parameters.iter().map(|parameter| namer.variable(&parameter.name)).collect();

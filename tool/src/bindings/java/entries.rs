@@ -84,8 +84,8 @@ pub fn classes(library: &str, main: &str, entries: &[Signature], types: &Types, 
  * The entry points of <code>{}.het</code>, on {{@link Plan#defaultPlan}}. Plain arrays are copied, and give plain
  * results. Off-heap arrays are used in place, and give off-heap results.
  *
- * <p>A call throws {{@link IllegalArgumentException}} for an argument that does not fit, and {{@link HetException}} if the
- * program or the device fails.
+ * <p>A call throws {{@link IllegalArgumentException}} for an argument that does not fit, and {{@link HetException}} if
+ * the program or the device fails.
  */
 public final class {main} {{
     private {main}() {{}}
