@@ -2,7 +2,7 @@ import java.nio.file.Path;
 
 final class Caller {
     public static void main(String[] arguments) throws Exception {
-        HostArrays.check();
+        HostArrays.check(Path.of(arguments[1]));
         BadInput.check();
         for (String device : new String[] {"cpu", "opencl", "vulkan"}) {
             Jvm.checkSmallStack(device);

@@ -1,14 +1,19 @@
 import het.shapes.*;
+import java.io.IOException;
 import java.lang.foreign.Arena;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
 
 /** Calls on the default plan. */
 final class HostArrays {
     private HostArrays() {}
 
-    static void check() {
+    static void check(Path scratch) throws IOException {
         plain();
         offHeap();
         structs();
+        mapped(scratch.resolve("points"));
         beyondIntIndices();
     }
 
@@ -19,6 +24,9 @@ final class HostArrays {
         Check.equal(Shapes.negate(new boolean[] {true, false}), new boolean[] {false, true});
         Check.equal(Shapes.addRows(new float[0][], new float[3]), new float[0][]);
         Check.equal(Shapes.close(2), new byte[2][0]);
+
+        var degrees = Shapes.degrees(new long[] {0, 2, 3}, new int[3]);
+        Check.equal(new Object[] {degrees.ofVertex(), degrees.class_()}, new Object[] {new long[] {2, 1}, 3L});
 
         int[][] a = {{1}, {2}}, b = {{3}, {4}};
         Shapes.exchange(a, b);
@@ -64,6 +72,24 @@ final class HostArrays {
         Point orphan = PointArray.allocate(1 << 20).get(5).at(0, 8);
         System.gc();
         Check.equal(orphan.at(0), 8.0);
+    }
+
+    private static void mapped(Path path) throws IOException {
+        var bytes = new byte[3 * 24];
+        bytes[0] = 1;
+        bytes[48] = 20;
+        PointArray points;
+        try (var file = FileChannel.open(Files.write(path, bytes)); var arena = Arena.ofShared()) {
+            points = PointArray.view(file.map(FileChannel.MapMode.READ_ONLY, 0, bytes.length, arena), 3);
+            int tags = 0;
+            for (Point point : points) {
+                tags += point.tag();
+            }
+            Check.equal(tags, 21);
+            Check.thrown(IllegalArgumentException.class, () -> Shapes.shift(points, 1));
+            Check.thrown(RuntimeException.class, () -> points.get(0).tag((byte) 2));
+        }
+        Check.thrown(IllegalStateException.class, () -> points.get(0).tag());
     }
 
     private static void beyondIntIndices() {

@@ -69,20 +69,30 @@ impl<'a> Types<'a> {
     }
 
     fn array_class(&self, element: &Element) -> Class {
-        let (conversions, layout) = match element {
-            Element::Scalar(scalar) => (include_str!("conversions.java.in"), layout(*scalar)),
-            Element::Struct(_) => ("", "null".into()),
+        let single = self.single(element);
+        let (interfaces, methods, layout, read) = match element {
+            Element::Scalar(scalar) => {
+                (String::new(), include_str!("conversions.java.in"), layout(*scalar), self.read(element, "at"))
+            }
+            Element::Struct(_) => (
+                format!(" implements Iterable<{single}>"),
+                include_str!("iteration.java.in"),
+                "null".into(),
+                // Within a slice every offset is constant, so the JIT drops the fields' own bounds checks.
+                format!("new {single}(memory.asSlice(at, {}L), 0)", element.bytes()),
+            ),
         };
         let (name, bytes) = (string_literal(element.name()), element.bytes().to_string());
         let description = format!("{name}, {bytes}L,\n            {},\n            {layout}", json_expression(element));
         // Neither a name nor its JSON has a `$`, so no replacement makes another.
         let text = [
-            ("$conversions$", conversions),
+            ("$methods$", methods),
+            ("$interfaces$", &interfaces),
             ("$Array$", self.array(element)),
-            ("$Element$", self.single(element)),
+            ("$Element$", single),
             ("$het$", &doc_text(element.name())),
             ("$bytes$", &bytes),
-            ("$read$", &self.read(element, "at")),
+            ("$read$", &read),
             ("$write$", &self.write(element, "at")),
             ("$description$", &description),
         ]

@@ -37,7 +37,10 @@ record HostStorage(MemorySegment memory, long[] shape, Arena arena, Cleaner.Clea
             throw new IllegalArgumentException("`memory` has " + memory.byteSize() + " bytes, but "
                     + type.describe(shape) + " takes " + type.bytes(shape));
         }
-        return new HostStorage(memory, shape, null, null);
+        // A mapped segment has another class, and accessors that meet two classes are far slower. JDK 22 forgets here
+        // that a segment is read-only.
+        MemorySegment same = memory.reinterpret(memory.byteSize());
+        return new HostStorage(memory.isReadOnly() ? same.asReadOnly() : same, shape, null, null);
     }
 
     /** Refuses memory that native code may not use now. */
