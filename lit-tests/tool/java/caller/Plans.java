@@ -22,10 +22,17 @@ final class Plans {
     }
 
     static void checkMoves() {
-        try (var plan = new Plan("opencl")) {
+        try (var plan = new Plan("opencl", 1 << 20)) {
+            var large = F32Array.allocate(1 << 20);
+            large.set(large.length() - 1, 2);
+            plan.call().scale(large, 3);
+            Check.equal(large.get(large.length() - 1), 6f);
+            long peak = count(plan.takeProfile(), "peak_device_bytes");
+            Check.equal(0 < peak && peak <= 1 << 20, true);
+
             var x = plan.upload(F32Array.TYPE, new float[] {1, 2});
             plan.submit().scale(x, 2);
-            plan.moveTo("vulkan");
+            plan.moveTo("vulkan,cpu");
             plan.limitMemory(0);
             Check.thrown(DeviceException.class, () -> plan.moveTo("opencl:99"));
             plan.call().scale(x, 3);
