@@ -87,6 +87,10 @@ impl Job<'_> {
         Ok(self.footprint(needs, index, gpu) <= gpu.budget())
     }
 
+    pub(super) fn may_use_cpu(&self) -> Result<bool, Failure> {
+        Ok(self.members()?.contains(&Member::Cpu))
+    }
+
     fn members(&self) -> Result<Vec<Member>, Failure> {
         let mut members = self.gpu()?.members();
         members.retain(|member| *member != Member::Cpu || !self.task.needs_gpu);

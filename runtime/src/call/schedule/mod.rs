@@ -100,14 +100,15 @@ impl<'a> Job<'a> {
         if let Some(cut) = (!fits).then(cut).flatten() {
             return self.run_shares(cut, vec![self.share(member, 0..self.rows)]);
         }
-        match self.run_whole(member, needs) {
-            Ok(()) => Ok(()),
-            Err(Setback::Shortage(refusal)) => match cut() {
-                Some(cut) => self.run_shares(cut, vec![self.share(member, 0..self.rows).in_batches()]),
-                None => Err(refusal),
-            },
-            Err(Setback::Failure(failure)) => Err(failure),
+        let mut outcome = self.run_whole(member, needs);
+        if let Err(Setback::Shortage(_)) = outcome {
+            if let Some(cut) = cut() {
+                return self.run_shares(cut, vec![self.share(member, 0..self.rows).in_batches()]);
+            } else if self.may_use_cpu()? {
+                outcome = self.run_whole(Member::Cpu, self.whole_needs());
+            }
         }
+        outcome.map_err(|(Setback::Shortage(failure) | Setback::Failure(failure))| failure)
     }
 
     /// Batches leave what they write on the host.

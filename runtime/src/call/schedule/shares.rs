@@ -46,12 +46,13 @@ impl Share {
         Self { is_batched: true, ..self }
     }
 
-    /// After a part of so many rows ran short of memory.
-    fn shrink(&mut self, rows: u64, setback: Setback) -> Result<(), Failure> {
+    /// After a part of so many rows ran short of memory. The CPU, if it may, takes over where one row is too many.
+    fn shrink(&mut self, rows: u64, setback: Setback, may_use_cpu: bool) -> Result<(), Failure> {
         match setback {
             Setback::Shortage(_) if rows > 1 || !self.is_batched => {
                 (self.most, self.is_batched) = (rows.div_ceil(2), true)
             }
+            Setback::Shortage(_) if may_use_cpu => self.member = Member::Cpu,
             Setback::Shortage(failure) | Setback::Failure(failure) => return Err(failure),
         }
         Ok(())
@@ -82,7 +83,7 @@ impl Job<'_> {
                 let rows = self.next_rows(cut, share)?;
                 match self.place_part(cut, share.member, rows.clone(), &share.handles, !share.is_batched) {
                     Ok(part) => started.push((share, part)),
-                    Err(setback) => share.shrink(rows.end - rows.start, setback)?,
+                    Err(setback) => share.shrink(rows.end - rows.start, setback, self.may_use_cpu()?)?,
                 }
             }
             // No part reads what another writes, so all can take their bytes before any has to be waited for.
@@ -100,7 +101,7 @@ impl Job<'_> {
         }
         if let Err(setback) = self.start_part(cut, part, share.totals.as_deref()) {
             part.totals.iter().for_each(|(handle, _)| self.memory().free(*handle));
-            return share.shrink(part.rows.end - part.rows.start, setback);
+            return share.shrink(part.rows.end - part.rows.start, setback, self.may_use_cpu()?);
         }
         (share.rows.start, share.is_done) = (part.rows.end, part.rows.end == share.rows.end);
         self.collect(cut, share)?;
