@@ -5,11 +5,12 @@ Modules in one folder share this package, so its name changes whenever what they
 
 from .arguments import Input, Mutable, Record
 from .array import Array
+from .call import Call
 from .elements import BFLOAT16
 from .entry import Group, Output, Parameter
 from .errors import DeviceError, Error, InputError, RunError
 from .library import Library
-from .plan import Call, Plan
+from .plan import Plan
 
 __all__ = [
     "BFLOAT16",

@@ -1,4 +1,4 @@
-"""Execution plans, and the calls that were submitted to one."""
+"""Execution plans."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import ctypes
 import json
 import numbers
 import operator
-import time
-from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .arguments import Arguments, typed_array
 from .array import Array
+from .call import Call, Result, sleep_until_done
 from .dlpack import Tensor
 from .elements import Element
 from .entry import Entry
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from .library import Library
 
 Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 Self = TypeVar("Self", bound="Plan")
 
 
@@ -197,8 +196,7 @@ class Plan(Owner):
     def _settle(self) -> None:
         """Waits for the submitted calls where Ctrl-C can interrupt, which it cannot inside the library."""
         if last := self._last:
-            for pause in _pauses(self._native, last):
-                time.sleep(pause)
+            sleep_until_done(self._native, last)
             if self._last is last:
                 self._last = None
 
@@ -241,55 +239,6 @@ class Plan(Owner):
             return stored_array(source, element, None)
         element.check(source.dtype)
         return element.store(source)
-
-
-class Call(Generic[Result]):
-    """A submitted call. `await` it for what `read` gives."""
-
-    __slots__ = ("_arrays", "_entry", "_owner", "_plan")
-
-    def __init__(self, plan: Plan, owner: Owner, entry: Entry, arrays: list[Array]) -> None:
-        self._plan = plan
-        self._owner = owner
-        self._entry = entry
-        self._arrays = arrays
-
-    @property
-    def results(self) -> Any:
-        """What the function returns, with an `Array` for each value. Later calls can take them at once."""
-        return self._entry.grouped(self._arrays)
-
-    def is_done(self) -> bool:
-        native = self._plan._native
-        return bool(native.get(ctypes.c_int, native.call_is_done, self._owner._handle))
-
-    def wait(self) -> None:
-        """Waits for the call, and raises its failure, as often as asked."""
-        native = self._plan._native
-        for pause in _pauses(native, self._owner):
-            time.sleep(pause)
-        native.check(native.call_wait(self._owner._handle))
-
-    def read(self) -> Result:
-        """Waits, and gives the results as a plain call does."""
-        self.wait()
-        values = [output.value(array.read()) for output, array in zip(self._entry.outputs, self._arrays)]
-        return self._entry.grouped(values)  # type: ignore[no-any-return, unused-ignore]
-
-    def __await__(self) -> Generator[Any, None, Result]:
-        import asyncio  # Slow to import, and the caller has done so.
-
-        return asyncio.to_thread(self.read).__await__()
-
-
-def _pauses(native: Native, call: Owner) -> Generator[float, None, None]:
-    """How long to sleep before each further look at a call. That adds at most a thirtieth to a long wait."""
-    start, is_done = time.perf_counter(), ctypes.c_int()
-    while not native.call_is_done(call._handle, ctypes.byref(is_done)) and not is_done.value:
-        waited = time.perf_counter() - start
-        # The shortest sleep takes about this long.
-        if waited > 60e-6:
-            yield min(waited / 32, 0.01)
 
 
 def _limit(memory_limit: int | None) -> int:

@@ -24,8 +24,8 @@ macro_rules! support_files {
     };
 }
 
-const SUPPORT: [(&str, &str); 11] = support_files!(
-    "__init__" "arguments" "array" "dlpack" "elements" "entry" "errors" "library" "native" "plan" "values"
+const SUPPORT: [(&str, &str); 12] = support_files!(
+    "__init__" "arguments" "array" "call" "dlpack" "elements" "entry" "errors" "library" "native" "plan" "values"
 );
 
 /// What the two templates define.
