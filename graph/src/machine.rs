@@ -1,6 +1,7 @@
 //! The device that runs the app, and the arrays that stay there.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use hetc_abi::{Array, Element, Parameter, Scalar, Signature};
@@ -32,6 +33,12 @@ pub enum Operand {
     Resident(DeviceArray),
     /// Only the interpreter's are `mut`.
     Host(Rc<RefCell<Array>>),
+    /// Part of what another rank sent, for compiled code.
+    Received {
+        parcel: Rc<Vec<u8>>,
+        bytes: Range<usize>,
+        shape: [u64; 1],
+    },
 }
 
 impl<'a> Code<'a> {
@@ -49,6 +56,7 @@ impl Operand {
             Self::Bits(_) => Ok(Vec::new()),
             Self::Resident(array) => array.shape(),
             Self::Host(array) => Ok(array.borrow().shape.clone()),
+            Self::Received { shape, .. } => Ok(shape.into()),
         }
     }
 }
@@ -91,7 +99,7 @@ impl<'a> Machine<'a> {
         match operand {
             Operand::Resident(array) => array.to_host(),
             Operand::Host(array) => array.borrow().try_clone(),
-            Operand::Bits(_) => unreachable!("state is never passed by value"),
+            _ => unreachable!("`zeros` makes no other kind"),
         }
     }
 
@@ -127,6 +135,7 @@ impl<'a> Machine<'a> {
             inputs.push(match (operand, host, &parameter.element) {
                 (_, Some(array), _) => Input::host(&array.bytes, &array.shape),
                 (Operand::Bits(bits), ..) => Input::scalar(*bits),
+                (Operand::Received { parcel, bytes, shape }, ..) => Input::host(&parcel[bytes.clone()], shape),
                 // A scalar of the state, in a function that only reads it.
                 (_, _, Element::Scalar(scalar)) if parameter.is_by_value() => {
                     Input::scalar(scalar.load(&self.read(operand)?.bytes))

@@ -4,13 +4,14 @@
 //! Two ranks list their common vertices in the same order, so a value is addressed by its place in that list.
 
 use std::mem::take;
+use std::rc::Rc;
 
 use hetc_abi::{Array, Element};
 
 use crate::app::{App, COLLECT, COUNT_CHANGES, MERGE, REPLACE};
 use crate::fragment::Fragment;
 use crate::machine::{Machine, Operand};
-use crate::pages::{u32s, u64_at};
+use crate::pages::{u32_at, u64_at};
 use crate::team::Team;
 use crate::{Result, bad};
 
@@ -44,10 +45,14 @@ pub struct Synchronised {
     pub bytes_sent: u64,
 }
 
-/// What one rank sent.
+/// What one rank sent. It goes to the device as it arrived.
 struct Delivery {
-    places: Vec<u32>,
-    values: Array,
+    parcel: Rc<Vec<u8>>,
+    /// Where the sender's part of the border starts.
+    first: u32,
+    count: usize,
+    /// The places follow.
+    value_bytes: usize,
 }
 
 impl Exchange {
@@ -74,14 +79,17 @@ impl Exchange {
         if self.combines {
             let parcels = self.collect(copies, value, is_first, machine, &mut outcome)?;
             for delivery in self.deliveries(originals, team.exchange(parcels)?) {
-                let (places, results) = originals.take_in(MERGE, delivery?, value, machine)?;
+                let results = originals.take_in(MERGE, &delivery, value, machine)?;
                 if u64_at(&results[1].bytes, 0) > 0 {
                     return Err(bad(
                         "`combine(x, x)` is not `x`: to add values up, give it a third parameter, `before`",
                     ));
                 }
-                let changed = places.iter().zip(results[0].bytes.iter()).filter(|(_, is_changed)| **is_changed != 0);
-                self.note(changed.map(|(&place, _)| originals.vertices[place as usize]), &mut outcome);
+                let changed = originals.vertices_of(&delivery).zip(results[0].bytes.iter());
+                self.note(
+                    changed.filter_map(|(vertex, &is_changed)| (is_changed != 0).then_some(vertex)),
+                    &mut outcome,
+                );
             }
             outcome.updated.sort();
             outcome.updated.dedup();
@@ -93,8 +101,8 @@ impl Exchange {
         }
         let parcels = self.collect(originals, value, is_first && !self.combines, machine, &mut outcome)?;
         for delivery in self.deliveries(copies, team.exchange(parcels)?) {
-            let (places, _) = copies.take_in(REPLACE, delivery?, value, machine)?;
-            self.note(places.iter().map(|&place| copies.vertices[place as usize]), &mut outcome);
+            copies.take_in(REPLACE, &delivery, value, machine)?;
+            self.note(copies.vertices_of(&delivery), &mut outcome);
         }
         Ok(outcome)
     }
@@ -133,18 +141,14 @@ impl Exchange {
         Ok(border.starts.windows(2).map(parcel).collect())
     }
 
-    fn deliveries(&self, border: &Border, parcels: Vec<Vec<u8>>) -> impl Iterator<Item = Result<Delivery>> {
+    fn deliveries(&self, border: &Border, parcels: Vec<Vec<u8>>) -> impl Iterator<Item = Delivery> {
         let width = self.element.bytes() as usize;
-        let open = move |(mut parcel, part): (Vec<u8>, &[u32])| {
-            let places: Vec<_> = match parcel.pop() {
-                Some(DENSE) => (part[0]..part[1]).collect(),
-                _ => u32s(&parcel[parcel.len() / (width + 4) * width..]).map(|place| place + part[0]).collect(),
-            };
-            let mut values = Array::zeros(self.element.clone(), vec![places.len() as u64])?;
-            values.bytes.copy_from_slice(&parcel[..places.len() * width]);
-            Ok(Delivery { places, values })
+        let open = move |(mut parcel, &first): (Vec<u8>, &u32)| {
+            let place_bytes = if parcel.pop() == Some(DENSE) { 0 } else { 4 };
+            let count = parcel.len() / (width + place_bytes);
+            Delivery { parcel: parcel.into(), first, count, value_bytes: count * width }
         };
-        parcels.into_iter().zip(border.starts.windows(2)).filter(|(parcel, _)| parcel.len() > 1).map(open)
+        parcels.into_iter().zip(&border.starts).map(open).filter(|delivery| delivery.count > 0)
     }
 }
 
@@ -161,15 +165,17 @@ impl Border {
         Ok(Self { on_device: machine.hold_numbers(&vertices)?, known: Operand::Bits(0), vertices, starts })
     }
 
-    /// Gives the places back, with the entry point's results.
-    fn take_in(
-        &self,
-        entry: &str,
-        Delivery { places, values }: Delivery,
-        value: &Operand,
-        machine: &Machine,
-    ) -> Result<(Vec<u32>, Vec<Array>)> {
-        let operands = [&self.on_device, &self.known, value, &machine.hold_numbers(&places)?, &machine.hold(values)?];
-        Ok((places, machine.call(entry, &operands)?))
+    fn take_in(&self, entry: &str, delivery: &Delivery, value: &Operand, machine: &Machine) -> Result<Vec<Array>> {
+        let Delivery { parcel, first, count, value_bytes } = delivery;
+        let part = |bytes, count: usize| Operand::Received { parcel: parcel.clone(), bytes, shape: [count as u64] };
+        let places = part(*value_bytes..parcel.len(), (parcel.len() - value_bytes) / 4);
+        let (first, values) = (Operand::Bits((*first).into()), part(0..*value_bytes, *count));
+        machine.call(entry, &[&self.on_device, &self.known, value, &first, &places, &values])
+    }
+
+    fn vertices_of(&self, delivery: &Delivery) -> impl Iterator<Item = u32> {
+        let places = &delivery.parcel[delivery.value_bytes..];
+        let place = move |index| if places.is_empty() { index } else { u32_at(places, index) as usize };
+        (0..delivery.count).map(move |index| self.vertices[delivery.first as usize + place(index)])
     }
 }
