@@ -24,10 +24,12 @@ def check(command: str, expected: list[str]) -> None:
 
 def main() -> None:
     commands = 0
-    for kind, text in re.findall(r"^```(\w+)\n(.*?)^```", Path(sys.argv[1]).read_text("utf-8"), re.M | re.S):
+    for kind, text in re.findall(
+        r"^```(\w+)\n(.*?)^```", Path(sys.argv[1]).read_text("utf-8"), re.MULTILINE | re.DOTALL
+    ):
         if named := re.match(r"(?://|#) (\w+\.\w+)\n", text):
             Path(named[1]).write_text(text, "utf-8")
-        for step in re.split(r"^\$ ", text, flags=re.M)[1:] if kind == "console" else []:
+        for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if kind == "console" else []:
             command, *expected = step.splitlines()
             check(command, expected)
             commands += 1

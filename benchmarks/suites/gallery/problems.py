@@ -56,9 +56,7 @@ def nbody(shrink: int) -> Problem:
 def black_scholes(shrink: int) -> Problem:
     n = 2**26 // shrink
     options = {"spot": uniform(5, 30, n), "strike": uniform(1, 100, n, seed=1), "years": uniform(0.25, 10, n, seed=2)}
-    return Problem(
-        str(n), "black_scholes", options | {"rate": 0.02, "volatility": 0.3}, [n], results=["call", "put"]
-    )
+    return Problem(str(n), "black_scholes", options | {"rate": 0.02, "volatility": 0.3}, [n], results=["call", "put"])
 
 
 def monte_carlo(shrink: int) -> Problem:
