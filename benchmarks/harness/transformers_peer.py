@@ -63,7 +63,7 @@ def by_generate(model: Any, **options: Any) -> Generator:
     return generate
 
 
-def by_loop(model: Any, context: int, compiles: bool) -> Generator:
+def by_loop(model: Any, context: int) -> Generator:
     """Spares the peer the bookkeeping of `generate`, and compiles the prompt's pass too."""
     from transformers import StaticCache
 
@@ -73,7 +73,7 @@ def by_loop(model: Any, context: int, compiles: bool) -> Generator:
         places = {"position_ids": positions[None], "cache_position": positions}
         return model(ids, past_key_values=cache, use_cache=True, logits_to_keep=1, **places).logits.argmax(-1)
 
-    fast = torch.compile(step, mode="reduce-overhead", fullgraph=True, dynamic=False) if compiles else step
+    fast = torch.compile(step, mode="reduce-overhead", fullgraph=True, dynamic=False)
 
     @torch.no_grad()
     def generate(prompt: list[int], count: int, step: Callable[..., Any] = fast) -> object:
@@ -109,6 +109,8 @@ def fastest(ways: dict[str, Callable[[], Generator]], prompt: list[int], count: 
     times, failures = [], []
     for name, make in ways.items():
         try:
+            # Earlier rows would count towards its limit on compiling one function again.
+            torch.compiler.reset()
             times.append((timed(make(), prompt, count), name))
         except Exception as error:  # noqa: BLE001
             failures.append(error)

@@ -43,75 +43,71 @@ def measure(hetc: Hetc, device: str, hardware: str, chosen: re.Pattern[str], shr
         (f"{name}, decoding {decoded} tokens", SHORT_PROMPT, decoded, 1.5 if device == "cpu" else 2.0),
         (f"{name}, prefill of {prompt} tokens", prompt, 0, None if device == "cpu" else 0.6),
     ]
-    rows, models = [], Models(hetc, device, shrink)
+    rows = []
     for title, length, count, must in (case for case in cases if chosen.search(case[0])):
         rows.append(Comparison(title, suite="llama", device=device, must=must, goal=must if count and must else 1.0))
         with recording_failure(rows[-1]):
-            models.compare(rows[-1], length, count)
+            compare(rows[-1], hetc, shrink, length, count)
         yield rows[-1]
     print_comparisons(f"Llama on `{device}`: {hardware}.", rows)
 
 
-class Models:
-    """Both sides, made when a row first needs them."""
+def compare(row: Comparison, hetc: Hetc, shrink: int, length: int, count: int) -> None:
+    example, folder = import_example(hetc), model_folder(hetc, row.device, shrink)
+    context = length + max(count, CHECKED) + 1
+    ours = example.Model(example.Checkpoint(folder), row.device, context)
+    tokens = np.random.default_rng(0).integers(ours.shape.vocabulary, size=length + CHECKED).tolist()
+    prompt, logits = tokens[:length], []
+    for part in [prompt, *([token] for token in tokens[length:])]:
+        ours.step(part, example.Sampling())
+        logits.append(ours.logits().copy())
 
-    def __init__(self, hetc: Hetc, device: str, shrink: int) -> None:
-        self.hetc, self.device, self.shrink = hetc, device, shrink
+    # As in "Xeon, 16 threads".
+    threads = int(hetc.devices()["cpu"].split()[-2])
+    torch.set_num_threads(threads)
+    place = "cuda" if row.device != "cpu" and torch.cuda.is_available() else "cpu"
+    exact, half = (peer.load(folder, name, place) for name in ("float32", "bfloat16"))
+    wanted = peer.last_logits(exact, tokens, len(logits))
+    row.hetc_error = error(np.array(logits), wanted)
+    row.peer_error = error(peer.last_logits(half, tokens, len(logits)), wanted)
+    if not row.hetc_error <= TOLERANCES[ours.activations]:
+        raise ValueError(f"the logits are off by {row.hetc_error:.1e}, beyond {TOLERANCES[ours.activations]:.1e}")
 
-    def folder(self) -> Path:
-        if self.device == "cpu":
-            from huggingface_hub import snapshot_download
+    def generate(prompt: list[int], count: int) -> object:
+        ours.cached.clear()
+        return list(islice(ours.generate(prompt, example.Sampling()), count))
 
-            return Path(snapshot_download(REAL_MODEL, allow_patterns=["*config.json", "model.safetensors"]))
-        folder = self.hetc.folder / "llama"
-        if not folder.exists():
-            peer.save_random_model(folder, self.shrink)
-        return folder
+    row.hetc_seconds = peer.timed(generate, prompt, count)
+    row.peer_seconds, row.peer = peer.fastest(ways(exact, half, context), prompt, count)
+    row.ratio = row.peer_seconds / row.hetc_seconds
+    if count and place == "cuda":
+        row.goal = round(row.peer_seconds * BANDWIDTH_SHARE * bandwidth() / (count * ours.weight_bytes), 2)
+    elif count and row.device == "cpu" and llama_cpp.is_installed():
+        row.goal = round(row.peer_seconds / llama_cpp.decoding_seconds(exact, hetc.folder, threads, length, count), 2)
 
-    def compare(self, row: Comparison, length: int, count: int) -> None:
-        # The example finds hetc on the path.
-        os.environ["PATH"] = f"{self.hetc.binary.parent}{os.pathsep}{os.environ['PATH']}"
-        sys.path.append(str(BENCHMARKS.parent / "examples/llama"))
-        example, folder = importlib.import_module("model"), self.folder()
-        place = "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
-        # As in "Xeon, 16 threads".
-        threads = int(self.hetc.devices()["cpu"].split()[-2])
-        torch.set_num_threads(threads)
-        context = length + max(count, CHECKED) + 1
-        ours = example.Model(example.Checkpoint(folder), self.device, context)
-        tokens = np.random.default_rng(0).integers(ours.shape.vocabulary, size=length + CHECKED).tolist()
 
-        def generate(prompt: list[int], count: int) -> object:
-            ours.cached.clear()
-            return list(islice(ours.generate(prompt, example.Sampling()), count))
+def import_example(hetc: Hetc) -> Any:
+    os.environ["PATH"] = f"{hetc.binary.parent}{os.pathsep}{os.environ['PATH']}"
+    sys.path.append(str(BENCHMARKS.parent / "examples/llama"))
+    return importlib.import_module("model")
 
-        logits = []
-        for part in [tokens[:length], *([token] for token in tokens[length:])]:
-            ours.step(part, example.Sampling())
-            logits.append(ours.logits().copy())
-        exact, half = (peer.load(folder, name, place) for name in ("float32", "bfloat16"))
-        wanted = peer.last_logits(exact, tokens, len(logits))
-        row.hetc_error = error(np.array(logits), wanted)
-        row.peer_error = error(peer.last_logits(half, tokens, len(logits)), wanted)
-        if not row.hetc_error <= TOLERANCES[ours.activations]:
-            raise ValueError(f"the logits are off by {row.hetc_error:.1e}, beyond {TOLERANCES[ours.activations]:.1e}")
 
-        row.hetc_seconds = peer.timed(generate, tokens[:length], count)
-        row.peer_seconds, row.peer = peer.fastest(ways(exact, half, context), tokens[:length], count)
-        row.ratio = row.peer_seconds / row.hetc_seconds
-        if count and place == "cuda":
-            row.goal = round(row.peer_seconds * BANDWIDTH_SHARE * bandwidth() / (count * ours.weight_bytes), 2)
-        elif count and self.device == "cpu" and llama_cpp.is_installed():
-            row.goal = round(
-                row.peer_seconds / llama_cpp.decoding_seconds(exact, self.hetc.folder, threads, length, count), 2
-            )
+def model_folder(hetc: Hetc, device: str, shrink: int) -> Path:
+    if device == "cpu":
+        from huggingface_hub import snapshot_download
+
+        return Path(snapshot_download(REAL_MODEL, allow_patterns=["*config.json", "model.safetensors"]))
+    folder = hetc.folder / "llama"
+    if not folder.exists():
+        peer.save_random_model(folder, shrink)
+    return folder
 
 
 def ways(exact: Any, half: Any, context: int) -> dict[str, Callable[[], peer.Generator]]:
     if half.device.type == "cpu":
         return {f"transformers, {name}": partial(peer.by_generate, it) for name, it in [("f32", exact), ("bf16", half)]}
     return {
-        "transformers, compiled, static cache": partial(peer.by_loop, half, context, compiles=True),
+        "transformers, compiled, static cache": partial(peer.by_loop, half, context),
         "transformers' generate, static cache": partial(peer.by_generate, half, cache_implementation="static"),
     }
 
