@@ -83,7 +83,8 @@ def compare(row: Comparison, hetc: Hetc, shrink: int, length: int, count: int) -
     if count and place == "cuda":
         row.goal = round(row.peer_seconds * BANDWIDTH_SHARE * bandwidth() / (count * ours.weight_bytes), 2)
     elif count and row.device == "cpu" and llama_cpp.is_installed():
-        row.goal = round(row.peer_seconds / llama_cpp.decoding_seconds(exact, hetc.folder, threads, length, count), 2)
+        seconds = llama_cpp.decoding_seconds(exact, hetc.folder, threads, length, count)
+        row.goal = max(row.goal, round(row.peer_seconds / seconds, 2))
 
 
 def import_example(hetc: Hetc) -> Any:

@@ -30,7 +30,7 @@ pub fn specialise(nest: Loop, workers: &mut Workers) {
     let Some(dots) = Dots::of(nest) else { return };
     let b = Builder::before(nest.op());
     let wanted = chunks::chunks_for(b, nest, workers.tuning);
-    let (count, length) = (nest.trips()[nest.depth() - 1], nest::iterations(b, &dots.rows.inner.trips()));
+    let (count, length) = (nest.trips()[dots.axis], nest::iterations(b, &dots.rows.inner.trips()));
     let tiles = dots.tiles(b, wanted);
     let at_least = |value, least| b.compare(Predicate::Sge, value, least);
     let suits = b.all([
@@ -68,6 +68,8 @@ pub fn spell_out_blocks(nest: Loop) {
 struct Dots {
     rows: Rows,
     vectors: Vectors,
+    /// The counter that is cut into bands.
+    axis: usize,
     /// The loads of which each row has its own elements.
     streams: Vec<Access>,
     /// The nest's counters, from the slowest to the fastest between tiles.
@@ -86,8 +88,10 @@ impl Dots {
     fn of(nest: Loop) -> Option<Self> {
         let rows = Rows::of(nest).filter(|rows| rows.can_split() && rows.inner.op().result_count() <= SUMS_AT_ONCE)?;
         let vectors = Vectors::of(rows.inner).filter(|_| !holds(nest.op(), &[Kind::Alloc, Kind::Print]))?;
-        let last = nest.depth() - 1;
-        let across = Variation::of(nest.counters()[last]);
+        // Neighbouring results come from the large operand's rows, however many loads that operand takes.
+        let stores: Vec<_> = Access::within(nest.op()).into_iter().filter(Access::writes).collect();
+        let axis = (0..nest.depth()).max_by_key(|axis| Variation::of(nest.counters()[*axis]).locality(&stores))?;
+        let across = Variation::of(nest.counters()[axis]);
         let (shared, streams): (Vec<_>, Vec<_>) =
             vectors.loads().partition(|load| across.stride(load) == Stride::Fixed);
         // Windows that overlap are better run across the rows.
@@ -99,7 +103,7 @@ impl Dots {
         };
         let (slow, fast): (Vec<_>, Vec<_>) = (0..nest.depth()).partition(moves_streams);
         let order = [slow, fast].concat();
-        (are_apart && !shared.is_empty() && !streams.is_empty()).then_some(Self { rows, vectors, streams, order })
+        (are_apart && !shared.is_empty() && !streams.is_empty()).then_some(Self { rows, vectors, axis, streams, order })
     }
 
     fn bands(&self) -> i64 {
@@ -107,11 +111,11 @@ impl Dots {
     }
 
     fn tiles(&self, b: Builder, wanted: Value) -> Tiles {
-        let (mut trips, last) = (self.rows.nest.trips(), self.rows.nest.depth() - 1);
-        let band_rows = b.divide_up(b.max(trips[last], b.i64(0)), b.i64(self.bands()));
-        trips[last] = band_rows;
+        let mut trips = self.rows.nest.trips();
+        let band_rows = b.divide_up(b.max(trips[self.axis], b.i64(0)), b.i64(self.bands()));
+        trips[self.axis] = band_rows;
         let turns = b.min(b.max(b.quotient(nest::iterations(b, &trips), wanted), b.i64(1)), b.i64(MAX_TURNS));
-        trips[last] = b.divide_up(band_rows, turns);
+        trips[self.axis] = b.divide_up(band_rows, turns);
         let shape: Vec<_> = self.order.iter().map(|axis| trips[*axis]).collect();
         Tiles { band_rows, turns, count: nest::iterations(b, &shape), shape }
     }
@@ -131,11 +135,11 @@ impl Dots {
     }
 
     fn tile(&self, b: Builder, tiles: &Tiles, counters: &[Value], totals: &[Value]) {
-        let (tile, outer) = counters.split_last().expect("a nest has a counter");
-        let (rows, done) = (&self.rows, b.times(*tile, tiles.turns));
-        let (count, turns) = (rows.nest.trips()[outer.len()], b.min(b.minus(tiles.band_rows, done), tiles.turns));
+        let (rows, done) = (&self.rows, b.times(counters[self.axis], tiles.turns));
+        let (count, turns) = (rows.nest.trips()[self.axis], b.min(b.minus(tiles.band_rows, done), tiles.turns));
         let first = |b: Builder, band| b.plus(b.times(band, tiles.band_rows), done);
-        let begin = |b: Builder, row| rows.begin(b, &[outer, &[row]].concat());
+        let begin =
+            |b: Builder, row| rows.begin(b, &[&counters[..self.axis], &[row], &counters[self.axis + 1..]].concat());
         let shape = [b.i64(self.bands()), b.i64(MAX_TURNS)];
         keep_scalar(b.repeat(turns, |b, turn| {
             // Beyond the end, the last row repeats.
