@@ -83,6 +83,9 @@ final class Jvm {
                 plan.submit().negate(new boolean[1000]);
             }
         }
+        var plan = new Plan("cpu");
+        plan.submit().churn(plan.zeros(U32Array.TYPE, 2), 100_000_000);
+        plan.submit().signOff();
     }
 
     private static void descend() {

@@ -33,7 +33,7 @@ macro_rules! support {
 
 const SUPPORT: &[(&str, &str)] = &support!(
     "Call" "DeviceArray" "DeviceException" "Downcalls" "ElementType" "HetException" "HostArray" "HostStorage" "Mirror"
-    "NativeArguments" "NativeCall" "NativeLibrary" "Operand" "PlainArray" "Plan"
+    "NativeArguments" "NativeCall" "NativeLibrary" "OpenPlans" "Operand" "PlainArray" "Plan"
 );
 
 struct Class {

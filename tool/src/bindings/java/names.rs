@@ -11,11 +11,11 @@ const OBJECT_METHODS: &str = "clone equals finalize getClass hashCode notify not
 
 /// The classes of the package that no Het name gives, and those of the JDK that it uses.
 const CLASSES: &str = "BuiltFor Call DeviceArray DeviceException Downcalls ElementType HetException HostArray \
-    HostCalls HostStorage Mirror NativeArguments NativeCall NativeLibrary OnDeviceCalls Operand PlainArray Plan \
-    SubmittedCalls TimedCalls WarmUpCalls \
+    HostCalls HostStorage Mirror NativeArguments NativeCall NativeLibrary OnDeviceCalls OpenPlans Operand \
+    PlainArray Plan SubmittedCalls TimedCalls WarmUpCalls \
     Arena AutoCloseable Class Double Error Float IllegalArgumentException IllegalStateException Integer Iterable \
     Iterator Long Math MemorySegment NoSuchElementException NullPointerException Object Objects OutOfMemoryError \
-    Override Runnable RuntimeException String SuppressWarnings System Thread Throwable UnsatisfiedLinkError \
+    Override Runnable Runtime RuntimeException String SuppressWarnings System Thread Throwable UnsatisfiedLinkError \
     ValueLayout Void WrongThreadException";
 
 /// A class's name is part of a file's, which has at most 255 bytes, and a nested class's file has two.

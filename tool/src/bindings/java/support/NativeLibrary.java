@@ -46,7 +46,7 @@ final class NativeLibrary {
     static final MemorySegment CALL_IS_DONE = find("hetc_call_is_done");
     static final MemorySegment CALL_WAIT = find("hetc_call_wait");
     static final MemorySegment FREE = find("hetc_free");
-    private static final MemorySegment RELEASE = find("hetc_release");
+    static final MemorySegment RELEASE = find("hetc_release");
     private static final MemorySegment ERROR = find("hetc_error");
 
     static {

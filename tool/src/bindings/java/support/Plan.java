@@ -30,7 +30,7 @@ public final class Plan implements AutoCloseable {
                     deviceText(arena, device), checkedLimit(memoryLimit), opened.address(), 0));
             handle = opened.get(JAVA_LONG, 0);
         }
-        release = NativeLibrary.releaseWith(this, handle);
+        release = NativeLibrary.CLEANER.register(this, OpenPlans.add(handle));
     }
 
     private Plan() {
@@ -39,6 +39,7 @@ public final class Plan implements AutoCloseable {
             NativeLibrary.check(Downcalls.call(NativeLibrary.PLAN_DEFAULT, NativeLibrary.PROGRAM, found.address()));
             handle = found.get(JAVA_LONG, 0);
         }
+        OpenPlans.add(handle);
         release = null;
     }
 
