@@ -2,12 +2,20 @@
 
 use hetc_abi::Scalar;
 
-use super::{Fact, Folder, Shape, Value, count};
+use super::{Fact, Folder, Obstacle, Shape, Value, count};
 use crate::number::Number;
 use crate::program::{Constant, Field};
-use crate::typed::{Expr, ExprId, ExprKind};
+use crate::typed::{Declared, Expr, ExprId, ExprKind};
 use crate::types::Element;
 use crate::{Diagnostic, Span};
+
+impl Constant {
+    /// The value of a constant without a type, or the number in it that does not fit.
+    pub fn adapted_to(&self, ty: Scalar) -> Result<Value, Number> {
+        let value = self.fact.value.as_ref().expect("a constant with an error has an unknown type");
+        self.adapted.borrow_mut().entry(ty).or_insert_with(|| adapt(value, ty)).clone()
+    }
+}
 
 impl Folder<'_, '_> {
     pub(super) fn named_constant(&mut self, constant: &Constant, ty: Option<Scalar>, span: Span) -> Fact {
@@ -16,9 +24,8 @@ impl Folder<'_, '_> {
         if !self.afford(self.scalars(&fact, constant.ty.element) as usize, span) {
             return Fact::shaped(fact.shape);
         }
-        if let (Element::Exact, Some(ty), Some(value)) = (constant.ty.element, ty, &fact.value) {
-            let adapted = constant.adapted.borrow_mut().entry(ty).or_insert_with(|| adapt(value, ty)).clone();
-            fact.value = adapted.map_err(|number| self.does_not_fit(number, ty, span)).ok();
+        if let (Element::Exact, Some(ty)) = (constant.ty.element, ty) {
+            fact.value = constant.adapted_to(ty).map_err(|number| self.does_not_fit(number, ty, span)).ok();
         }
         fact
     }
@@ -44,6 +51,17 @@ impl Folder<'_, '_> {
                 _ => part.value.as_slice(),
             });
             fact.value = Some(Value::Parts(parts.cloned().collect()));
+        }
+        fact
+    }
+
+    pub(super) fn filled(&mut self, declared: &Declared, shape: &[u64], filler: Value) -> Fact {
+        let sizes: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+        let mut fact = Fact::shaped(sizes.iter().copied().map(Some).collect());
+        if self.may_build(self.scalars(&fact, declared.ty.element), declared.span) {
+            fact.value = Some(Value::Parts(vec![filler; count(&sizes) as usize].into()));
+        } else if let Some(Obstacle::Fault(error)) = self.obstacle.take() {
+            self.error(error);
         }
         fact
     }

@@ -115,7 +115,12 @@ impl<'a, 's> Folder<'a, 's> {
     pub fn constant(mut self, value: ExprId, declared: Option<&Declared>) -> Fact {
         let fact = self.required(value, "this");
         if let Some(declared) = declared {
-            self.constant_shape(declared, "a constant's size");
+            let shape = self.constant_shape(declared, "a constant's size");
+            if self.body.exprs[value].ty.rank < declared.ty.rank {
+                return shape
+                    .zip(fact.value)
+                    .map_or_else(Fact::default, |(shape, it)| self.filled(declared, &shape, it));
+            }
             self.check_declared(declared, &fact, self.span(value));
         }
         fact

@@ -21,10 +21,14 @@ impl Checker<'_, '_> {
         (self.within.pure, self.within.constant) = (Some("a constant"), true);
         let declared = syntax.declared.as_ref().map(|ty| self.declared(ty, true));
         let mut value = self.expr(&syntax.value);
-        if let Some(declared) = &declared
-            && !self.expect(value, declared.ty, Some((declared.span, "expected because of this")))
-        {
-            value = self.failed(syntax.value.span);
+        let mut rank = self.ty(value).rank;
+        if let Some(declared) = &declared {
+            let found = self.ty(value);
+            let (ty, cause) = (self.initial_type(declared, found), (declared.span, "expected because of this"));
+            if ty.is_unknown() || !self.expect(value, ty, Some(cause)) {
+                value = self.failed(syntax.value.span);
+            }
+            rank = declared.ty.rank;
         }
         self.settle_comparisons();
         self.settle_bit_patterns();
@@ -35,8 +39,9 @@ impl Checker<'_, '_> {
         }
         let (body, unknown) = (self.finish(), Constant::unknown(&syntax.name));
         let fact = Folder::new(self.program, &[], &body, self.session).constant(value, declared.as_ref());
+        let ty = body.exprs[value].ty.element.with_rank(rank);
         match fact.value {
-            Some(_) => Constant { ty: body.exprs[value].ty, is_float: open == Some(Open::Float), fact, ..unknown },
+            Some(_) => Constant { ty, is_float: open == Some(Open::Float), fact, ..unknown },
             None => unknown,
         }
     }

@@ -8,7 +8,7 @@ use crate::diagnostic::counted;
 use crate::number::Binary;
 use crate::program::duplicates;
 use crate::syntax::ast::{self, Storage};
-use crate::typed::{ExprId, Role, Size, StatementKind, Values};
+use crate::typed::{Declared, ExprId, Role, Size, StatementKind, Values};
 use crate::types::Type;
 use crate::{Diagnostic, Span};
 
@@ -47,14 +47,10 @@ impl Checker<'_, '_> {
         let mut types = values.as_ref().map_or(vec![Type::UNKNOWN; names.len()], |values| self.types_of(values));
         let mut filler = None;
         if let (Some(declared), [found]) = (&declared, &mut types[..]) {
-            let fills = declared.ty.rank > 0 && found.rank == 0 && !found.is_unknown();
             if let Some(values) = &values {
-                let ty = if fills { declared.ty.element.with_rank(0) } else { declared.ty };
+                let ty = self.initial_type(declared, *found);
                 self.expect_value(values, 0, ty, Some((declared.span, "expected because of this")));
-                filler = values.expr(0).filter(|_| fills);
-            }
-            if fills && declared.sizes.iter().any(|size| matches!(size, Size::Any)) {
-                self.error(Diagnostic::new(declared.span, "one value fills this array, so it needs all its sizes"));
+                filler = values.expr(0).filter(|_| ty.rank < declared.ty.rank);
             }
             *found = declared.ty;
         }
@@ -66,6 +62,18 @@ impl Checker<'_, '_> {
             (None, Some(declared), _) if value.is_none() => StatementKind::Zeroed(locals[0], declared),
             (None, ..) => NOTHING,
         }
+    }
+
+    /// The type due of a declaration's value: that of an element, if one value is to fill an array.
+    pub(super) fn initial_type(&mut self, declared: &Declared, found: Type) -> Type {
+        if declared.ty.rank == 0 || found.rank > 0 || found.is_unknown() {
+            return declared.ty;
+        }
+        if declared.sizes.iter().any(|size| matches!(size, Size::Any)) {
+            self.error(Diagnostic::new(declared.span, "one value fills this array, so it needs all its sizes"));
+            return Type::UNKNOWN;
+        }
+        declared.ty.element.with_rank(0)
     }
 
     pub(super) fn assignment(

@@ -9,7 +9,7 @@ use super::table::Open;
 use crate::builtin::CONSTANTS;
 use crate::number::{Binary, Number, Unary};
 use crate::syntax::ast::{self, ElementName, Operator};
-use crate::typed::{ExprId, ExprKind};
+use crate::typed::{ExprId, ExprKind, Role};
 use crate::types::{Element, Type};
 use crate::{Diagnostic, Span, limits};
 
@@ -114,6 +114,7 @@ impl Checker<'_, '_> {
         if let Some(&(_, value)) = CONSTANTS.iter().find(|&&(name, _)| path.bare() == Some(name)) {
             return self.literal(Number::float(value), span);
         }
+        let is_unsolved = self.within.parameter_sizes && path.file.is_none();
         let is_callable = program.callable(path).is_some() || self.function_parameter(path).is_some();
         self.session.errors.report(|| {
             let constants = program.file_of(path).into_iter().flat_map(|file| program.constant_names(file));
@@ -123,8 +124,16 @@ impl Checker<'_, '_> {
             if let Some(owner) = size.and_then(|name| self.scope.owner_of_size(name, &self.body, program)) {
                 return error.help(format!("a struct's size reads like a field: `{owner}.{}`", path.name.text));
             }
+            if is_unsolved {
+                return error
+                    .here("a size gives a new name only as its one unknown, used once, under `+`, `-` and `*`");
+            }
             if is_callable { error.here("this names a function or a struct, which is not a value") } else { error }
         });
+        if is_unsolved {
+            // Its other uses need no error.
+            self.declare(&path.name, Type::UNKNOWN, Role::Size);
+        }
         self.failed(span)
     }
 

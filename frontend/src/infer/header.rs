@@ -75,14 +75,18 @@ impl Checker<'_, '_> {
     fn parameter_sizes(&mut self, parameters: &[(LocalId, &ast::Type)]) -> Vec<(LocalId, Declared)> {
         let bind = |(_, written): &(_, &ast::Type)| written.sizes.iter().map(|size| self.size_name(size)).collect();
         let mut named: Vec<Vec<_>> = parameters.iter().map(bind).collect();
-        while self.solve_sizes(parameters, &mut named) {}
-        (parameters.iter().zip(named))
+        // A product comes last, since it says nothing if its other factor is zero.
+        while self.solve_sizes(parameters, &mut named, false) || self.solve_sizes(parameters, &mut named, true) {}
+        self.within.parameter_sizes = true;
+        let declared = (parameters.iter().zip(named))
             .map(|(&(local, written), named)| {
                 let sizes = written.sizes.iter().zip(named);
                 let sizes = sizes.map(|(size, named)| named.unwrap_or_else(|| self.size(size, true)));
                 (local, Declared { sizes: sizes.collect(), ty: self.body.locals[local].ty, span: written.span })
             })
-            .collect()
+            .collect();
+        self.within.parameter_sizes = false;
+        declared
     }
 
     /// Declares a size that is a new bare name.
@@ -90,13 +94,19 @@ impl Checker<'_, '_> {
         self.new_name(size).map(|name| Size::Binds(self.declare(name, Type::I64, Role::Size)))
     }
 
-    /// One round over the sizes that give no name yet. Says whether another may find more.
-    fn solve_sizes(&mut self, parameters: &[(LocalId, &ast::Type)], named: &mut [Vec<Option<Size>>]) -> bool {
+    /// One round over the sizes that give no name yet, or up to the first product that does.
+    /// Says whether another may find more.
+    fn solve_sizes(
+        &mut self,
+        parameters: &[(LocalId, &ast::Type)],
+        named: &mut [Vec<Option<Size>>],
+        divides: bool,
+    ) -> bool {
         let mut solved = None;
         for (&(local, written), named) in parameters.iter().zip(named) {
             for (axis, (size, named)) in written.sizes.iter().zip(named).enumerate() {
-                if named.is_none() {
-                    *named = self.solve(local, axis, size);
+                if named.is_none() && !(divides && solved.is_some()) {
+                    *named = self.solve(local, axis, size, divides);
                     solved = named.map(|_| size.span).or(solved);
                 }
             }

@@ -8,9 +8,11 @@ use hetc_abi::Scalar;
 use super::Checker;
 use super::table::Open;
 use crate::Span;
+use crate::fold::{Fact, Value};
 use crate::number::Number;
+use crate::program::Constant;
 use crate::typed::{ExprId, ExprKind};
-use crate::types::{Element, Type};
+use crate::types::{Element, Type, bits_of};
 
 impl Checker<'_, '_> {
     pub(super) fn literal(&mut self, number: Number, span: Span) -> ExprId {
@@ -25,7 +27,8 @@ impl Checker<'_, '_> {
         matches!(expr.kind, ExprKind::Literal(_)) && self.table.open(expr.ty.element).is_some()
     }
 
-    /// Whether it is an integer literal, or a choice or an array of such. Arithmetic is not, since `1 / 2` would mislead.
+    /// Whether it is an integer literal, or a choice, an array or an element of such. Arithmetic is not, since `1 / 2`
+    /// would mislead.
     pub(super) fn is_bare_integer(&mut self, expr: ExprId) -> bool {
         self.table.open(self.body.exprs[expr].ty.element) == Some(Open::Integer)
             && self.alternatives(expr).is_some_and(|parts| parts.into_iter().all(|part| self.is_bare_integer(part)))
@@ -33,7 +36,7 @@ impl Checker<'_, '_> {
 
     /// Makes a bare integer a float, if that is due. Nothing else may share its type yet.
     pub(super) fn adapt(&mut self, expr: ExprId, due: Type) -> bool {
-        let adapts = self.is_float(due) && self.is_bare_integer(expr);
+        let adapts = self.is_float(due) && self.ty(expr).rank == due.rank && self.is_bare_integer(expr);
         if adapts {
             self.make_float(expr, due.element);
         }
@@ -59,6 +62,7 @@ impl Checker<'_, '_> {
     }
 
     /// A type that nothing else decides is that of the integers it is compared with, or `i64` if those differ.
+    /// One that cannot be that, such as the type of -1 beside a `u64`, is the first of `i64` and `u64` that it can be.
     pub(super) fn settle_comparisons(&mut self) {
         let compared = std::mem::take(&mut self.compared);
         for &[lhs, rhs] in &compared {
@@ -73,13 +77,48 @@ impl Checker<'_, '_> {
                 meanings.insert(side, Type::I64.element);
             }
         }
-        meanings.into_iter().for_each(|(side, meaning)| self.table.decide(side, meaning));
+        meanings.retain(|&side, _| self.table.open(side).is_some());
+        let mut choices: HashMap<_, _> = (meanings.iter())
+            .filter_map(|(&side, meaning)| Some((side, vec![meaning.scalar()?, Scalar::I64, Scalar::U64])))
+            .collect();
+        self.rule_out(&mut choices);
+        for (side, meaning) in meanings {
+            let choice = choices.get(&side).and_then(|types| types.first());
+            self.table.decide(side, choice.map_or(meaning, |&scalar| Element::Scalar(scalar)));
+        }
     }
 
-    /// What a literal, a choice or an array takes its values from.
+    /// Keeps the types that suit each open element's operators and hold its literals.
+    fn rule_out(&mut self, choices: &mut HashMap<Element, Vec<Scalar>>) {
+        for &(float, bits, _) in &self.bit_patterns {
+            let Some(types) = choices.get_mut(&self.table.resolve(bits)) else { continue };
+            match self.table.resolve(float).scalar() {
+                Some(float) => *types = vec![bits_of(float)],
+                None => types.retain(|ty| matches!(ty, Scalar::U32 | Scalar::U64)),
+            }
+        }
+        for rule in &self.deferred {
+            if let Some(types) = choices.get_mut(&self.table.resolve(rule.ty.element)) {
+                types.retain(|&ty| rule.need.admits(ty));
+            }
+        }
+        for expr in &self.body.exprs {
+            let Some(types) = choices.get_mut(&self.table.resolve(expr.ty.element)) else { continue };
+            match &expr.kind {
+                ExprKind::Literal(number) => types.retain(|&ty| number.adapt(ty).is_some()),
+                ExprKind::Constant(it) if it.ty.element == Element::Exact => {
+                    types.retain(|&ty| it.adapted_to(ty).is_ok())
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// What a literal, a choice, an array or a part of one takes its values from.
     fn alternatives(&self, expr: ExprId) -> Option<Vec<ExprId>> {
         match self.body.exprs[expr].kind {
-            ExprKind::Literal(_) => Some(Vec::new()),
+            ExprKind::Literal(_) | ExprKind::Constant(_) => Some(Vec::new()),
+            ExprKind::Index { base, .. } => Some(vec![base]),
             ExprKind::If { then, otherwise, .. } => Some(vec![then, otherwise]),
             ExprKind::Array(ref elements) => Some(elements.clone()),
             _ => None,
@@ -90,8 +129,28 @@ impl Checker<'_, '_> {
         self.alternatives(expr).into_iter().flatten().for_each(|part| self.make_float(part, float));
         let expr = &mut self.body.exprs[expr];
         expr.ty.element = float;
-        if let ExprKind::Literal(Number::Integer(value)) = expr.kind {
-            expr.kind = ExprKind::Literal(Number::float_of(value));
+        match &mut expr.kind {
+            ExprKind::Literal(number) => *number = float_literal(*number),
+            ExprKind::Constant(constant) => {
+                let Some(Value::Parts(parts)) = &constant.fact.value else { return };
+                // Past the budget, the program is refused.
+                if !self.session.afford(4 * parts.len(), expr.span) {
+                    expr.kind = ExprKind::Error;
+                    return;
+                }
+                let floats = parts.iter().map(|part| match part {
+                    Value::Number(number) => Value::Number(float_literal(*number)),
+                    Value::Parts(_) => unreachable!("a constant without a type holds only numbers"),
+                });
+                let fact = Fact { shape: constant.fact.shape.clone(), value: Some(Value::Parts(floats.collect())) };
+                *constant =
+                    Constant { ty: constant.ty, is_float: true, fact, ..Constant::unknown(&constant.name) }.into();
+            }
+            _ => {}
         }
     }
+}
+
+fn float_literal(number: Number) -> Number {
+    if let Number::Integer(value) = number { Number::float_of(value) } else { number }
 }

@@ -33,7 +33,7 @@ pub struct Rule {
 pub type Cause<'a> = Option<(Span, &'a str)>;
 
 impl Need {
-    fn admits(self, scalar: Scalar) -> bool {
+    pub fn admits(self, scalar: Scalar) -> bool {
         match self {
             Self::Scalar => true,
             Self::Number => scalar != Scalar::Bool,

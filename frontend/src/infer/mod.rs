@@ -61,6 +61,8 @@ struct Within {
     pure: Option<&'static str>,
     /// The variables in scope then belong to another body.
     constant: bool,
+    /// An unknown name there is one that could not be solved.
+    parameter_sizes: bool,
     kernel_top_level: bool,
     unchecked: bool,
     /// The attribute of the nearest loop that is promised to be parallel.

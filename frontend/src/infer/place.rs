@@ -20,7 +20,10 @@ impl Checker<'_, '_> {
     pub(super) fn modify(&mut self, place: ExprId, action: &str) {
         let span = self.span(place);
         let Some(root) = self.body.root(place) else {
-            if !self.ty(place).is_unknown() {
+            if let ExprKind::SizeName(..) = self.body.exprs[place].kind {
+                let error = Diagnostic::new(span, format!("cannot {action} a size of a struct"));
+                self.error(error.help("build a new value of the struct"));
+            } else if !self.ty(place).is_unknown() {
                 let error =
                     Diagnostic::new(span, format!("cannot {action} this, which is not a variable or part of one"));
                 self.error(error.help("put it in a `var` first"));
@@ -44,15 +47,20 @@ impl Checker<'_, '_> {
 
     /// Refuses a change to a field that the sizes of other fields are worked out from.
     fn keep_sizes(&mut self, place: ExprId, action: &str) {
+        let mut path = Vec::new();
         for kind in self.body.enclosing(place) {
-            if let ExprKind::Field(base, position) = *kind
-                && let Some(split) = self.program.split_of(self.table.resolve(self.body.exprs[base].ty.element))
-                && split.gives_size(position)
+            let ExprKind::Field(base, position) = *kind else {
+                path.clear();
+                continue;
+            };
+            path.insert(0, position);
+            if let Some(split) = self.program.split_of(self.table.resolve(self.body.exprs[base].ty.element))
+                && split.gives_size(&path)
             {
                 let field = &split.header.body.locals[split.header.parameters[position].0];
                 let message = format!("cannot {action} `{}`, which gives a size of its struct", field.name);
                 let error = Diagnostic::new(self.body.exprs[place].span, message).and(field.span, "declared here");
-                self.session.errors.push(error.help("build a new value of the struct"));
+                return self.session.errors.push(error.help("build a new value of the struct"));
             }
         }
     }

@@ -30,9 +30,10 @@ impl Checker<'_, '_> {
     }
 
     /// Declares the one new name in a parameter's size, if it stands there once, under `+`, `-` and `*` alone.
-    pub(super) fn solve(&mut self, parameter: LocalId, axis: usize, size: &ast::Expr) -> Option<Size> {
+    /// `divides` says whether to solve only a product, or only a sum.
+    pub(super) fn solve(&mut self, parameter: LocalId, axis: usize, size: &ast::Expr, divides: bool) -> Option<Size> {
         let [name] = self.new_names(size)[..] else { return None };
-        let steps = steps_to(name, size)?;
+        let steps = steps_to(name, size).filter(|it| it.iter().any(|step| step.operator == Binary::Mul) == divides)?;
         let name = self.declare(name, Type::I64, Role::Size);
         let formula = self.integer(size, "a size");
 
@@ -47,7 +48,6 @@ impl Checker<'_, '_> {
             let (inner, other) = if step.name_is_left { (lhs, rhs) } else { (rhs, lhs) };
             (rest, value) = (inner, self.undo(step, value, other));
         }
-        let divides = steps.iter().any(|step| step.operator == Binary::Mul);
         Some(Size::Solves(Solution { name, formula, value, divides }))
     }
 

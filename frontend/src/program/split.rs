@@ -1,6 +1,6 @@
 //! Structs with run-time sizes. Their fields declare sizes as a function's parameters do, and are checked likewise.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Callable, Program};
 use crate::fold::{Facts, Folder};
@@ -16,8 +16,8 @@ pub struct Split {
     /// A function with the fields as its parameters, and no statements.
     pub header: Function,
     pub facts: Facts,
-    /// The variables of the header that its sizes use.
-    used: HashSet<LocalId>,
+    /// The fields whose values its sizes use, each as the positions that lead to it.
+    used: HashSet<Vec<usize>>,
 }
 
 impl Split {
@@ -25,11 +25,28 @@ impl Split {
         self.header.body.locals.iter().position(|local| local.role == Role::Size && local.name == name)
     }
 
-    /// Whether a size is worked out from the value of this field.
-    pub fn gives_size(&self, position: usize) -> bool {
-        let (local, declared) = &self.header.parameters[position];
-        declared.ty.rank == 0 && !declared.ty.is_split() && self.used.contains(local)
+    /// Whether a size is worked out from the field at these positions, from a part of it, or from what holds it.
+    pub fn gives_size(&self, path: &[usize]) -> bool {
+        self.used.iter().any(|used| used.starts_with(path) || path.starts_with(used))
     }
+}
+
+fn used_fields(header: &Function) -> HashSet<Vec<usize>> {
+    let positions: HashMap<_, _> = header.parameters.iter().enumerate().map(|(at, &(local, _))| (local, at)).collect();
+    // An operand stands before its user. A field that is only measured or selected from is not read as a whole.
+    let mut paths = HashMap::new();
+    for (id, expr) in header.body.exprs.iter().enumerate() {
+        match expr.kind {
+            ExprKind::Local(local) => paths.extend(positions.get(&local).map(|&position| (id, vec![position]))),
+            ExprKind::Field(base, position) => {
+                let path = paths.remove(&base).map(|path| [path, vec![position]].concat());
+                paths.extend(path.map(|path| (id, path)));
+            }
+            ExprKind::SizeName(base, _) | ExprKind::Dim { array: base, .. } => _ = paths.remove(&base),
+            _ => {}
+        }
+    }
+    paths.into_values().collect()
 }
 
 impl Program {
@@ -50,11 +67,7 @@ impl Program {
             session.errors.push(Diagnostic::new(expr.span, format!("the size of a field cannot call `{name}`")));
         }
         let facts = Folder::new(self, &[], &header.body, session).function(&header, false);
-        let used = header.body.exprs.iter().filter_map(|expr| match expr.kind {
-            ExprKind::Local(local) => Some(local),
-            _ => None,
-        });
-        Some(Split { used: used.collect(), header, facts })
+        Some(Split { used: used_fields(&header), header, facts })
     }
 
     pub fn split_of(&self, element: Element) -> Option<&Split> {

@@ -115,6 +115,15 @@ impl<'a> Parser<'a> {
             _ if *previous == Token::For || expected.has("..=") && !expected.has("*") => {
                 error.help("a loop is written `for i in 0..n { … }`")
             }
+            Token::DotDotEqual if expected.has("..") || matches!(previous, Token::OpenBracket | Token::Comma) => {
+                error.help("a range of an array excludes its end: write `..last + 1`")
+            }
+            Token::OpenBracket if matches!(previous, Token::Scalar(_)) && expected.has("*") => {
+                error.help("`as` takes only the element type, and an array keeps its shape")
+            }
+            Token::Colon if expected.has("{") && expected.has("::") && !expected.has("*") => {
+                error.help("named results stand in parentheses: `-> (total: f64)`")
+            }
             Token::Star if *previous == Token::Star => error.help("raise to a power with `pow(x, y)`"),
             _ if ["++", "--"].iter().any(|it| self.text[span.start..].starts_with(it)) && expected.has("+=") => {
                 error.help(format!("write `{found}= 1`"))

@@ -17,7 +17,10 @@ fn a_comparison_decides_only_what_nothing_else_does() {
     assert!(ir("fn f(k: u8) { var s = 7; let c = s < k; }").contains("7 : ui8"));
     assert!(ir("fn f(k: u8, w: i32) { var s = 7; let c = s < k; s = w; }").contains("7 : i32"));
     assert!(ir("fn f(k: u8, w: i32) { var (s, t) = (7, 1); let c = s < k && t < w && s < t; }").contains("7 : i64"));
-    refuses_body("let y = k < $3_000_000_000;", "does not fit `i32`");
+    assert!(ir(&in_function("let y = k < 3_000_000_000;")).contains("3000000000 : i64"));
+    refuses_body("let y = k < $30_000_000_000_000_000_000;", "does not fit");
+    accepts(&in_function("let y = 1.0; let c = to_bits(y) < n && y == x && to_bits(2.0) > k;"));
+    refuses_body("let y = k + $3_000_000_000 > 0;", "does not fit `i32`");
     refuses_body("let y = $k < x;", "mismatched types");
     refuses_body("let y = k == $true;", "mismatched types");
     refuses_body("let y = k + $n;", "mismatched types");
@@ -29,6 +32,10 @@ fn filled_arrays() {
     refuses_body("var y: $f32[_] = x;", "needs all its sizes");
     refuses_body("var y: f32[n, n] = $a;", "mismatched types");
     refuses_body("b = $x;", "mismatched types");
+    refuses_body("b = $0;", "found an integer");
+    refuses("const Z: $f32[_] = 1;", "needs all its sizes");
+    refuses("const Z: $f32[1 << 40] = 1;", "a constant holds at most");
+    refuses("const Z: i8[2] = $1.5;", "mismatched types");
     refuses("kernel fn k(n: i64) { var y: i8[$n] = 1; }", "must be a constant");
     assert!(!ir(&in_function("var y: f32[n] = 0;")).contains("code.for"));
 }
@@ -96,6 +103,14 @@ fn named_results() {
     refuses("fn f() -> ($a: i8, i8) { return (1, 2); }", "every result has a name, or none");
     refuses("fn f(mut a: i8) -> ($a: i8) { return 1; }", "both a result and a `mut` parameter");
     refuses("fn f() -> (a: i8) { return $a; }", "cannot find");
+}
+
+#[test]
+fn near_misses_get_the_spelling() {
+    assert_help(&refuses("fn f(a: i8[n]) { let b = a as f32$[n]; }", "expected"), "only the element type");
+    assert_help(&refuses("fn f(a: i8[n]) { let b = a[$..=1]; }", "expected"), "excludes its end");
+    assert_help(&refuses("fn f(a: i8[n]) { let b = a[0$..=1]; }", "expected"), "excludes its end");
+    assert_help(&refuses("fn f() -> total$: i8 { return 1; }", "expected"), "in parentheses");
 }
 
 #[test]

@@ -31,6 +31,8 @@ fn variables_decide_at_run_time() {
 fn size_expressions() {
     accepts("const N = 2; fn f(a: i8[min(n, N)], b: i8[n, len(a)], mut k: i32) -> i8[k] { return a; }");
     refuses("fn f(a: i8[$n / 2]) { }", "cannot find");
+    let unsolved = refuses("fn f(a: i8[$n * n]) -> i64 { return n; }", "cannot find");
+    assert!(format!("{unsolved:?}").contains("its one unknown"));
     refuses("fn f() -> i8[$n] { return [1]; }", "cannot find");
     refuses("fn f(x: f32, a: i8[$x]) { }", "a size needs an integer");
     refuses("fn g() -> i64 { return 1; } fn f(a: i8[$g()]) { }", "a size in a signature cannot call");
@@ -42,7 +44,7 @@ fn size_expressions() {
 fn a_name_is_solved_from_a_formula() {
     accepts("fn f(a: i8[n + m], b: i8[2 * (m - k) + 1], k: i64) -> i64 { return n + m; }");
     assert_eq!(errors("fn f(a: i8[n + m]) { }").len(), 2);
-    assert_eq!(errors("fn f(a: i8[n * n]) { }").len(), 2);
+    assert_eq!(errors("fn f(a: i8[n * n]) { }").len(), 1);
     refuses("fn f(a: i8[n + $k], k: i32) { }", "expected `i64`, found `i32`");
     let callee = "fn g(a: i8[2 * n + 1]) -> i8[n] { return a[..n]; }";
     refuses(&format!("{callee} fn f() {{ g($[1, 2]); }}"), "no `n` from 0 up gives 2 on axis 0");

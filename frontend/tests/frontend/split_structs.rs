@@ -43,7 +43,7 @@ fn sizes_come_from_values_and_stay() {
     refuses(&with_csr("fn f() { $var g: Csr; }"), "needs a value");
     refuses(&with_csr("const G = $Csr(offsets: [0], edges: [1]);"), "a constant cannot build a `Csr`");
     refuses(&with_csr("fn f() { let g = Csr(offsets: $[], edges: [1]); }"), "no `n` from 0 up gives 0");
-    refuses(&with_csr("fn f(mut g: Csr) { $g.n = 1; }"), "not a variable");
+    refuses(&with_csr("fn f(mut g: Csr) { $g.n = 1; }"), "a size of a struct");
     refuses(&with_csr("fn f(g: Csr) { $g.edges[0] = 1; }"), "not a `mut` parameter");
     refuses(&with_csr("fn f(g: Csr) { let k = g.$size; }"), "has no field `size`");
     refuses(&with_csr("fn h(mut g: Csr, mut e: i32[k]) { } fn f(mut g: Csr) { h(g, $g.edges); }"), "overlap");
@@ -51,6 +51,20 @@ fn sizes_come_from_values_and_stay() {
     refuses("struct T { a: i8[n, 3] } fn f(t: T) { let row: i8[2] = $t.a[0]; }", "expected 2 on axis 0");
     refuses("struct T { n: i64, a: i8[n] } fn f(mut t: T) { $t.n += 1; }", "gives a size of its struct");
     refuses("struct T { a: i8[n], b: i8[$log2(n as f64) as i64] }", "cannot call `log2`");
+}
+
+#[test]
+fn what_gives_a_size_changes_only_with_the_whole() {
+    let changing = |statement| {
+        let items =
+            "struct V { k: i64, j: i64, a: i8[n] } struct T { v: V, ends: i64[m + 1], z: i8[v.k, ends[m], v.n] }";
+        format!("{items} fn f(mut t: T, u: T) {{ {statement} }}")
+    };
+    for statement in ["$t.v.k = 1;", "$t.v = u.v;", "$t.ends[0] = 1;"] {
+        refuses(&changing(statement), "gives a size of its struct");
+    }
+    accepts(&changing("t.v.j = 1; t.v.a[0] = 1; t.z = u.z; t = u;"));
+    accepts(&with_csr("fn f(mut g: Csr) { g.offsets[0] = 1; }"));
 }
 
 #[test]
