@@ -14,6 +14,11 @@ pub fn settle(signature: &Signature, values: Vec<Value>) -> Result<Vec<Array>, F
         shape.extend(expected[shape.len()..].iter().map(|size| size.unwrap_or(0).max(0) as u64));
         for (axis, (size, &given)) in parameter.sizes.iter().zip(&shape).enumerate() {
             if let Some(expected) = expected[axis].filter(|&expected| expected != given as i64) {
+                if let Some(name) = known.solved_from(size) {
+                    let (formula, problem) = (source_text(size), format!("which no `{name}` from 0 up gives"));
+                    let problem = format!("expected size {formula} on axis {axis}, got shape {shape:?}, {problem}");
+                    return Err(blame(parameter, bad(problem)));
+                }
                 let reason = known.explain(size, expected);
                 return Err(blame(parameter, bad(format!("expected {reason} on axis {axis}, got shape {shape:?}"))));
             }
@@ -39,6 +44,14 @@ struct Known<'a> {
     values: HashMap<&'a str, (i64, &'a str)>,
     /// The names in the formulas of axes that are not open.
     mentioned: HashSet<&'a str>,
+    /// Each formula that gave a name its value.
+    solved: Vec<(&'a Size, &'a str)>,
+}
+
+struct Solution<'a> {
+    name: &'a str,
+    value: i64,
+    divides: bool,
 }
 
 impl<'a> Known<'a> {
@@ -56,20 +69,29 @@ impl<'a> Known<'a> {
                 }
             }
         }
-        let mut known =
-            Self { values: known, mentioned: formulas.iter().flat_map(|&(size, ..)| names(size)).collect() };
-        while let Some(((name, value), source)) =
-            formulas.iter().find_map(|&(size, given, source)| Some((known.solve(size, given)?, source)))
+        let mentioned = formulas.iter().flat_map(|&(size, ..)| names(size)).collect();
+        let mut known = Self { values: known, mentioned, solved: Vec::new() };
+        // As in the program, a product comes last: it says nothing if its other factor is zero.
+        while let Some((solution, size, source)) = (formulas.iter())
+            .filter_map(|&(size, given, source)| Some((known.solve(size, given)?, size, source)))
+            .min_by_key(|(solution, ..)| solution.divides)
         {
-            known.values.insert(name, (value.max(0), source));
+            known.values.insert(solution.name, (solution.value.max(0), source));
+            known.solved.push((size, solution.name));
         }
         known
     }
 
+    fn solved_from(&self, size: &Size) -> Option<&'a str> {
+        self.solved.iter().find(|&&(formula, _)| std::ptr::eq(formula, size)).map(|&(_, name)| name)
+    }
+
     /// The one unknown name in a formula, and the value that brings the formula nearest to `result`.
-    fn solve(&self, size: &'a Size, result: i64) -> Option<(&'a str, i64)> {
+    fn solve(&self, size: &'a Size, result: i64) -> Option<Solution<'a>> {
         let (operator, left, right) = match size {
-            Size::Name(name) if !self.values.contains_key(name.as_str()) => return Some((name, result)),
+            Size::Name(name) if !self.values.contains_key(name.as_str()) => {
+                return Some(Solution { name, value: result, divides: false });
+            }
             Size::Binary(operator, left, right) => (operator, left, right),
             _ => return None,
         };
@@ -85,7 +107,8 @@ impl<'a> Known<'a> {
             SizeOperator::Multiply => result.checked_div(other).unwrap_or(result),
             SizeOperator::Divide | SizeOperator::Remainder => return None,
         };
-        self.solve(unknown, operand)
+        let solution = self.solve(unknown, operand)?;
+        Some(Solution { divides: solution.divides || matches!(operator, SizeOperator::Multiply), ..solution })
     }
 
     /// `None` where only the entry point can tell.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::path::Path;
 
 use hetc_abi::{Bytes, Element, Failure, Field, Parameter, Size, Struct};
@@ -20,14 +20,23 @@ pub fn field_of<'a>(parameter: &'a Parameter, path: &str) -> Option<&'a str> {
 /// The fields that a value gives, each after its position among the parameters.
 pub fn read(parameters: &[Parameter], path: &str, value: &str) -> Result<Vec<(usize, Value)>, Failure> {
     let fields = if Path::new(value).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        let file = File::open(value).map_err(unreadable);
-        file.and_then(|file| object(parameters, path, decoded(file))).map_err(|failure| within(value, failure))
+        json_file(parameters, path, value)
     } else if value.trim_start().starts_with('{') {
         object(parameters, path, value.as_bytes())
     } else {
         table(parameters, path, value)
     };
     fields.map_err(|failure| within(&format!("argument `{path}`"), failure))
+}
+
+/// An object of fields, or a table as a list of rows.
+fn json_file(parameters: &[Parameter], path: &str, name: &str) -> Result<Vec<(usize, Value)>, Failure> {
+    let refuse = |error| within(name, unreadable(error));
+    let mut text = decoded(File::open(name).map_err(refuse)?);
+    if text.fill_buf().map_err(refuse)?.trim_ascii_start().starts_with(b"[") {
+        return table(parameters, path, name);
+    }
+    object(parameters, path, text).map_err(|failure| within(name, failure))
 }
 
 fn object(parameters: &[Parameter], path: &str, text: impl Read) -> Result<Vec<(usize, Value)>, Failure> {
@@ -42,12 +51,15 @@ fn object(parameters: &[Parameter], path: &str, text: impl Read) -> Result<Vec<(
 
 /// Fields that are vectors of one size are the columns of what would be an array of structs.
 fn table(parameters: &[Parameter], path: &str, value: &str) -> Result<Vec<(usize, Value)>, Failure> {
-    let columns: Vec<_> =
-        parameters.iter().enumerate().filter_map(|(position, it)| Some((position, it, field_of(it, path)?))).collect();
+    let all = parameters.iter().enumerate().filter_map(|(position, it)| Some((position, it, field_of(it, path)?)));
+    // Some field of such a struct is an array. Its scalars are given apart.
+    let columns: Vec<_> = all.filter(|(_, it, _)| !it.sizes.is_empty()).collect();
     let is_table = columns.iter().all(|(_, it, _)| it.sizes.len() == 1 && it.sizes == columns[0].1.sizes);
     if !is_table {
-        let forms = format!("a JSON object, a .json file, or each field as in `{}=VALUE`", columns[0].1.name);
-        return Err(bad(format!("expected {forms}, got `{}`", excerpt(value))));
+        let forms =
+            format!("a JSON object, on the line or in a file, or each field as in `{}=VALUE`", columns[0].1.name);
+        let reason = "only vectors of one size make a table";
+        return Err(bad(format!("expected {forms}, got `{}`: {reason}", excerpt(value))));
     }
     let fields = columns.iter().map(|&(_, it, name)| Field {
         name: name.into(),

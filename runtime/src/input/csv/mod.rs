@@ -40,9 +40,10 @@ pub fn read(text: impl Read, element: &Element, rank: usize) -> Result<Value, Fa
     }
     let columns = table.width as u64;
     let shape = match (element, rank) {
+        // The header has named every field, so this is a table even without rows.
+        (Element::Struct(_), 1) => vec![rows],
         _ if rows == 0 => return Err(bad("the file has no row of values")),
         (Element::Struct(_), 0) if rows == 1 => vec![],
-        (Element::Struct(_), 1) => vec![rows],
         (Element::Scalar(_), 0) if rows * columns == 1 => vec![],
         (Element::Scalar(_), 1) if rows == 1 && columns == 2 && heading.len() == 1 && reader.separator == b',' => {
             return Err(bad(
