@@ -4,7 +4,11 @@ pub mod ast;
 mod parser;
 mod token;
 
-lalrpop_util::lalrpop_mod!(grammar, "/syntax/grammar.rs");
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::type_complexity)]
+    grammar,
+    "/syntax/grammar.rs"
+);
 
 use self::parser::Parser;
 use self::token::{Token, Tokens, tokenize};

@@ -89,7 +89,8 @@ mod tests {
     fn every_result_lies_in_its_interval() {
         use Operator::*;
         let total = |y: i64| if y == 0 { 1 } else { y };
-        let operators: [(Operator, &dyn Fn(i64, i64) -> i64); 9] = [
+        type Exact<'a> = &'a dyn Fn(i64, i64) -> i64;
+        let operators: [(Operator, Exact); 9] = [
             (Add, &i64::wrapping_add),
             (Subtract, &i64::wrapping_sub),
             (Multiply, &i64::wrapping_mul),
