@@ -43,6 +43,7 @@ pub fn map_task(nest: Loop, workers: &mut Workers) {
             return fork(nest, wanted, workers);
         }
         peel_first_counter(nest::arrange(rows.inner));
+        super::dots::spell_out_blocks(nest);
         return map_task(nest, workers);
     }
     let most = b.min(wanted, b.times(b.processors(), b.i64(tuning.get(&CPU_CHUNKS_PER_THREAD))));

@@ -36,6 +36,8 @@ impl Vectors {
             let uses = |values: &HashSet<Value>| op.operands().iter().any(|operand| values.contains(operand));
             match (Access::of(op), uses(&wide), uses(&positions)) {
                 _ if !op.kind().is_pure() && op.kind() != Kind::Load => return None,
+                // x86 loads a lone `f16` into a part of a register, and so waits for whatever last wrote the rest.
+                (None, false, false) if op.kind() == Kind::ExtF && works_on_vectors(op) => wide.extend(op.results()),
                 (_, false, false) => {}
                 (None, false, true) if numbers_a_block(op, counter) => {}
                 (None, false, true) => positions.extend(op.results()),
