@@ -1,5 +1,6 @@
 import ast
 from pathlib import Path
+from types import SimpleNamespace
 
 import _2__odd__ as odd
 
@@ -9,6 +10,7 @@ assert 'Second line: LIBRARY "' in odd.lambda__.__doc__
 assert [odd.lambda_(), odd.fix_(), odd.fix(), odd.if_(), odd.het__getattr__(), odd._hetc_()] == [1, 2, 3, 4, 5, 6]
 assert odd.Plan("cpu").call(odd.int, self=5, function=3) == 2
 assert odd.default_plan_({"from": 1, "größe": 2}) == 3 and odd.Plan_.names == ("from", "größe")
+assert odd.default_plan_(SimpleNamespace(from_=1, größe=2)) == 3
 assert odd.größe() is None
 
 stub = ast.parse(Path(odd.__file__).with_suffix(".pyi").read_bytes())

@@ -30,6 +30,36 @@ class Case(unittest.TestCase):
             function(*arguments)
 
 
+class Conversions(Case):
+    def test_masked_values_are_refused_wherever_they_are(self) -> None:
+        self.refuses("`at`.*masked", kinds.pick, [1, 2], np.ma.array(1, mask=True))
+        self.refuses("`a`.*masked", kinds.saxpy, np.ma.masked, [1], np.ones(1, np.float32))
+        self.refuses("`x`.*masked", kinds.pick, [1, np.ma.masked], 0)
+        self.refuses("`a`.*masked", kinds.transpose, [[1, 2], np.ma.array([1, 2], mask=[False, True])])
+        bodies = np.ma.array(np.zeros(2, kinds.Body))
+        self.refuses("`by`.*masked", kinds.shift, bodies, {"x": 1, "y": np.ma.masked})
+        self.assertEqual(kinds.shift(bodies, (1, 2))[0].tolist(), (2, 1))
+        bodies["weight"][1] = np.ma.masked
+        self.refuses("`bodies`.*masked", kinds.shift, bodies, (1, 2))
+
+    def test_times_are_not_numbers(self) -> None:
+        self.refuses("`at`.*timedelta64", kinds.pick, [1, 2], np.timedelta64(1, "ns"))
+        self.refuses("`x`.*datetime64", kinds.same_words, [np.datetime64(1, "ns")])
+
+    def test_any_failure_names_the_parameter(self) -> None:
+        class Lazy:
+            def __array__(self, *arguments: Any, **keywords: Any) -> Any:
+                raise RuntimeError("not computed")
+
+        released = memoryview(b"abcd")
+        released.release()
+        self.refuses("`x`.*released", kinds.same_bytes, released)
+        self.refuses("`x`.*not computed", kinds.pick, Lazy(), 0)
+        self.refuses("`x`.*not computed", kinds.pick, [Lazy()], 0)
+        self.refuses(r"`bodies`.*at: \{x: float32, y: float32\}.*speed: float64\[2\]", kinds.shift, grid()[0], (1, 2))
+        self.refuses("different lengths", kinds.Plan("cpu").upload, [[1], [1, 2]])
+
+
 class Arrays(Case):
     def test_any_layout_gives_the_same_answer(self) -> None:
         for given in [*layouts(grid()), grid().tolist(), memoryview(grid()), list(grid())]:

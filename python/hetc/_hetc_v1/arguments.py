@@ -14,8 +14,8 @@ from . import dlpack
 from .array import Array
 from .dlpack import Tensor
 from .entry import ARRAY, HOST, Entry, Parameter
-from .errors import InputError
-from .values import describe, member, number, stored_array
+from .errors import Error, InputError
+from .values import describe, member, number, refuse_masked, stored_array
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -57,6 +57,11 @@ class Arguments:
                 words += self._words(parameter, source)
         except InputError as error:
             raise InputError(f"argument `{parameter.name}`: {error}") from error.__cause__
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            # Converting runs the argument's own code, which may raise anything.
+            raise InputError(f"argument `{parameter.name}`: {type(error).__name__}: {error}") from error
         self.words = struct.pack(f"<{len(words)}Q", *words)
 
     def copy_back(self) -> None:
@@ -128,8 +133,7 @@ def typed_array(value: Any, plan: Plan, must_share: bool = False) -> NDArray[Any
     if type(value) is np.ndarray:
         return value
     if isinstance(value, np.ndarray):
-        if np.any(getattr(value, "_mask", False)):
-            raise InputError("it has masked elements: give them values with filled()")
+        refuse_masked(value)
         return np.asarray(value)
     if isinstance(value, np.generic):
         return np.asarray(value) if isinstance(value, np.void) and not must_share else None

@@ -58,10 +58,8 @@ class Element:
 
     def check(self, dtype: np.dtype[Any]) -> None:
         if not self.accepts(dtype):
-            wanted = "bfloat16 or float32" if self.stored is BFLOAT16 else self.shown
-            raise InputError(
-                f"expected elements of {self.name} ({wanted}), got {'bfloat16' if is_bfloat16(dtype) else dtype}"
-            )
+            wanted = "bfloat16 or float32" if self.stored is BFLOAT16 else _spelled(self.shown)
+            raise InputError(f"expected elements of {self.name} ({wanted}), got {_spelled(dtype)}")
 
     def store(self, array: NDArray[Any]) -> NDArray[Any]:
         """An array of an accepted type as the program needs it: the same object if it is that already."""
@@ -129,6 +127,16 @@ class Elements:
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
     """Ours, or that of the package ml_dtypes."""
     return dtype == BFLOAT16 or dtype.type.__name__ == "bfloat16"
+
+
+def _spelled(dtype: np.dtype[Any]) -> str:
+    """Without the offsets that NumPy prints, since they do not matter."""
+    if dtype.subdtype:
+        return f"{_spelled(dtype.base)}{list(dtype.shape)}"
+    if is_bfloat16(dtype):
+        return "bfloat16"
+    fields = ", ".join(f"{name}: {_spelled(dtype[name])}" for name in dtype.names or ())
+    return f"{{{fields}}}" if fields else str(dtype)
 
 
 def bfloat16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:

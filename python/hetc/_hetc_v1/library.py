@@ -6,8 +6,11 @@ import json
 import os
 import tempfile
 import weakref
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import update_wrapper
+from types import FunctionType
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -27,6 +30,13 @@ class _Process:
         self.may_have_drivers = False
         # GPU drivers hang or fail in a process that was forked after they had started.
         self.has_lost_drivers = False
+        self._loads: Counter[tuple[str, str]] = Counter()
+
+    def unseen_path(self, folder: str, name: str) -> str:
+        """For a spelling that it has seen, the loader gives the old library, even if the file has been replaced."""
+        detour = "./" * self._loads[folder, name]
+        self._loads[folder, name] += 1
+        return os.path.join(folder, detour + name)
 
     def after_fork(self) -> None:
         self.has_lost_drivers = self.may_have_drivers
@@ -47,7 +57,7 @@ atexit.register(_process.before_exit)
 
 class Library:
     def __init__(self, module_file: str, name: str, fingerprint: int, plan_class: type[Plan]) -> None:
-        path = os.path.join(os.path.dirname(os.path.realpath(module_file)), name)
+        path = _process.unseen_path(os.path.dirname(os.path.realpath(module_file)), name)
         self._native: Native | None = Native(path, fingerprint)
         # A forked process may need the file again, when it has been replaced or removed.
         self._file, self._fingerprint = os.open(path, os.O_RDONLY), fingerprint
@@ -71,6 +81,9 @@ class Library:
         """Declares the next entry point, as a decorator of its function."""
 
         def declare(function: Function) -> Function:
+            # Reloading a module gives its `_library` a new value, where this function's index may be another's.
+            pinned = FunctionType(function.__code__, {"_library": self})
+            function = cast(Function, update_wrapper(pinned, function))
             self.entries[function] = Entry(len(self._by_index), function, parameters, results)
             self._by_index.append(self.entries[function])
             return function

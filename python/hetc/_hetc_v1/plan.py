@@ -20,7 +20,7 @@ from .elements import Element
 from .entry import Entry
 from .errors import Error, InputError
 from .native import MAX_RANK, Native, Owner, sizes
-from .values import describe, stored_array
+from .values import describe, stored_array, untyped_array
 
 if TYPE_CHECKING:
     from .library import Library
@@ -61,7 +61,7 @@ class Plan(Owner):
     def upload(self, values: Any, dtype: DTypeLike | None = None) -> Array:
         """A new array with a copy of `values`, converted to `dtype` if that is given."""
         source, elements = self._on_host(values), self._library.elements
-        element = elements.of_dtype(np.asarray(source).dtype if dtype is None else dtype)
+        element = elements.of_dtype(untyped_array(source).dtype if dtype is None else dtype)
         if isinstance(source, np.ndarray) and element.accepts(source.dtype):
             return self._new(element, source.shape, element.store(source))
         stored = stored_array(source, element, source.ndim if isinstance(source, np.ndarray) else None)

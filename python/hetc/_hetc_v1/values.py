@@ -1,5 +1,6 @@
 """Python's numbers, lists and records, which have no element type of their own and so convert by value."""
 
+import keyword
 import numbers
 import operator
 import reprlib
@@ -12,10 +13,14 @@ from numpy.typing import NDArray
 from .elements import Element
 from .errors import InputError
 
+_NESTED = (list, tuple, np.ndarray)
+
 
 def number(value: Any, element: Element) -> bool | int | float:
     """A float will be rounded. An integer must fit."""
     if getattr(value, "ndim", None) == 0:
+        refuse_masked(value)
+        _refuse_times(value)
         value = value.item()
     kind = element.shown.kind
     if kind == "b" and isinstance(value, bool):
@@ -39,10 +44,7 @@ def stored_array(values: Any, element: Element, rank: int | None) -> NDArray[Any
     """The rank only tells a struct's tuple from an axis. Without it, as in NumPy, only lists are axes."""
     if element.is_struct:
         return _records(values, element, rank)
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise InputError("its rows have different lengths") from None
+    array = untyped_array(values)
     kind, given = element.shown.kind, array.dtype.kind
     if kind in "iu" and given in "biu" and array.size:
         number(array.min(), element)
@@ -55,6 +57,28 @@ def stored_array(values: Any, element: Element, rank: int | None) -> NDArray[Any
     with np.errstate(all="ignore"):
         element.assign(stored, array)
     return stored
+
+
+def untyped_array(values: Any) -> NDArray[Any]:
+    """With whichever element type NumPy finds for the values."""
+    refuse_masked(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("its rows have different lengths") from None
+    _refuse_times(array)
+    return array
+
+
+def refuse_masked(values: Any) -> None:
+    """NumPy's conversions drop a mask, and leave whatever lies under it."""
+    if isinstance(values, np.ndarray):
+        # A struct's mask has a byte for each field.
+        if hasattr(values, "_mask") and 1 in values._mask.tobytes():
+            raise InputError("it has masked elements: give them values with filled()")
+    elif isinstance(values, _NESTED) and any(issubclass(kind, _NESTED) for kind in set(map(type, values))):
+        for row in values:
+            refuse_masked(row)
 
 
 def member(record: Any, *spellings: str) -> Any:
@@ -73,6 +97,12 @@ def member(record: Any, *spellings: str) -> Any:
 
 def describe(value: Any) -> str:
     return "None" if value is None else f"the {type(value).__name__} {reprlib.repr(value)}"
+
+
+def _refuse_times(values: Any) -> None:
+    """NumPy gives those of its finer units as plain integers."""
+    if isinstance(values, (np.ndarray, np.generic)) and values.dtype.kind in "mM":
+        raise InputError(f"expected numbers, got {values.dtype}")
 
 
 def _records(values: Any, element: Element, rank: int | None) -> NDArray[Any]:
@@ -104,7 +134,12 @@ def _fields(record: Any, element: Element) -> Sequence[Any]:
     if isinstance(record, Mapping) and (unknown := [key for key in record if key not in names]):
         raise InputError(f"{element.name} has no field `{unknown[0]}`")
     if type(record) not in (tuple, list):
-        return [member(record, name) for name in names]
+        return [member(record, *_spellings(name, names)) for name in names]
     if len(record) != len(names):
         raise InputError(f"{element.name} has {len(names)} fields, got {len(record)}")
     return record
+
+
+def _spellings(name: str, names: list[str]) -> list[str]:
+    """A class cannot declare the attribute `from`, so it has `from_`."""
+    return [name, f"{name}_"] if keyword.iskeyword(name) and f"{name}_" not in names else [name]
