@@ -114,6 +114,13 @@ impl Gpu {
         usable.min(self.standing.limit.unwrap_or(u64::MAX)).saturating_sub(self.status_bytes)
     }
 
+    /// What batches may take besides the bytes that each of them needs. Where those alone fill the budget, it is part of
+    /// the reserve, since batches of a few rows would hardly ever end.
+    pub fn room_beside(&self, bytes: u64) -> u64 {
+        let all = self.standing.memory_bytes.unwrap_or(u64::MAX).min(self.standing.limit.unwrap_or(u64::MAX));
+        self.budget().saturating_sub(bytes).max(all.saturating_sub(bytes.saturating_add(self.status_bytes)) / 2)
+    }
+
     pub fn has_room_for(&self, bytes: u64) -> bool {
         (self.bytes_in_use - self.status_bytes).saturating_add(size_class(bytes)) <= self.budget()
     }
@@ -154,5 +161,21 @@ impl Gpu {
             outcome = outcome.and(self.with_member(index, &action));
         }
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::entries::{on_mock, stepper};
+
+    #[test]
+    fn batches_have_room_beside_an_array_that_fills_the_budget() {
+        let (device, _) = on_mock(&stepper());
+        let mut gpu = device.gpu.as_ref().unwrap().lock().unwrap();
+        gpu.standing.memory_bytes = Some(80 << 30);
+        assert_eq!(gpu.room_beside(0), gpu.budget());
+        assert!((3 << 30..4 << 30).contains(&gpu.room_beside(72 << 30)));
+        gpu.standing.limit = Some(1 << 30);
+        assert_eq!([gpu.room_beside(0), gpu.room_beside(1 << 30)], [gpu.budget(), 0]);
     }
 }

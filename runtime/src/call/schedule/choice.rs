@@ -1,5 +1,6 @@
 //! Which devices run a task. The choice follows from the program and its sizes, never from a clock, so results repeat.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use hetc_abi::Failure;
@@ -7,7 +8,7 @@ use hetc_abi::task::Joining;
 
 use super::Job;
 use super::needs::Needs;
-use super::shares::{Share, rounded};
+use super::shares::Share;
 use crate::buffer::Buffer;
 use crate::gpu::Member;
 
@@ -24,21 +25,15 @@ impl Job<'_> {
         let Some(cut) = self.task.cut.as_ref().filter(|cut| can_split && cut.joining != Joining::Carry) else {
             return Ok(None);
         };
-        let (mut members, one_row) = (Vec::new(), self.part_needs(cut, &(0..1)));
+        let (mut members, mut weights, one_row) = (Vec::new(), Vec::new(), self.part_needs(cut, &(0..1)));
         for member in self.members()? {
             if self.fits(&one_row, member)? {
-                members.push((member, u128::from(self.gpu()?.weight(member))));
+                members.push(member);
+                weights.push(self.gpu()?.weight(member));
             }
         }
-        let (all, mut before, mut start) = (members.iter().map(|(_, weight)| weight).sum::<u128>(), 0, 0);
-        let mut shares = Vec::new();
-        for (member, weight) in members {
-            before += weight;
-            // Loops of nearly the same length are cut at the same rows, and so find their arrays in place.
-            let end = if before == all { self.rows } else { rounded((u128::from(self.rows) * before / all) as u64) };
-            shares.extend((start < end).then(|| self.share(member, start..end)));
-            start = end;
-        }
+        let dealt = members.into_iter().zip(deal(self.rows, &weights)).filter(|(_, rows)| !rows.is_empty());
+        let mut shares: Vec<_> = dealt.map(|(member, rows)| self.share(member, rows)).collect();
 
         let needs: Vec<_> = shares.iter().map(|share| self.part_needs(cut, &share.rows).blocks).collect();
         let mut contested = Vec::new();
@@ -95,5 +90,40 @@ impl Job<'_> {
         let mut members = self.gpu()?.members();
         members.retain(|member| *member != Member::Cpu || !self.task.needs_gpu);
         Ok(members)
+    }
+}
+
+/// Consecutive runs of rows, about in proportion to the weights. Some may be empty.
+fn deal(rows: u64, weights: &[u64]) -> Vec<Range<u64>> {
+    let (all, mut before, mut start) = (weights.iter().sum::<u64>(), 0, 0);
+    let next = |weight: &u64| {
+        before += weight;
+        // Loops of nearly the same length are cut at the same rows, and so find their arrays in place.
+        let near = || rounded((u128::from(rows) * u128::from(before) / u128::from(all)) as u64);
+        let end = if before == all { rows } else { near().min(rows) };
+        std::mem::replace(&mut start, end)..end
+    };
+    weights.iter().map(next).collect()
+}
+
+/// To its six leading bits.
+fn rounded(rows: u64) -> u64 {
+    let grain = 1 << rows.max(1).ilog2().saturating_sub(5);
+    (rows + grain / 2) / grain * grain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_have_each_row_once_however_unequal_the_devices() {
+        for weights in [&[2, 2][..], &[2, 2, 2], &[528, 2], &[528, 528, 16], &[2, 528, 528], &[528, 528, 528, 528, 1]] {
+            for rows in (0..5000).chain([67_000, 1 << 40, i64::MAX as u64]) {
+                let shares = deal(rows, weights);
+                let end = shares.iter().try_fold(0, |end, it| (it.start == end && it.end >= end).then_some(it.end));
+                assert_eq!(end, Some(rows), "{weights:?} {shares:?}");
+            }
+        }
     }
 }

@@ -35,12 +35,6 @@ pub struct Share {
     totals: Option<Vec<u64>>,
 }
 
-/// To its six leading bits.
-pub fn rounded(rows: u64) -> u64 {
-    let grain = 1 << rows.max(1).ilog2().saturating_sub(5);
-    (rows + grain / 2) / grain * grain
-}
-
 impl Share {
     pub fn in_batches(self) -> Self {
         Self { is_batched: true, ..self }
@@ -120,7 +114,7 @@ impl Job<'_> {
         let bytes = |count: u64| self.footprint(&self.part_needs(cut, &(start..start + count)), index, gpu);
         let left = (share.rows.end - start).min(share.most);
         share.is_batched = share.is_batched || bytes(left) > gpu.budget();
-        let allowed = bytes(1).saturating_add((gpu.budget().saturating_sub(bytes(1)) / 16 * 7).min(MAX_BATCH_BYTES));
+        let allowed = bytes(1).saturating_add((gpu.room_beside(bytes(1)) / 16 * 7).min(MAX_BATCH_BYTES));
         let fits = |count: u64| bytes(count) <= allowed.min(u64::MAX - 1);
         if !share.is_batched || left <= 1 || fits(left) {
             return Ok(start..start + left);
