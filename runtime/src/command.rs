@@ -1,7 +1,7 @@
 //! The command line that `hetc run`, `hetc bench` and launchers share.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use hetc_abi::{Array, Failure, Signature};
@@ -77,7 +77,9 @@ impl Args {
     pub fn run(&self, program: &Program) -> Result<(), Failure> {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;
         let device = Device::open_all(program, &self.device, self.transfers, self.device_memory)?;
-        let results = self.call_and_save(&device, signature, bind(signature, &self.arguments)?)?;
+        let (results, profile) =
+            device.call_with(&signature.name, bind(signature, &self.arguments)?, self.is_timed())?;
+        self.save(signature, &results, &profile)?;
         self.print_results(signature, &results)
     }
 
@@ -86,17 +88,23 @@ impl Args {
         let signature = select_entry(program.entries(), self.entry.as_deref())?;
         let device = Device::open_all(program, &self.device, self.transfers, self.device_memory)?;
         let arguments = bind(signature, &self.arguments)?;
-        self.save_one_call(&device, signature, &arguments)?;
+        let described = self.call_for_files(&device, signature, &arguments)?;
         let (name, seconds) = bench::measure(&device, signature, arguments, from_host, bench::THOROUGH)?;
+        // The results may replace the arguments, which must stay while a failure could make the command start again.
+        described.map_or(Ok(()), |(results, profile)| self.save(signature, &results, &profile))?;
         Timing::new(&signature.name, &name, seconds).print(self.format)
     }
 
     /// Makes a call for `--out`, `--save`, `--profile` and `--trace`, if any is given.
     pub fn save_one_call(&self, device: &Device, signature: &Signature, arguments: &[Array]) -> Result<(), Failure> {
-        if self.out.is_some() || !self.save.is_empty() || self.is_timed() {
-            self.call_and_save(device, signature, arguments.iter().map(Array::try_clone).collect::<Result<_, _>>()?)?;
-        }
-        Ok(())
+        let described = self.call_for_files(device, signature, arguments)?;
+        described.map_or(Ok(()), |(results, profile)| self.save(signature, &results, &profile))
+    }
+
+    /// Whether an argument comes from a pipe or the like, and so can be read only once.
+    pub fn reads_stream(&self) -> bool {
+        let mut values = self.arguments.iter().filter_map(|word| Some(Path::new(word.split_once('=')?.1)));
+        values.any(|path| path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()))
     }
 
     /// As [`Args::run`], on the `ref` device. `interpret` gives the results, then each `mut` parameter.
@@ -126,15 +134,17 @@ impl Args {
         timing.print(self.format)
     }
 
-    fn call_and_save(
+    fn call_for_files(
         &self,
         device: &Device,
         signature: &Signature,
-        arguments: Vec<Array>,
-    ) -> Result<Vec<Array>, Failure> {
-        let (results, profile) = device.call_with(&signature.name, arguments, self.is_timed())?;
-        self.save(signature, &results, &profile)?;
-        Ok(results)
+        arguments: &[Array],
+    ) -> Result<Option<(Vec<Array>, Profile)>, Failure> {
+        if self.out.is_none() && self.save.is_empty() && !self.is_timed() {
+            return Ok(None);
+        }
+        let copies = arguments.iter().map(Array::try_clone).collect::<Result<_, _>>()?;
+        device.call_with(&signature.name, copies, self.is_timed()).map(Some)
     }
 
     fn save(&self, signature: &Signature, results: &[Array], profile: &Profile) -> Result<(), Failure> {

@@ -56,7 +56,8 @@ impl Run {
     fn execute(&self, flags: &Flags, call: impl Fn(&Ready) -> Result<(), Failure>) -> Result<()> {
         let ready = self.prepare(flags, self.args.device_memory)?;
         let outcome = call(&ready);
-        let can_repeat = matches!(&ready, Ready::Code(loaded) if !loaded.program.prints()) && self.file.is_file();
+        let can_read_again = self.file.is_file() && !self.args.reads_stream();
+        let can_repeat = can_read_again && matches!(&ready, Ready::Code(loaded) if !loaded.program.prints());
         match outcome {
             Err(failure) if can_repeat && lacks_parts(&failure) => Ok(call(&self.prepare(flags, Some(u64::MAX))?)?),
             outcome => Ok(outcome?),
