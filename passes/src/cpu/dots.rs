@@ -142,8 +142,11 @@ impl Dots {
             |b: Builder, row| rows.begin(b, &[&counters[..self.axis], &[row], &counters[self.axis + 1..]].concat());
         let shape = [b.i64(self.bands()), b.i64(MAX_TURNS)];
         keep_scalar(b.repeat(turns, |b, turn| {
-            // Beyond the end, the last row repeats.
-            let row = |band| b.min(b.plus(first(b, b.i64(band)), turn), b.minus(count, b.i64(1)));
+            // Beyond the end, this turn's first row repeats. Another tile's row may have overwritten what it read.
+            let row = |band| {
+                let own = b.plus(first(b, b.i64(band)), turn);
+                b.select(b.less(own, count), own, b.plus(done, turn))
+            };
             let sums = self.sums(b, (0..self.bands()).map(|band| begin(b, row(band))).collect());
             for (band, sums) in (0..).zip(sums.chunks(totals.len())) {
                 let home = |buffer: &Value| Address::new(*buffer, &[b.i64(band), turn], &shape);
