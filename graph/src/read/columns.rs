@@ -9,6 +9,9 @@ const VERTEX: &[&str] = &["id", "vertex", "node"];
 const WEIGHT: &[&str] = &["weight", "weights", "length", "cost", "distance"];
 /// Words that may stand beside those of a vertex.
 const NOISE: &[&str] = &["id", "node", "vertex"];
+/// Names of columns that hold no vertex, though they may come first. pandas calls a row's number `Unnamed: 0`.
+const ROW_NUMBER: &[&str] = &["", "index", "unnamed0"];
+const OF_AN_EDGE: &[&str] = &["id", "edge", "edgeid", "key", "label", "type", "time", "timestamp"];
 
 #[derive(Debug)]
 pub struct Columns {
@@ -33,9 +36,14 @@ impl Columns {
     pub fn named(record: &Record, names: &[&[u8]]) -> Result<Self, String> {
         let (names, count) = (plain(names), names.len());
         let ids = match id_columns(record, &names) {
+            Some(ids) if ids[0] >= 2 && names[ids[0]] == "start" => {
+                return Err(
+                    "`start` and `end` may be vertices or times: name the vertices `source` and `target`".into()
+                );
+            }
             Some(ids) => ids,
             None if count < record.ids => return Self::in_order(record, count),
-            None if ["", "index"].contains(&&*names[0]) || record.ids == 2 && is_partly_named(&names) => {
+            None if ROW_NUMBER.contains(&&*names[0]) || record.ids == 2 && is_partly_named(&names) => {
                 let expected = if record.ids == 1 { "`id`" } else { "`source` and `target`" };
                 return Err(format!("the header does not say which columns hold vertices: name them {expected}"));
             }
@@ -44,7 +52,8 @@ impl Columns {
         let others: Vec<_> = (0..count).filter(|column| !ids.contains(column) && !names[*column].is_empty()).collect();
         let find = |is_wanted: &dyn Fn(&str) -> bool| others.iter().copied().find(|&it| is_wanted(&names[it]));
         let data = if record.is_weighted() {
-            let is_row_number = |column: &usize| ["id", "index", "edgeid"].contains(&&*names[*column]);
+            let is_row_number =
+                |column: &usize| ["id", "index", "edge", "edgeid", "unnamed0"].contains(&&*names[*column]);
             let candidates: Vec<_> = others.iter().copied().filter(|column| !is_row_number(column)).collect();
             let named = WEIGHT.iter().find_map(|word| find(&|name| name == *word));
             named.map(|column| vec![column]).or((candidates.len() <= 1).then_some(candidates))
@@ -60,6 +69,16 @@ impl Columns {
 
     pub fn names_vertices(record: &Record, names: &[&[u8]]) -> bool {
         id_columns(record, &plain(names)).is_some()
+    }
+
+    pub fn names_vertices_in_order(record: &Record, names: &[&[u8]]) -> bool {
+        id_columns(record, &plain(names)).is_some_and(|ids| ids.into_iter().eq(0..record.ids))
+    }
+
+    /// Tells `weight from to` from `Roads from A to B`.
+    pub fn starts_with_a_known_name(names: &[&[u8]]) -> bool {
+        let first = plain(&names[..names.len().min(1)]);
+        [SOURCE, TARGET, VERTEX, WEIGHT, OF_AN_EDGE].iter().any(|words| column_of(words, &first).is_some())
     }
 }
 
@@ -78,7 +97,7 @@ fn column_of(words: &[&str], names: &[String]) -> Option<usize> {
 /// Whether the header gainsays that the source and the target come first.
 fn is_partly_named(names: &[String]) -> bool {
     let is_elsewhere = |words, column| column_of(words, names).is_some_and(|found| found != column);
-    let is_other = |name: &String| WEIGHT.contains(&&**name) || names.len() > 2 && ["id", "edgeid"].contains(&&**name);
+    let is_other = |name: &String| WEIGHT.contains(&&**name) || names.len() > 2 && OF_AN_EDGE.contains(&&**name);
     is_elsewhere(SOURCE, 0) || is_elsewhere(TARGET, 1) || names[..2].iter().any(is_other)
 }
 

@@ -21,9 +21,16 @@ impl Separator {
 
     /// Under a header, names may hold spaces and cells may be empty, so there a tab is a delimiter.
     pub fn of_header(line: &[u8]) -> Self {
-        match Self::of(line) {
-            Self::Blanks if line.contains(&b'\t') => Self::Delimiter(b'\t'),
-            separator => separator,
+        let unquoted = Vec::from_iter(line.split(|&byte| byte == b'"').step_by(2)).join(&b'"');
+        let is_delimiter = |byte: &u8| DELIMITERS.contains(byte);
+        // As in `edge #,source,target`, where it starts no comment.
+        let after_hash =
+            unquoted.windows(2).find(|pair| pair[0] == b'#' && (is_delimiter(&pair[1]) || pair[1] == b'\t'));
+        let is_padded = unquoted.windows(2).any(|pair| pair.contains(&b'\t') && pair.iter().any(is_delimiter));
+        match after_hash {
+            Some(pair) => Self::Delimiter(pair[1]),
+            None if unquoted.trim_ascii_end().contains(&b'\t') && !is_padded => Self::Delimiter(b'\t'),
+            None => Self::of(&unquoted),
         }
     }
 
@@ -47,6 +54,11 @@ impl Separator {
             }
         }
     }
+}
+
+/// What follows the mark, if the line is a comment.
+pub fn comment(line: &[u8]) -> Option<&[u8]> {
+    if let [b'#' | b'%', rest @ ..] = line.trim_ascii_start() { Some(rest) } else { None }
 }
 
 fn before_comment(line: &[u8]) -> &[u8] {

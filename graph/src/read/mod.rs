@@ -2,6 +2,7 @@
 
 mod columns;
 mod fields;
+mod header;
 mod matrix_market;
 mod record;
 mod stream;

@@ -50,6 +50,21 @@ fn every_spelling_gives_the_same_edges() {
         "u|v|w\n1|2|0.5\n3|1|7\n",
         "a list of all roads\n1 2 0.5\n3 1 7\n",
         "note\tfrom node\tto node\tlength\n\t1\t2\t0.5\nx y\t3\t1\t7\n",
+        "#,source,target,weight\n0,1,2,0.5\n1,3,1,7\n",
+        "edge #,source,target,weight\n0,1,2,0.5\n1,3,1,7\n",
+        "# source, target, id, weight\n1,2,0,0.5\n3,1,1,7\n",
+        "# roads\n# dst src cost\n\n2 1 0.5\n1 3 7\n",
+        "# FromNodeId\tToNodeId\tRating\tTime\n1\t2\t0.5\t9\n3\t1\t7\t9\n",
+        "# roads from to\n1 2 0.5\n3 1 7\n",
+        "Edge list from A to B\n1 2 0.5\n3 1 7\n",
+        "Roads from A to B\n1 2 0.5\n3 1 7\n",
+        "Roads from A to B\nsource,target,weight\n1,2,0.5\n#3,4,5\n3,1,7\n",
+        "name source target weight\nx 1 2 0.5\n# a note\ny 3 1 7\n",
+        "target\tsource\tlength (km, rounded)\n2\t1\t0.5\n1\t3\t7\n",
+        "source,\ttarget,\tweight\n1,\t2,\t0.5\n3,\t1,\t7\n",
+        "\"km; rounded\",source,target\n0.5,1,2\n7,3,1\n",
+        "Unnamed: 0,source,target,km\n0,1,2,0.5\n1,3,1,7\n",
+        "tag,source,target,weight\n\"#a\",1,2,0.5\nb,3,1,7\n",
         " %%MatrixMarket MATRIX Coordinate Real General\n% c\n\n3 3 2\n1 2 0.5\n3 1 7\n",
     ];
     for contents in texts.map(Vec::from).into_iter().chain([gzip.finish().unwrap(), utf16]) {
@@ -72,7 +87,9 @@ fn a_struct_takes_its_columns_by_name_or_in_order() {
     let field = |name: &str, scalar| Field { name: name.into(), element: Element::Scalar(scalar), shape: Vec::new() };
     let fields = vec![field("lanes", Scalar::U8), field("km", Scalar::F32)];
     let record = &Record::of_vertex(Some(&Element::Struct(Struct { name: "Town".into(), fields })));
-    for contents in ["9 2 1.5\n", "KM,other,id,lanes\n1.5,x,9,2\n", "town,a,b\n9,2,1.5\n"] {
+    for contents in
+        ["9 2 1.5\n", "KM,other,id,lanes\n1.5,x,9,2\n", "town,a,b\n9,2,1.5\n", "Vertex list\nid,a,b\n9,2,1.5\n"]
+    {
         assert_eq!(records(contents, record).unwrap(), ["9 2 1.5"]);
     }
     assert_eq!(
@@ -99,6 +116,15 @@ fn a_fault_names_its_line_and_cause() {
         ("1 2 nan\n".into(), ":1: the weight NaN of the edge from 1 to 2 is not a number"),
         ("id,a,b\n0,1,2\n".into(), ":1: the header does not say which columns hold vertices"),
         ("source,target,a,b\n0,1,2,3\n".into(), ":1: the header does not say which columns hold `weight`"),
+        ("Unnamed: 0,a,b\n0,1,2\n".into(), ":1: the header does not say which columns hold vertices"),
+        ("#,a,b\n0,1,2\n".into(), ":1: the header does not say which columns hold vertices"),
+        ("time,a,b\n0,1,2\n".into(), ":1: the header does not say which columns hold vertices"),
+        ("\"V1\" \"V2\"\n\"1\" 5 6\n".into(), ":1: the header does not say which columns hold vertices"),
+        ("u,v,start,end,weight\n1,2,3,4,5\n".into(), ":1: `start` and `end` may be vertices or times"),
+        ("tag,source,target\n#rust,1,2\n".into(), ":2: the line may be a comment or a row"),
+        ("source,target\n1,2\n#N/A,3\n".into(), ":3: expected vertex ids"),
+        ("#REF!,3\n1,2\n".into(), ":1: expected vertex ids"),
+        ("source,target\nann,bob\n1,2\n".into(), ":2: expected a vertex id"),
         (matrix("2 2 1\n1 3 1\n"), ":3: entry 1 3 is outside"),
         (matrix("2 2 2\n1 2 1\n"), ": the file declares 2 entries, but has 1"),
         ("%%MatrixMarket matrix array real general\n".into(), ":1: a graph is a `matrix coordinate`"),

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::columns::Columns;
 use super::fields::{self, Separator};
+use super::header::{Header, not_ids};
 use super::matrix_market::{Matrix, Symmetry};
 use super::stream::{CHUNK_BYTES, Stream};
 use super::{Record, Rows};
@@ -13,6 +14,7 @@ use crate::{Result, pages};
 
 /// Beyond this many lines of words, they are taken for edges between names.
 const MOST_TITLES: usize = 12;
+const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!"];
 
 /// What the preamble says about the lines that follow.
 struct Layout<'a> {
@@ -84,6 +86,7 @@ impl Lines<'_, '_> {
 fn preamble<'a>(lines: &mut Lines, record: &'a Record) -> Result<Option<(Layout<'a>, Chunk)>> {
     let mut matrix: Option<Matrix> = None;
     let mut titles: Vec<(u64, Vec<u8>)> = Vec::new();
+    let mut comment: Option<(u64, Vec<u8>)> = None;
     'file: while let Some(Chunk { text, first_line }) = lines.chunk()? {
         let (mut start, mut fields) = (0, Vec::new());
         for (number, line) in (first_line..).zip(text.split_inclusive(|&byte| byte == lines.end)) {
@@ -92,29 +95,37 @@ fn preamble<'a>(lines: &mut Lines, record: &'a Record) -> Result<Option<(Layout<
             start += line.len();
             let after = || Chunk { text: text[start..].to_vec(), first_line: number + 1 };
             Separator::of_header(line).split(line, &mut fields);
+            let is_record = fields.iter().find(|field| !field.is_empty()).is_some_and(|it| fields::looks_numeric(it))
+                || fields.iter().any(|it| fields::looks_numeric(it))
+                    && titles.last().is_some_and(|(_, title)| Header::new(title).fits(fields.len(), record));
             if let Some(banner) = Matrix::from_banner(line).filter(|_| matrix.is_none()) {
                 if record.ids == 1 {
                     return Err(fault("expected a list of vertices, but found a matrix".into()));
                 }
                 matrix = Some(banner.map_err(fault)?);
             } else if fields.is_empty() {
-                continue;
+                if is_spreadsheet_error(line) {
+                    return Err(fault(not_ids(line)));
+                }
+                comment = fields::comment(line).map(|text| (number, text.to_vec())).or(comment);
             } else if let Some(matrix) = matrix {
                 Separator::of(line).split(line, &mut fields);
                 let matrix = matrix.with_sizes(&fields).map_err(fault)?;
                 let columns = Columns::in_order(record, 2 + usize::from(matrix.has_values)).map_err(fault)?;
                 return Ok(Some((Layout { record, columns, separator: None, matrix: Some(matrix) }, after())));
-            } else if fields.iter().find(|field| !field.is_empty()).is_some_and(|it| fields::looks_numeric(it)) {
+            } else if is_record {
                 Separator::of(line).split(line, &mut fields);
-                let layout = match titles.last() {
-                    Some((at, title)) => {
-                        Layout::under(title, fields.len(), record).map_err(|it| lines.stream.fault_at(*at, it))?
-                    }
-                    None => None,
-                };
+                let mut layout = None;
+                if let Some((at, title)) = titles.last() {
+                    layout = Layout::under(title, fields.len(), record).map_err(|it| lines.stream.fault_at(*at, it))?;
+                }
+                if let (None, Some((at, text))) = (&layout, &comment) {
+                    let named = Layout::under_comment(text, fields.len(), record);
+                    layout = named.map_err(|it| lines.stream.fault_at(*at, it))?;
+                }
                 let layout = layout.map_or_else(|| Layout::in_order(record, fields.len()), Ok).map_err(fault)?;
                 return Ok(Some((layout, from_here(&text))));
-            } else if Columns::names_vertices(record, &fields) && !fields.iter().any(|it| fields::looks_numeric(it)) {
+            } else if Header::new(line).ends_preamble(text[start..].split(|&byte| byte == lines.end), record) {
                 return Ok(Layout::under(line, 0, record).map_err(fault)?.map(|layout| (layout, after())));
             } else {
                 titles.push((number, line.to_vec()));
@@ -131,8 +142,8 @@ fn preamble<'a>(lines: &mut Lines, record: &'a Record) -> Result<Option<(Layout<
     }
 }
 
-fn not_ids(line: &[u8]) -> String {
-    format!("expected vertex ids, which are whole numbers, but found {}", fields::quoted(line))
+fn is_spreadsheet_error(line: &[u8]) -> bool {
+    SPREADSHEET_ERRORS.iter().any(|error| line.starts_with(error.as_bytes()))
 }
 
 impl<'a> Layout<'a> {
@@ -142,16 +153,29 @@ impl<'a> Layout<'a> {
 
     /// `None` if the line is only a title. The first record has `count` fields, if that is known.
     fn under(line: &[u8], count: usize, record: &'a Record) -> Result<Option<Self>, String> {
-        let (separator, mut names) = (Separator::of_header(line), Vec::new());
-        separator.split(line, &mut names);
-        if names.iter().any(|name| fields::looks_numeric(name)) {
+        let header = Header::new(line);
+        let separator = Some(header.separator);
+        Ok(header.columns(count, record)?.map(|columns| Self { record, columns, separator, matrix: None }))
+    }
+
+    fn under_comment(text: &[u8], count: usize, record: &'a Record) -> Result<Option<Self>, String> {
+        let columns = Header::new(text).commented_columns(count, record)?;
+        Ok(columns.map(|columns| Self { record, columns, separator: None, matrix: None }))
+    }
+
+    /// Refuses a row that would be lost because its first cell looks like a comment.
+    fn check_comment(&self, line: &[u8]) -> Result<(), String> {
+        let Some(text) = fields::comment(line) else { return Ok(()) };
+        if is_spreadsheet_error(line) {
             return Err(not_ids(line));
         }
-        // Words with blanks between them are a header only if there is one for each field.
-        if names.len() < count || separator == Separator::Blanks && count > 0 && names.len() > count {
-            return Ok(None);
+        let Some(separator) = self.separator.filter(|_| !self.columns.ids.contains(&0)) else { return Ok(()) };
+        let mut cells = Vec::new();
+        separator.split(text, &mut cells);
+        match self.columns.ids.iter().all(|&column| cells.get(column).is_some_and(|cell| fields::id(cell).is_ok())) {
+            true => Err("the line may be a comment or a row: delete it, or put its first cell in quotes".into()),
+            false => Ok(()),
         }
-        Ok(Some(Self { record, columns: Columns::named(record, &names)?, separator: Some(separator), matrix: None }))
     }
 
     /// Gives the records, and the number of lines that held them. A problem comes with its line's number.
@@ -160,7 +184,9 @@ impl<'a> Layout<'a> {
         let (mut fields, mut data) = (Vec::new(), vec![Number::Integer(1); self.record.cells.len()]);
         for (number, line) in (chunk.first_line..).zip(chunk.text.split(|&byte| byte == end)) {
             self.separator.unwrap_or_else(|| Separator::of(line)).split(line, &mut fields);
-            if !fields.is_empty() {
+            if fields.is_empty() {
+                self.check_comment(line).map_err(|problem| (number, problem))?;
+            } else {
                 self.parse_line(&fields, &mut data, &mut block).map_err(|problem| (number, problem))?;
                 entries += 1;
             }
