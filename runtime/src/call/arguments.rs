@@ -1,6 +1,6 @@
 //! Arguments as a call takes them: owned, or in place in a C caller's memory.
 
-use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Scalar, Signature};
+use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Signature};
 
 use crate::buffer::{Borrowed, HostMemory};
 use crate::layout::word;
@@ -38,12 +38,6 @@ impl Spare {
 }
 
 impl Argument {
-    pub fn scalar(parameter: &Parameter, bits: u64) -> Result<Self, Failure> {
-        let bits = if parameter.element == Element::Scalar(Scalar::Bool) { u64::from(bits != 0) } else { bits };
-        let bytes = Bytes::copied(&bits.to_le_bytes()[..parameter.element.bytes() as usize])?;
-        Ok(Array { element: parameter.element.clone(), shape: Vec::new(), bytes }.into())
-    }
-
     /// # Safety
     /// `address` is null, or covers the shape until the call ends, and is writable for a `mut` parameter.
     pub unsafe fn at(parameter: &Parameter, address: u64, shape: Vec<u64>) -> Result<Self, Failure> {

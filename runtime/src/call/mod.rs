@@ -50,6 +50,7 @@ pub struct Invocation<'a> {
 
 /// An argument that fits its parameter.
 pub enum Passed {
+    Scalar(u64),
     Host(Argument),
     /// By its number among the device's residents.
     Resident(u64),
@@ -73,6 +74,10 @@ impl<'a> Invocation<'a> {
         let (mut argument_words, mut argument_buffers, mut mutable_arguments) = (Vec::new(), Vec::new(), Vec::new());
         for (parameter, argument) in signature.parameters.iter().zip(arguments) {
             let (handle, shape, home) = match argument {
+                Passed::Scalar(bits) => {
+                    argument_words.push(bits);
+                    continue;
+                }
                 Passed::Host(argument) if parameter.is_by_value() => {
                     argument_words.push(word(argument.memory.bytes()));
                     continue;

@@ -106,8 +106,7 @@ impl Plan {
                 let outcome = invocation.run().and_then(|()| invocation.take_results());
                 return self.count(&mut invocation).and(outcome);
             }
-            let host = |operand| if let Operand::Host(argument) = operand { Some(argument) } else { None };
-            let mut arguments: Vec<_> = operands.into_iter().filter_map(host).collect();
+            let mut arguments = operands.into_iter().map(Operand::into_argument).collect::<Result<Vec<_>, _>>()?;
             separate(signature, arguments.iter_mut().map(Some))?;
             let (results, mut invocation) = device.invoke(&signature.name, arguments, self.0.is_timed.load(Relaxed))?;
             self.count(&mut invocation).map(|()| results)
@@ -137,6 +136,10 @@ impl Plan {
         for (parameter, operand) in signature.parameters.iter().zip(operands) {
             let array = match operand {
                 Operand::Array(array) => array,
+                Operand::Scalar(_, bits) => {
+                    passed.push(Passed::Scalar(bits));
+                    continue;
+                }
                 Operand::Host(argument) => {
                     passed.push(Passed::Host(argument));
                     continue;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use hetc_abi::{Array, Failure, Parameter, Signature};
+use hetc_abi::{Array, Element, Failure, Parameter, Scalar, Signature};
 
 use super::{DeviceArray, Plan};
 use crate::call::{Argument, check_count, refuse};
@@ -18,6 +18,8 @@ enum Given {
 
 /// An input that fits its parameter.
 pub enum Operand {
+    /// Its bits, zero-extended. It takes no allocation, which a queued call would free on another thread.
+    Scalar(Scalar, u64),
     Host(Argument),
     Array(DeviceArray),
 }
@@ -54,8 +56,10 @@ impl<'a> Input<'a> {
             |given: String| Err(refuse(parameter, format!("expected {} of rank {rank}, got {given}", element.name())));
         let read_only = || Err(refuse(parameter, "it is `mut`, and the array is read-only".into()));
         match self.0 {
-            Given::Scalar(bits) if parameter.is_by_value() => Argument::scalar(parameter, bits).map(Operand::Host),
-            Given::Scalar(_) => misfit("a scalar by value".into()),
+            Given::Scalar(bits) => match *element {
+                Element::Scalar(scalar) if parameter.is_by_value() => Ok(Operand::scalar(scalar, bits)),
+                _ => misfit("a scalar by value".into()),
+            },
             _ if parameter.is_by_value() => Err(refuse(parameter, "expected a scalar by value, got an array".into())),
             Given::Host { shape, .. } if shape.len() != rank => misfit(format!("rank {}", shape.len())),
             Given::Host { length: Some(length), shape, .. }
@@ -77,6 +81,20 @@ impl<'a> Input<'a> {
 }
 
 impl Operand {
+    fn scalar(scalar: Scalar, bits: u64) -> Self {
+        let mask = u64::MAX >> (64 - 8 * scalar.bytes());
+        Self::Scalar(scalar, if scalar == Scalar::Bool { u64::from(bits != 0) } else { bits & mask })
+    }
+
+    /// An array of the plan is read.
+    pub fn into_argument(self) -> Result<Argument, Failure> {
+        match self {
+            Self::Scalar(scalar, bits) => Array::scalar(scalar, bits).map(Argument::from),
+            Self::Host(argument) => Ok(argument),
+            Self::Array(array) => array.to_host().map(Argument::from),
+        }
+    }
+
     pub fn array(&self) -> Option<&DeviceArray> {
         if let Self::Array(array) = self { Some(array) } else { None }
     }

@@ -26,7 +26,9 @@ const LINGER: Duration = Duration::from_secs(1);
 /// As much as a main thread has, for the compiled code's own arrays.
 const STACK_BYTES: usize = 8 << 20;
 
+/// It has cache lines to itself, since every caller writes it.
 #[derive(Default)]
+#[repr(align(128))]
 pub struct Queue {
     state: Mutex<State>,
     has_work: Condvar,
@@ -108,7 +110,7 @@ impl Queue {
         if !self.has_reached(submitted.saturating_sub(MAX_WAITING - 1)) {
             self.wait_until(submitted - MAX_WAITING / 2);
         }
-        if self.round_bytes.fetch_add(bytes, Relaxed) + bytes >= ROUND_BYTES {
+        if bytes > 0 && self.round_bytes.fetch_add(bytes, Relaxed) + bytes >= ROUND_BYTES {
             self.round_bytes.store(0, Relaxed);
             self.wait_until(self.round_start.swap(submitted, Relaxed));
         }

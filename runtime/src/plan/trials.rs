@@ -52,6 +52,7 @@ impl Plan {
 
 fn copy(operand: &Operand) -> Result<Array, Failure> {
     match operand {
+        Operand::Scalar(scalar, bits) => Array::scalar(*scalar, *bits),
         Operand::Array(array) => array.to_host(),
         Operand::Host(Argument { element, shape, memory, .. }) => {
             Ok(Array { element: element.clone(), shape: shape.clone(), bytes: Bytes::copied(memory.bytes())? })
