@@ -13,8 +13,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from harness import graphs
-from harness.graphs import ITERATIONS, Graph, Run, check_agreement, run_hetc
+from harness import graph_data, graphs
+from harness.graph_data import Graph
+from harness.graphs import ITERATIONS, Libgrape, Run, check_agreement, run_hetc
 from harness.hetc import Hetc
 from harness.peers import gpu_clock, median_seconds
 from harness.report import (
@@ -25,7 +26,6 @@ from harness.report import (
     print_table,
     recording_failure,
 )
-from scipy import sparse
 
 APPS = ("bfs", "sssp", "pr", "wcc")
 EDGES_PER_VERTEX = 16
@@ -45,13 +45,13 @@ class Suite:
         self.scale = (22 if device == "cpu" else 24) - (shrink.bit_length() - 1)
         self.side = int(2048 / shrink**0.5)
         # Each graph is made, and each run is timed, only once and only if a chosen row needs it.
-        self.graph, self.ours = cache(self.make_graph), cache(self.run_ours)
+        self.graph, self.ours, self.libgrape = cache(self.make_graph), cache(self.run_ours), cache(self.load_libgrape)
 
     def make_graph(self, kind: str) -> Graph:
         if kind == "grid":
-            return graphs.grid(self.side, self.hetc.folder)
+            return graph_data.grid(self.side, self.hetc.folder)
         scale, share = (self.scale - 3, 10) if kind == "small R-MAT" else (self.scale, 1)
-        return graphs.rmat(scale, (EDGES_PER_VERTEX << self.scale) // share, self.hetc.folder)
+        return graph_data.rmat(scale, (EDGES_PER_VERTEX << self.scale) // share, self.hetc.folder)
 
     def run_ours(self, app: str, kind: str, device: str, ranks: int) -> Run:
         return run_hetc(self.hetc, app, self.graph(kind), device, ranks)
@@ -75,9 +75,13 @@ class Suite:
     def on_cpu(self, app: str, kind: str) -> Run:
         return self.ours(app, kind, "cpu", 1)
 
+    def load_libgrape(self, kind: str) -> Libgrape:
+        apps = [app for app in APPS if self.chosen.search(f"{app}, {kind}")]
+        return Libgrape(Path(os.environ["LIBGRAPE_LITE"]), self.graph(kind), apps)
+
     def by_library(self, app: str, kind: str) -> Run:
-        if installed := os.environ.get("LIBGRAPE_LITE"):
-            return graphs.run_libgrape(Path(installed), app, self.graph(kind))
+        if os.environ.get("LIBGRAPE_LITE"):
+            return self.libgrape(kind).run(app)
         return graphs.run_networkit(app, self.graph(kind))
 
     def against_cusparse(self) -> tuple[float, float]:
@@ -85,11 +89,13 @@ class Suite:
         import torch
 
         graph, ours = self.graph("R-MAT"), self.ours("pr", "R-MAT", self.device, 1)
-        ends = np.append(graph.sources, graph.targets), np.append(graph.targets, graph.sources)
-        rows = sparse.csr_array((np.ones(len(ends[0])), ends))
-        parts = rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data
-        starts, columns, values = (torch.from_numpy(part).cuda() for part in parts)
-        matrix = torch.sparse_csr_tensor(starts, columns, values, rows.shape)
+        sources, targets = (torch.from_numpy(it.view(np.int32)).cuda().long() for it in (graph.sources, graph.targets))
+        arcs = torch.cat([sources << 32 | targets, targets << 32 | sources]).sort().values
+        starts = torch.searchsorted(arcs, torch.arange(graph.vertices + 1, device="cuda") << 32).int()
+        ones = torch.ones(len(arcs), dtype=torch.float64, device="cuda")
+        matrix = torch.sparse_csr_tensor(starts, (arcs & 0xFFFFFFFF).int(), ones, (graph.vertices, graph.vertices))
+        del sources, targets, arcs
+        torch.cuda.empty_cache()
         rank = torch.full((graph.vertices,), 1 / graph.vertices, dtype=torch.float64, device="cuda")
         for _ in range(ITERATIONS):
             rank = (1 - graphs.DAMPING) / graph.vertices + graphs.DAMPING * (matrix @ (rank / starts.diff()))

@@ -105,7 +105,9 @@ impl Number {
 
     pub fn to_float(self) -> f64 {
         match self {
-            Self::Integer(integer) => integer as f64,
+            // Processors convert only up to 64 bits.
+            Self::Integer(integer) if integer == i128::from(integer as i64) => integer as i64 as f64,
+            Self::Integer(integer) => wide_to_float(integer),
             Self::Float(float) => float,
         }
     }
@@ -116,6 +118,12 @@ impl Number {
             Self::Float(float) => Self::Float(-float),
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn wide_to_float(integer: i128) -> f64 {
+    integer as f64
 }
 
 impl std::fmt::Display for Number {

@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Instant;
 use std::{env, fs};
 
@@ -48,6 +49,9 @@ pub struct Args {
     /// Unstable: run the app this often, for the benchmarks
     #[arg(long, hide = true, default_value = "1")]
     runs: NonZero<usize>,
+    /// Unstable: call this with `begin` before the runs and with `end` after them, for the benchmarks
+    #[arg(long, hide = true, value_name = "PROGRAM")]
+    around_runs: Option<PathBuf>,
     /// Write a binary table, for the Python and Java modules
     #[arg(long, hide = true)]
     table: bool,
@@ -103,10 +107,12 @@ impl Args {
         let mut fragment = Fragment::load(&source, &app.needs(), team)?;
         let mut engine = Engine::new(&app, &machine, team, &mut fragment, settings)?;
         let load_seconds = start.elapsed().as_secs_f64();
+        self.announce("begin", team)?;
         let warm_up = (1..self.runs.get()).map(|_| engine.run(false).map(|outcome| outcome.seconds));
         let mut seconds = warm_up.collect::<Result<Vec<_>>>()?;
         let outcome = engine.run(true)?;
         seconds.push(outcome.seconds);
+        self.announce("end", team)?;
         drop(engine);
         write::gather(out.as_mut(), &fragment.ids[..fragment.inner], &outcome.values, self.table, team)?;
 
@@ -135,6 +141,15 @@ impl Args {
             profile.commit()?;
         }
         out.map_or(Ok(()), Output::commit)
+    }
+
+    fn announce(&self, step: &str, team: &Team) -> Result<()> {
+        let Some(program) = &self.around_runs else { return Ok(()) };
+        team.meet()?;
+        if team.rank == 0 && !Command::new(program).arg(step).status().is_ok_and(|status| status.success()) {
+            return Err(bad(format!("`{} {step}` failed", program.display())));
+        }
+        Ok(())
     }
 }
 

@@ -3,17 +3,38 @@
 
 use hetc_abi::Failure;
 pub use memmap2::MmapMut as Pages;
+use memmap2::MmapOptions;
 
 use crate::Result;
 
+/// Its pages come as they are first written.
 pub fn zeroed(bytes: usize) -> Result<Pages> {
-    Pages::map_anon(bytes).map_err(|_| Failure::Device(format!("out of host memory: cannot allocate {bytes} bytes")))
+    map(MmapOptions::new().len(bytes), bytes)
+}
+
+/// For memory that is filled at once, which is cheaper to take in one call.
+pub fn populated(bytes: usize) -> Result<Pages> {
+    map(MmapOptions::new().len(bytes).populate(), bytes)
+}
+
+fn map(options: &MmapOptions, bytes: usize) -> Result<Pages> {
+    options.map_anon().map_err(|_| Failure::Device(format!("out of host memory: cannot allocate {bytes} bytes")))
 }
 
 pub fn copied(bytes: &[u8]) -> Result<Pages> {
-    let mut pages = zeroed(bytes.len())?;
+    let mut pages = populated(bytes.len())?;
     pages.copy_from_slice(bytes);
     Ok(pages)
+}
+
+/// Copies an edge's data. For the usual sizes, a call of `memcpy` would cost more than the copy.
+#[inline]
+pub fn copy_data(to: &mut [u8], from: &[u8]) {
+    match from.len() {
+        0 => {}
+        8 => to[..8].copy_from_slice(&from[..8]),
+        _ => to.copy_from_slice(from),
+    }
 }
 
 /// The little-endian word of this index.

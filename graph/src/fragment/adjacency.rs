@@ -21,7 +21,7 @@ pub struct Csr {
 
 /// Gives the outgoing and the incoming CSR, as far as the app takes them.
 pub fn build(
-    blocks: Vec<Pages>,
+    mut blocks: Vec<Pages>,
     inner: usize,
     needs: &Needs,
     is_directed: bool,
@@ -33,10 +33,12 @@ pub fn build(
         true => (buckets(needs.outgoing, &[0])?, buckets(needs.incoming, &[1])?),
         false => (buckets(needs.outgoing || needs.incoming, &[0, 1])?, None),
     };
-    let count = blocks.len();
-    for (index, block) in blocks.into_iter().enumerate() {
-        progress.note(|| format!("grouping the edges: {}%", index * 100 / count));
-        outgoing.iter_mut().chain(&mut incoming).for_each(|buckets| buckets.add(&block));
+    let (count, batch) = (blocks.len(), 4 * rayon::current_num_threads());
+    for first in (0..count).step_by(batch) {
+        progress.note(|| format!("grouping the edges: {}%", first * 100 / count));
+        let batch = Vec::from_iter(blocks.drain(..batch.min(blocks.len())));
+        outgoing.iter_mut().chain(&mut incoming).for_each(|buckets| buckets.add(&batch, first));
+        batch.into_par_iter().for_each(drop);
     }
     progress.note(|| "sorting the edges".into());
     let sorted = |buckets: Option<Buckets>| buckets.map(|buckets| buckets.into_csr(data)).transpose();
@@ -47,6 +49,8 @@ struct Buckets {
     arcs: Arcs,
     /// Each with the bytes that are filled.
     buckets: Vec<(Pages, usize)>,
+    /// The arcs that each block has for each bucket.
+    shares: Vec<Vec<u32>>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,21 +84,41 @@ impl Buckets {
         let shift = inner.div_ceil(MOST_BUCKETS).next_power_of_two().ilog2();
         let arcs = Arcs { ends, inner, width: 8 + data.map_or(0, Element::bytes) as usize, shift };
         let mut counts = vec![0; inner.div_ceil(1 << shift)];
-        blocks.iter().for_each(|block| arcs.for_each(block, |bucket, _, _| counts[bucket] += 1));
+        let share = |block: &Pages| {
+            let mut share = vec![0; counts.len()];
+            arcs.for_each(block, |bucket, _, _| share[bucket] += 1);
+            share
+        };
+        let shares: Vec<Vec<u32>> = blocks.par_iter().map(share).collect();
+        shares
+            .iter()
+            .flat_map(|share| share.iter().enumerate())
+            .for_each(|(bucket, &it)| counts[bucket] += it as usize);
         if counts.iter().any(|&count| count > u32::MAX as usize) {
             return Err(bad(format!("{} consecutive vertices have over 2^32 edges: use more ranks", 1u64 << shift)));
         }
         let buckets = counts.iter().map(|count| Ok((pages::zeroed(count * arcs.width)?, 0))).collect::<Result<_>>()?;
-        Ok(Self { arcs, buckets })
+        Ok(Self { arcs, buckets, shares })
     }
 
-    fn add(&mut self, block: &[u8]) {
-        self.arcs.for_each(block, |bucket, [row, neighbour], data| {
-            let (pages, filled) = &mut self.buckets[bucket];
-            let arc = &mut pages[*filled..][..8 + data.len()];
-            arc[..8].copy_from_slice(&(u64::from(neighbour) << 32 | u64::from(row)).to_le_bytes());
-            arc[8..].copy_from_slice(data);
-            *filled += arc.len();
+    /// Takes the blocks from number `first` on. Each has its own stretch of every bucket, so they go in at once.
+    fn add(&mut self, blocks: &[Pages], first: usize) {
+        let (arcs, shares) = (self.arcs, &self.shares[first..][..blocks.len()]);
+        let mut stretches = Vec::from_iter(blocks.iter().map(|_| Vec::with_capacity(self.buckets.len())));
+        for (bucket, (pages, filled)) in self.buckets.iter_mut().enumerate() {
+            let mut free = &mut pages[*filled..];
+            for (stretches, share) in stretches.iter_mut().zip(shares) {
+                let bytes = share[bucket] as usize * arcs.width;
+                stretches.push(free.split_off_mut(..bytes).expect("the arcs were counted"));
+                *filled += bytes;
+            }
+        }
+        blocks.par_iter().zip(stretches).for_each(|(block, mut stretches)| {
+            arcs.for_each(block, |bucket, [row, neighbour], data| {
+                let arc = stretches[bucket].split_off_mut(..arcs.width).expect("the arcs were counted");
+                arc[..8].copy_from_slice(&(u64::from(neighbour) << 32 | u64::from(row)).to_le_bytes());
+                pages::copy_data(&mut arc[8..], data);
+            });
         });
     }
 
@@ -139,7 +163,7 @@ impl Part<'_> {
         (1..next.len()).for_each(|row| next[row] += next[row - 1]);
 
         // A key is the neighbour, above the arc's index.
-        let mut keys = pages::zeroed(8 * next[next.len() - 1])?;
+        let mut keys = pages::populated(8 * next[next.len() - 1])?;
         let keys = keys.as_chunks_mut::<8>().0;
         for (index, arc) in self.arcs.chunks_exact(width).enumerate() {
             let place = &mut next[row_of(arc)];
@@ -156,7 +180,7 @@ impl Part<'_> {
             *edge = u32_at(key, 1).to_le_bytes();
         }
         for (key, data) in keys.iter().zip(self.data.chunks_exact_mut((width - 8).max(1))) {
-            data.copy_from_slice(&self.arcs[u32_at(key, 0) as usize * width..][8..width]);
+            pages::copy_data(data, &self.arcs[u32_at(key, 0) as usize * width..][8..width]);
         }
         Ok(())
     }

@@ -64,11 +64,11 @@ impl Numbering {
     pub fn renumber(&self, mut blocks: Vec<Pages>, edge: &Record, progress: &Progress) -> Result<Vec<Pages>> {
         let (width, count) = (8 + edge.data_bytes, blocks.len());
         let renumber = |block: &mut Pages| {
-            let mut narrow = pages::zeroed(block.len() / edge.bytes() * width)?;
+            let mut narrow = pages::populated(block.len() / edge.bytes() * width)?;
             for (from, to) in block.chunks(edge.bytes()).zip(narrow.chunks_mut(width)) {
                 to[..4].copy_from_slice(&self.local(u64_at(from, 0)).to_le_bytes());
                 to[4..8].copy_from_slice(&self.local(u64_at(from, 1)).to_le_bytes());
-                to[8..].copy_from_slice(&from[16..]);
+                pages::copy_data(&mut to[8..], &from[16..]);
             }
             *block = narrow;
             Result::<()>::Ok(())

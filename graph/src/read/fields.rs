@@ -56,6 +56,32 @@ impl Separator {
     }
 }
 
+/// Most lines of a large file are whole numbers with one separator between. If the first line is so, and has as many
+/// as `numbers`, this reads them in one pass and gives the text that follows.
+#[inline]
+pub fn whole_numbers<'a>(
+    mut text: &'a [u8],
+    separator: Option<Separator>,
+    end: u8,
+    numbers: &mut [u64],
+) -> Option<&'a [u8]> {
+    const MOST_DIGITS: usize = 19;
+    let separates = |byte| match separator {
+        Some(Separator::Delimiter(delimiter)) => byte == delimiter,
+        _ => matches!(byte, b' ' | b'\t'),
+    };
+    for (column, number) in numbers.iter_mut().enumerate() {
+        if column > 0 {
+            text = text.split_first().filter(|&(&byte, _)| separates(byte))?.1;
+        }
+        let digits = text.iter().take(MOST_DIGITS).take_while(|byte| byte.is_ascii_digit());
+        let (value, count) =
+            digits.fold((0, 0), |(value, count), digit| (10 * value + u64::from(digit - b'0'), count + 1));
+        (*number, text) = (count > 0).then_some((value, &text[count..]))?;
+    }
+    text.strip_prefix(&[end]).or_else(|| text.strip_prefix(b"\r\n"))
+}
+
 /// What follows the mark, if the line is a comment.
 pub fn comment(line: &[u8]) -> Option<&[u8]> {
     if let [b'#' | b'%', rest @ ..] = line.trim_ascii_start() { Some(rest) } else { None }

@@ -45,18 +45,27 @@ pub fn read(stream: &mut Stream, record: &Record, team: &Team) -> Result<Rows> {
     let Some((layout, first)) = preamble(&mut lines, record)? else { return Ok(Rows::default()) };
 
     let (mut blocks, mut entries, mut batch) = (Vec::new(), 0, Vec::new());
-    let mut next = Some(first);
-    for turn in (0..team.ranks).cycle() {
-        let Some(chunk) = next else { break };
-        batch.extend((turn == team.rank).then_some(chunk));
-        next = lines.chunk()?;
-        if next.is_none() || batch.len() >= 2 * rayon::current_num_threads() {
-            for parsed in batch.par_drain(..).map(|chunk| layout.parse(&chunk, end)).collect::<Vec<_>>() {
-                let (block, count) = parsed.map_err(|(line, problem)| lines.stream.fault_at(line, problem))?;
-                blocks.push(pages::copied(&block)?);
-                entries += count;
+    let (mut next, mut turns) = (Some(first), (0..team.ranks).cycle());
+    while next.is_some() || !batch.is_empty() {
+        // This thread reads the next batch while the others parse the last.
+        let (last, mut parsed) = (std::mem::take(&mut batch), Vec::new());
+        let read = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| {
+                let parse = |chunk| layout.parse(&chunk, end).map(|(block, count)| (pages::copied(&block), count));
+                parsed.par_extend(last.into_par_iter().map(parse));
+            });
+            while let Some(chunk) = next.take_if(|_| batch.len() < 2 * rayon::current_num_threads()) {
+                batch.extend((turns.next() == Some(team.rank)).then_some(chunk));
+                next = lines.chunk()?;
             }
+            Result::<()>::Ok(())
+        });
+        for parsed in parsed {
+            let (block, count) = parsed.map_err(|(line, problem)| lines.stream.fault_at(line, problem))?;
+            blocks.push(block?);
+            entries += count;
         }
+        read?;
     }
     let Some(matrix) = layout.matrix else { return Ok(Rows { blocks, numbered_vertices: 0 }) };
     let entries = team.sum(entries)?;
@@ -180,18 +189,37 @@ impl<'a> Layout<'a> {
 
     /// Gives the records, and the number of lines that held them. A problem comes with its line's number.
     fn parse(&self, chunk: &Chunk, end: u8) -> Result<(Vec<u8>, u64), (u64, String)> {
-        let (mut block, mut entries) = (Vec::new(), 0);
+        let (mut block, mut entries) = (Vec::with_capacity(chunk.text.len()), 0);
         let (mut fields, mut data) = (Vec::new(), vec![Number::Integer(1); self.record.cells.len()]);
-        for (number, line) in (chunk.first_line..).zip(chunk.text.split(|&byte| byte == end)) {
-            self.separator.unwrap_or_else(|| Separator::of(line)).split(line, &mut fields);
-            if fields.is_empty() {
-                self.check_comment(line).map_err(|problem| (number, problem))?;
-            } else {
-                self.parse_line(&fields, &mut data, &mut block).map_err(|problem| (number, problem))?;
-                entries += 1;
+        let (mut rest, mut whole) = (&chunk.text[..], vec![0; self.columns.count]);
+        for number in chunk.first_line.. {
+            if rest.is_empty() {
+                break;
             }
+            let stored = if let Some(after) = fields::whole_numbers(rest, self.separator, end, &mut whole) {
+                rest = after;
+                self.store_whole(&whole, &mut data, &mut block)
+            } else {
+                let line = rest.split(|&byte| byte == end).next().unwrap_or_default();
+                rest = rest.get(line.len() + 1..).unwrap_or_default();
+                self.separator.unwrap_or_else(|| Separator::of(line)).split(line, &mut fields);
+                if fields.is_empty() {
+                    self.check_comment(line).map_err(|problem| (number, problem))?;
+                    continue;
+                }
+                self.parse_line(&fields, &mut data, &mut block)
+            };
+            stored.map_err(|problem| (number, problem))?;
+            entries += 1;
         }
         Ok((block, entries))
+    }
+
+    fn store_whole(&self, whole: &[u64], data: &mut [Number], block: &mut Vec<u8>) -> Result<(), String> {
+        let mut ids = [0; 2];
+        ids.iter_mut().zip(&self.columns.ids).for_each(|(id, &column)| *id = whole[column]);
+        data.iter_mut().zip(&self.columns.data).for_each(|(it, &column)| *it = Number::Integer(whole[column].into()));
+        self.store(&ids[..self.record.ids], data, block)
     }
 
     fn parse_line(&self, fields: &[&[u8]], data: &mut [Number], block: &mut Vec<u8>) -> Result<(), String> {
@@ -209,6 +237,10 @@ impl<'a> Layout<'a> {
             let problem = || format!("expected a number such as 1234.5, but found {}", fields::quoted(field(column)));
             *number = Number::parse(field(column)).ok_or_else(problem)?;
         }
+        self.store(ids, data, block)
+    }
+
+    fn store(&self, ids: &[u64], data: &mut [Number], block: &mut Vec<u8>) -> Result<(), String> {
         let Some(matrix) = &self.matrix else { return self.record.push(block, ids, data) };
         matrix.check_entry(ids)?;
         self.record.push(block, ids, data)?;
