@@ -52,6 +52,9 @@ pub struct Args {
     /// Unstable: call this with `begin` before the runs and with `end` after them, for the benchmarks
     #[arg(long, hide = true, value_name = "PROGRAM")]
     around_runs: Option<PathBuf>,
+    /// Unstable: time each kernel, for the profile
+    #[arg(long, hide = true)]
+    time_kernels: bool,
     /// Write a binary table, for the Python and Java modules
     #[arg(long, hide = true)]
     table: bool,
@@ -100,6 +103,7 @@ impl Args {
         let create = |path: Option<&PathBuf>| path.filter(|_| team.rank == 0).map(|path| Output::create(path));
         let (mut out, profile) = (create(Some(&self.out)).transpose()?, create(self.profile.as_ref()).transpose()?);
         let machine = Machine::open(code, device)?;
+        machine.time_kernels(self.time_kernels)?;
         start_threads()?;
         team.meet()?;
 
@@ -108,24 +112,34 @@ impl Args {
         let mut engine = Engine::new(&app, &machine, team, &mut fragment, settings)?;
         let load_seconds = start.elapsed().as_secs_f64();
         self.announce("begin", team)?;
-        let warm_up = (1..self.runs.get()).map(|_| engine.run(false).map(|outcome| outcome.seconds));
-        let mut seconds = warm_up.collect::<Result<Vec<_>>>()?;
-        let outcome = engine.run(true)?;
-        seconds.push(outcome.seconds);
+        let mut seconds = Vec::new();
+        let outcome = loop {
+            // The counts are the last run's.
+            machine.profile()?;
+            let outcome = engine.run()?;
+            seconds.push(outcome.seconds);
+            if seconds.len() == self.runs.get() {
+                break outcome;
+            }
+        };
         self.announce("end", team)?;
+        // The graph is freed before the result is copied.
         drop(engine);
-        write::gather(out.as_mut(), &fragment.ids[..fragment.inner], &outcome.values, self.table, team)?;
+        write::gather(out.as_mut(), &fragment, &machine.read(&outcome.values)?, self.table, team)?;
 
         let counts = machine.profile()?;
-        let figures = json!({
+        let mut figures = json!({
             "device": device.to_string(),
             "inner_vertices": fragment.inner,
-            "outer_vertices": fragment.ids.len() - fragment.inner,
+            "outer_vertices": fragment.ids.count() - fragment.inner,
             "peak_host_bytes": peak_memory(),
             "bytes_to_device": counts.bytes_to_device,
             "bytes_to_host": counts.bytes_to_host,
             "bytes_sent": outcome.bytes_sent,
         });
+        if self.time_kernels {
+            figures["last_run"] = json!(counts);
+        }
         let ranks = team.share(figures.to_string().into_bytes())?;
         if let Some(mut profile) = profile {
             let report = json!({

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Args, Result, bad};
 
 /// The two executables must come from one build of the engine.
-const VERSION: &str = concat!("hetc-graph-1/", env!("CARGO_PKG_VERSION"));
+const VERSION: &str = concat!("hetc-graph-2/", env!("CARGO_PKG_VERSION"));
 /// The number of ranks, and this one's number on its host: under Open MPI, and under MPICH and its kin.
 const LAUNCHERS: [[&str; 2]; 2] =
     [["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"], ["PMI_SIZE", "MPI_LOCALRANKID"]];

@@ -94,27 +94,43 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// Reads what `zeros` made.
+    /// Reads an array that `zeros` or a call made.
     pub fn read(&self, operand: &Operand) -> Result<Array> {
         match operand {
             Operand::Resident(array) => array.to_host(),
             Operand::Host(array) => array.borrow().try_clone(),
-            _ => unreachable!("`zeros` makes no other kind"),
+            _ => unreachable!("they make no other kind"),
         }
+    }
+
+    /// Reads all of an array that compiled code made or changed.
+    pub fn read_into(&self, operand: &Operand, target: &mut [u8]) -> Result<()> {
+        let Operand::Resident(array) = operand else { unreachable!("compiled code makes no other kind") };
+        array.read(target)
     }
 
     /// Gives the results, on the host.
     pub fn call(&self, name: &str, operands: &[&Operand]) -> Result<Vec<Array>> {
-        let entries = match self {
-            Self::Cpu(plan) | Self::Gpu(plan) => plan.program().entries(),
-            Self::Interpreter(entries, _) => entries,
+        let on_host = |result| match result {
+            Value::Host(array) => Ok(array),
+            Value::Kept(array) => array.to_host(),
         };
-        let index = entries.iter().position(|entry| entry.name == name);
-        let index = index.ok_or_else(|| bad(format!("the app was compiled without `{name}`")))?;
-        let entry = &entries[index];
+        self.results(name, operands, false)?.into_iter().map(on_host).collect()
+    }
+
+    /// Leaves the results on the device, but for scalars.
+    pub fn call_keeping(&self, name: &str, operands: &[&Operand]) -> Result<Vec<Operand>> {
+        let operand = |result| match result {
+            Value::Host(array) => self.hold(array),
+            Value::Kept(array) => Ok(Operand::Resident(array)),
+        };
+        self.results(name, operands, true)?.into_iter().map(operand).collect()
+    }
+
+    pub fn time_kernels(&self, is_timed: bool) -> Result<()> {
         match self {
-            Self::Cpu(plan) | Self::Gpu(plan) => self.call_compiled(plan, index, &entry.parameters, operands),
-            Self::Interpreter(_, interpret) => self.call_interpreted(interpret, entry, operands),
+            Self::Cpu(plan) | Self::Gpu(plan) => plan.time_kernels(is_timed),
+            Self::Interpreter(..) => Ok(()),
         }
     }
 
@@ -125,7 +141,23 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn call_compiled(&self, plan: &Plan, entry: usize, to: &[Parameter], operands: &[&Operand]) -> Result<Vec<Array>> {
+    fn results(&self, name: &str, operands: &[&Operand], keeps: bool) -> Result<Vec<Value>> {
+        let entries = match self {
+            Self::Cpu(plan) | Self::Gpu(plan) => plan.program().entries(),
+            Self::Interpreter(entries, _) => entries,
+        };
+        let index = entries.iter().position(|entry| entry.name == name);
+        let index = index.ok_or_else(|| bad(format!("the app was compiled without `{name}`")))?;
+        match self {
+            Self::Cpu(plan) | Self::Gpu(plan) => self.call_compiled(plan, index, operands, keeps),
+            Self::Interpreter(_, interpret) => {
+                Ok(self.call_interpreted(interpret, &entries[index], operands)?.into_iter().map(Value::Host).collect())
+            }
+        }
+    }
+
+    fn call_compiled(&self, plan: &Plan, entry: usize, operands: &[&Operand], keeps: bool) -> Result<Vec<Value>> {
+        let to = &plan.program().entries()[entry].parameters;
         let borrow =
             |operand: &&'_ Operand| if let Operand::Host(array) = operand { Some(array.clone()) } else { None };
         let on_host: Vec<_> = operands.iter().map(borrow).collect();
@@ -144,11 +176,7 @@ impl<'a> Machine<'a> {
                 (Operand::Host(_), ..) => unreachable!("it was borrowed above"),
             });
         }
-        let on_host = |result| match result {
-            Value::Host(array) => Ok(array),
-            Value::Kept(array) => array.to_host(),
-        };
-        plan.call(entry, inputs, false)?.into_iter().map(on_host).collect()
+        plan.call(entry, inputs, keeps)
     }
 
     fn call_interpreted(&self, interpret: Interpret, entry: &Signature, operands: &[&Operand]) -> Result<Vec<Array>> {

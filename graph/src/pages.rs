@@ -27,6 +27,15 @@ pub fn copied(bytes: &[u8]) -> Result<Pages> {
     Ok(pages)
 }
 
+/// Has the allocator give back what a stage's small buffers took, which it would keep for each thread.
+pub fn trim_heap() {
+    // SAFETY: it touches only free memory.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Copies an edge's data. For the usual sizes, a call of `memcpy` would cost more than the copy.
 #[inline]
 pub fn copy_data(to: &mut [u8], from: &[u8]) {

@@ -13,8 +13,9 @@ use crate::pages::{bytes_of, u64s};
 pub trait Transport {
     fn rank(&self) -> usize;
     fn ranks(&self) -> usize;
-    /// Sends parcel `r` to rank `r`, and gives what each rank sent here. Every rank calls it, equally often.
-    fn exchange(&self, parcels: Vec<Vec<u8>>) -> Vec<Vec<u8>>;
+    /// Sends parcel `r` to rank `r`, and receives what each rank sent here. Every rank calls it, equally often. The
+    /// caller keeps the memory of both, whose pages would cost more to take afresh in each round than to fill.
+    fn exchange(&self, sent: &mut [Vec<u8>], received: &mut [Vec<u8>]);
 }
 
 /// A run in one process.
@@ -29,8 +30,8 @@ impl Transport for Alone {
         1
     }
 
-    fn exchange(&self, parcels: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
-        parcels
+    fn exchange(&self, sent: &mut [Vec<u8>], received: &mut [Vec<u8>]) {
+        sent.swap_with_slice(received);
     }
 }
 
@@ -52,15 +53,23 @@ impl<'a> Team<'a> {
             Ok(()) => team.meet(),
             Err(failure) if team.has_stopped.get() => Err(failure),
             Err(failure) => {
-                let parcels = transport.exchange(vec![encode(&failure); team.ranks]);
-                Err(team.opened(parcels).err().unwrap_or(failure))
+                let mut received = vec![Vec::new(); team.ranks];
+                transport.exchange(&mut vec![encode(&failure); team.ranks], &mut received);
+                Err(team.open(&mut received).err().unwrap_or(failure))
             }
         }
     }
 
     pub fn exchange(&self, mut parcels: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        parcels.iter_mut().for_each(|parcel| parcel.push(SOUND));
-        self.opened(self.transport.exchange(parcels))
+        let mut received = vec![Vec::new(); self.ranks];
+        self.exchange_into(&mut parcels, &mut received).map(|()| received)
+    }
+
+    /// Afterwards `sent` has any contents.
+    pub fn exchange_into(&self, sent: &mut [Vec<u8>], received: &mut [Vec<u8>]) -> Result<()> {
+        sent.iter_mut().for_each(|parcel| parcel.push(SOUND));
+        self.transport.exchange(sent, received);
+        self.open(received)
     }
 
     /// Each rank's bytes, in the order of the ranks.
@@ -84,7 +93,7 @@ impl<'a> Team<'a> {
         self.share(Vec::new()).map(drop)
     }
 
-    fn opened(&self, mut parcels: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+    fn open(&self, parcels: &mut [Vec<u8>]) -> Result<()> {
         for (rank, parcel) in parcels.iter_mut().enumerate() {
             if let Some(status) = parcel.pop().filter(|&status| status != SOUND) {
                 self.has_stopped.set(true);
@@ -92,7 +101,7 @@ impl<'a> Team<'a> {
                 return Err(decode(parcel, status, &place));
             }
         }
-        Ok(parcels)
+        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ use hetc_abi::{Array, Failure};
 use rayon::prelude::*;
 
 use crate::cells::{self, Cell, Number};
+use crate::fragment::Fragment;
 use crate::read::table;
 use crate::team::Team;
 use crate::{Result, bad};
@@ -67,7 +68,14 @@ fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure {
 }
 
 /// Only rank 0 has an `output`.
-pub fn gather(mut output: Option<&mut Output>, ids: &[u64], values: &Array, as_table: bool, team: &Team) -> Result<()> {
+pub fn gather(
+    mut output: Option<&mut Output>,
+    fragment: &Fragment,
+    values: &Array,
+    as_table: bool,
+    team: &Team,
+) -> Result<()> {
+    let Fragment { ids, inner, .. } = fragment;
     let (cells, width) = (cells::of(&values.element), values.element.bytes() as usize);
     let mut write = |bytes: &[u8]| output.as_mut().map_or(Ok(()), |output| output.write(bytes));
     if as_table {
@@ -75,15 +83,16 @@ pub fn gather(mut output: Option<&mut Output>, ids: &[u64], values: &Array, as_t
     }
     let row = if as_table { table_row } else { line };
     let rows = |start: usize| {
-        let (mut text, end) = (Vec::new(), ids.len().min(start + PIECE_FOR_A_THREAD));
-        (start..end).for_each(|vertex| row(&mut text, ids[vertex], &cells, &values.bytes[vertex * width..][..width]));
+        let (mut text, end) = (Vec::new(), (start + PIECE_FOR_A_THREAD).min(*inner));
+        (start..end)
+            .for_each(|vertex| row(&mut text, ids.of(vertex), &cells, &values.bytes[vertex * width..][..width]));
         text
     };
-    for (rank, count) in team.share_words(&[ids.len() as u64])?.into_iter().enumerate() {
+    for (rank, count) in team.share_words(&[*inner as u64])?.into_iter().enumerate() {
         for start in (0..count as usize).step_by(PIECE) {
             let mut parcels = vec![Vec::new(); team.ranks];
             if rank == team.rank {
-                let starts = (start..ids.len().min(start + PIECE)).into_par_iter().step_by(PIECE_FOR_A_THREAD);
+                let starts = (start..(start + PIECE).min(*inner)).into_par_iter().step_by(PIECE_FOR_A_THREAD);
                 parcels[0] = starts.map(rows).collect::<Vec<_>>().concat();
             }
             write(&team.exchange(parcels)?[rank])?;

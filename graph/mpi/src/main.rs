@@ -25,15 +25,15 @@ impl Transport for World {
         self.0.size() as usize
     }
 
-    fn exchange(&self, mut parcels: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    fn exchange(&self, parcels: &mut [Vec<u8>], received: &mut [Vec<u8>]) {
         let own = std::mem::take(&mut parcels[self.rank()]);
         let lengths: Vec<_> = parcels.iter().map(|parcel| parcel.len() as u64).collect();
         let mut expected = vec![0u64; self.ranks()];
         self.0.all_to_all_into(&lengths[..], &mut expected[..]);
-        let mut received: Vec<_> = expected.iter().map(|&length| vec![0u8; length as usize]).collect();
+        received.iter_mut().zip(expected).for_each(|(parcel, length)| parcel.resize(length as usize, 0));
         scope(|scope| {
             let mut waiting = Vec::new();
-            for (rank, (incoming, outgoing)) in received.iter_mut().zip(&parcels).enumerate() {
+            for (rank, (incoming, outgoing)) in received.iter_mut().zip(&*parcels).enumerate() {
                 let other = self.0.process_at_rank(rank as i32);
                 for piece in incoming.chunks_mut(MOST_BYTES) {
                     waiting.push(WaitGuard::from(other.immediate_receive_into(scope, piece)));
@@ -44,7 +44,6 @@ impl Transport for World {
             }
         });
         received[self.rank()] = own;
-        received
     }
 }
 

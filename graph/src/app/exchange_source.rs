@@ -6,8 +6,9 @@ use hetc_abi::Signature;
 use super::App;
 use crate::{Result, cells};
 
-pub const COLLECT: &str = "hetc_graph_collect";
 pub const COUNT_CHANGES: &str = "hetc_graph_count_changes";
+pub const LIST: &str = "hetc_graph_list";
+pub const MARK: &str = "hetc_graph_mark";
 pub const MERGE: &str = "hetc_graph_merge";
 pub const REPLACE: &str = "hetc_graph_replace";
 

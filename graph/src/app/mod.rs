@@ -2,7 +2,7 @@
 
 mod exchange_source;
 
-pub use exchange_source::{COLLECT, COUNT_CHANGES, MERGE, REPLACE, exchange_source};
+pub use exchange_source::{COUNT_CHANGES, LIST, MARK, MERGE, REPLACE, exchange_source};
 use hetc_abi::{Element, Failure, Output, Parameter, Scalar, Signature, Size};
 
 use crate::fragment::Needs;

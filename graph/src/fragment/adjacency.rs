@@ -33,7 +33,7 @@ pub fn build(
         true => (buckets(needs.outgoing, &[0])?, buckets(needs.incoming, &[1])?),
         false => (buckets(needs.outgoing || needs.incoming, &[0, 1])?, None),
     };
-    let (count, batch) = (blocks.len(), 4 * rayon::current_num_threads());
+    let (count, batch) = (blocks.len(), rayon::current_num_threads());
     for first in (0..count).step_by(batch) {
         progress.note(|| format!("grouping the edges: {}%", first * 100 / count));
         let batch = Vec::from_iter(blocks.drain(..batch.min(blocks.len())));

@@ -4,6 +4,7 @@
 //! vertices are numbered first, and then the *outer* ones that those edges reach, each in the order of their ids.
 
 mod adjacency;
+mod ids;
 mod numbering;
 mod partition;
 
@@ -11,6 +12,7 @@ use std::path::Path;
 
 pub use adjacency::Csr;
 use hetc_abi::{Array, Element};
+pub use ids::Ids;
 use numbering::Numbering;
 use partition::Partition;
 
@@ -40,8 +42,7 @@ pub struct Source<'a> {
 }
 
 pub struct Fragment {
-    /// By local number.
-    pub ids: Vec<u64>,
+    pub ids: Ids,
     pub inner: usize,
     pub is_directed: bool,
     /// Of the whole graph.
@@ -68,6 +69,7 @@ impl Fragment {
         let listed = source.vertices.map(|path| read::read(path, vertex, team, progress)).transpose()?;
         let listed = listed.unwrap_or_default().blocks;
         let rows = read::read(source.edges, edge, team, progress)?;
+        pages::trim_heap();
         if rows.numbered_vertices > (MOST_VERTICES * team.ranks) as u64 {
             return Err(too_many_vertices(rows.numbered_vertices.div_ceil(team.ranks as u64)));
         }
@@ -86,22 +88,19 @@ impl Fragment {
             _ => None,
         };
         let blocks = numbering.renumber(blocks, edge, progress)?;
-        let ids = numbering.into_ids();
+        let ids = Ids::new(numbering.into_ids(), inner);
+        pages::trim_heap();
         let (outgoing, incoming) = adjacency::build(blocks, inner, needs, source.is_directed, progress)?;
 
         let mut copies = vec![Vec::new(); team.ranks];
-        (inner..ids.len()).for_each(|outer| copies[partition.owner(ids[outer])].push(outer as u32));
-        let request = |copies: &Vec<u32>| bytes_of(&Vec::from_iter(copies.iter().map(|&copy| ids[copy as usize])));
+        (inner..ids.count()).for_each(|outer| copies[partition.owner(ids.of(outer))].push(outer as u32));
+        let request = |copies: &Vec<u32>| bytes_of(&Vec::from_iter(copies.iter().map(|&copy| ids.of(copy as usize))));
         let requests = team.exchange(copies.iter().map(request).collect())?;
-        let local = |id| ids[..inner].partition_point(|&other| other < id) as u32;
+        let local = |id| ids.local_number(id).expect("an edge goes to the owners of both ends") as u32;
         let originals = requests.iter().map(|request| u64s(request).map(local).collect()).collect();
+        pages::trim_heap();
         let (vertices, is_directed) = (team.sum(inner as u64)?, source.is_directed);
         Ok(Self { ids, inner, is_directed, vertices, edges, outgoing, incoming, vertex_data, copies, originals })
-    }
-
-    pub fn local_number(&self, id: u64) -> Option<usize> {
-        let (inner, outer) = self.ids.split_at(self.inner);
-        inner.binary_search(&id).or_else(|_| outer.binary_search(&id).map(|at| self.inner + at)).ok()
     }
 }
 

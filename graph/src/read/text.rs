@@ -54,7 +54,7 @@ pub fn read(stream: &mut Stream, record: &Record, team: &Team) -> Result<Rows> {
                 let parse = |chunk| layout.parse(&chunk, end).map(|(block, count)| (pages::copied(&block), count));
                 parsed.par_extend(last.into_par_iter().map(parse));
             });
-            while let Some(chunk) = next.take_if(|_| batch.len() < 2 * rayon::current_num_threads()) {
+            while let Some(chunk) = next.take_if(|_| batch.len() < rayon::current_num_threads()) {
                 batch.extend((turns.next() == Some(team.rank)).then_some(chunk));
                 next = lines.chunk()?;
             }

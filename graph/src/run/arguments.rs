@@ -17,7 +17,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn new(app: &App, machine: &Machine, fragment: &mut Fragment, settings: Vec<(String, Array)>) -> Result<Self> {
-        let mut arguments = Self { operands: HashMap::new(), vertices: fragment.ids.len() as u64 };
+        let mut arguments = Self { operands: HashMap::new(), vertices: fragment.ids.count() as u64 };
         arguments.set("inner", Operand::Bits(fragment.inner as u64));
         arguments.set("vertices", Operand::Bits(fragment.vertices));
         arguments.set("directed", Operand::Bits(fragment.is_directed.into()));
@@ -79,12 +79,12 @@ impl Arguments {
         self.operands.insert(name.into(), operand);
     }
 
-    pub fn take(&mut self, name: &str, machine: &Machine) -> Result<Array> {
-        machine.read(&self.operands.remove(name).expect("`reset` made the state"))
+    pub fn take(&mut self, name: &str) -> Operand {
+        self.operands.remove(name).expect("`reset` made the state")
     }
 
-    pub fn call(&self, entry: &Signature, machine: &Machine) -> Result<Vec<Array>> {
-        machine.call(&entry.name, &Vec::from_iter(entry.parameters.iter().map(|it| self.get(name_of(it)))))
+    pub fn of(&self, entry: &Signature) -> Vec<&Operand> {
+        entry.parameters.iter().map(|it| self.get(name_of(it))).collect()
     }
 
     /// The values of an entry point's size names and integer parameters, as far as they never change.
@@ -108,8 +108,14 @@ impl Arguments {
 }
 
 fn ids(fragment: &Fragment) -> Result<Array> {
-    let mut array = Array::zeros(Element::Scalar(Scalar::U64), vec![fragment.ids.len() as u64])?;
-    array.bytes.as_chunks_mut().0.iter_mut().zip(&fragment.ids).for_each(|(word, id)| *word = id.to_le_bytes());
+    let mut array = Array::zeros(Element::Scalar(Scalar::U64), vec![fragment.ids.count() as u64])?;
+    array
+        .bytes
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .enumerate()
+        .for_each(|(vertex, word)| *word = fragment.ids.of(vertex).to_le_bytes());
     Ok(array)
 }
 

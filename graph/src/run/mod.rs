@@ -1,6 +1,7 @@
 //! Calls the app, round by round.
 
 mod arguments;
+mod border;
 mod exchange;
 mod settings;
 
@@ -29,8 +30,8 @@ pub struct Engine<'a> {
 }
 
 pub struct Outcome {
-    /// It starts with those of the inner vertices.
-    pub values: Array,
+    /// It starts with those of the inner vertices. It is still on the device.
+    pub values: Operand,
     pub seconds: f64,
     /// What this rank sent in each round.
     pub bytes_sent: Vec<u64>,
@@ -51,13 +52,12 @@ impl<'a> Engine<'a> {
         Ok(Self { app, machine, team, arguments, exchange, inner: fragment.inner })
     }
 
-    /// The last run frees the graph before it copies the result.
-    pub fn run(&mut self, is_last: bool) -> Result<Outcome> {
+    pub fn run(&mut self) -> Result<Outcome> {
         self.team.meet()?;
         let start = Instant::now();
         self.arguments.reset(self.app, self.machine)?;
         if let Some(exchange) = &mut self.exchange {
-            exchange.reset(self.app, self.machine)?;
+            exchange.reset(self.machine)?;
         }
         let mut bytes_sent = Vec::new();
         loop {
@@ -67,19 +67,16 @@ impl<'a> Engine<'a> {
                 break;
             }
         }
-        let assembled = self.app.assemble.map(|it| self.arguments.call(it, self.machine)).transpose()?;
+        let values = match self.app.assemble {
+            Some(assemble) => self.machine.call_keeping(&assemble.name, &self.arguments.of(assemble))?.remove(0),
+            None => self.arguments.take("value"),
+        };
         self.team.meet()?;
         let seconds = start.elapsed().as_secs_f64();
-        if is_last {
-            self.arguments.retain(|name| name == "value");
-        }
-        let values = match assembled {
-            Some(mut results) => results.remove(0),
-            None => self.arguments.take("value", self.machine)?,
-        };
         self.arguments.retain(|name| !self.app.parameter(name).is_some_and(|parameter| parameter.mutable));
-        if values.shape[0] < self.inner as u64 {
-            return Err(bad(format!("`assemble` gave {} values for {} inner vertices", values.shape[0], self.inner)));
+        let count = values.shape()?[0];
+        if count < self.inner as u64 {
+            return Err(bad(format!("`assemble` gave {count} values for {} inner vertices", self.inner)));
         }
         Ok(Outcome { values, seconds, bytes_sent })
     }
@@ -88,16 +85,17 @@ impl<'a> Engine<'a> {
     fn round(&mut self, round: usize) -> Result<(bool, u64)> {
         let (app, machine) = (self.app, self.machine);
         self.arguments.set("round", Operand::Bits(round as u64));
-        let results = self.arguments.call(if round == 0 { app.peval } else { app.inceval }, machine)?;
+        let entry = if round == 0 { app.peval } else { app.inceval };
+        let results = machine.call(&entry.name, &self.arguments.of(entry))?;
         let (mut has_updates, mut bytes_sent) = (false, 0);
-        if let Some(exchange) = &self.exchange {
+        if let Some(exchange) = &mut self.exchange {
             let synchronised = exchange.synchronise(self.arguments.get("value"), round == 0, machine, self.team)?;
             (has_updates, bytes_sent) = (synchronised.has_updates, synchronised.bytes_sent);
             self.arguments.set("updated", machine.hold_numbers(&synchronised.updated)?);
         }
         let wants_more = results.first().map_or(has_updates, |flag| flag.bytes[0] != 0);
 
-        let sum = app.parameter("total").map(|_| self.arguments.take("sum", machine)).transpose()?;
+        let sum = app.parameter("total").map(|_| machine.read(&self.arguments.take("sum"))).transpose()?;
         let vote = [sum.as_ref().map_or(&[][..], |sum| &sum.bytes), &[wants_more.into()]].concat();
         let votes = self.team.share(vote)?;
         if let Some(mut total) = sum {

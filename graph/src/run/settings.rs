@@ -32,7 +32,7 @@ impl Settings {
                 return Ok((name, array));
             };
             let id = u64_at(&array.bytes, 0);
-            let number = fragment.local_number(id);
+            let number = fragment.ids.local_number(id);
             if team.sum(number.is_some().into())? == 0 {
                 return Err(bad(format!("argument `{name}`: the graph has no vertex {id}")));
             }

@@ -59,8 +59,15 @@ fn mpi_executable() -> PathBuf {
 }
 
 fn cannot_start(error: io::Error) -> Error {
-    let remedy = "install it with `cargo install --path graph/mpi --features mpi`";
-    Failure::Device(format!("several ranks need `{MPI_EXECUTABLE}`, which did not start: {error}; {remedy}")).into()
+    Failure::Device(format!(
+        "several ranks need `{MPI_EXECUTABLE}`, which did not start: {error}\n\
+         It links your own MPI, so hetc's packages do not include it. With Rust and MPI's headers (on Debian, \
+         libopenmpi-dev and libclang-dev), run this in the source of hetc {}, on each host:\n    \
+         cargo install --locked --path graph/mpi --features mpi\n\
+         Then put it beside hetc or on PATH. Without mpirun, `hetc graph` runs in one process and does not need it.",
+        env!("CARGO_PKG_VERSION")
+    ))
+    .into()
 }
 
 enum App<'a> {
