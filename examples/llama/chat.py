@@ -2,6 +2,7 @@
 """Chats with a Llama that is written in Het, or continues a prompt."""
 
 import argparse
+import io
 import math
 import random
 import signal
@@ -11,8 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
-from checkpoint import BadInput, Checkpoint
+import huggingface_hub.utils
+from checkpoint import BadInput, Checkpoint, read_config
 from compiler import hetc
 from formats import FORMATS
 from model import Model, Sampling
@@ -27,6 +28,10 @@ MODEL_FILES = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.
 def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if isinstance(sys.stdin, io.TextIOWrapper) and isinstance(sys.stdout, io.TextIOWrapper):
+        # Bytes that are not UTF-8 are refused with the rest of their prompt.
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape")
+        sys.stdout.reconfigure(errors="replace")
     try:
         run(options)
     except (BadInput, hetc.Error) as error:
@@ -71,6 +76,11 @@ def run(options: argparse.Namespace) -> None:
         messages.append({"role": "user", "content": line})
         return text.encode(line) if options.raw else text.encode_chat(messages)
 
+    if (options.context or 0) > checkpoint.shape.context:
+        raise BadInput(f"--context {options.context} is beyond the model's context of {checkpoint.shape.context}")
+    if not options.raw:
+        # A chat would otherwise learn of a missing template only after compiling.
+        text.encode_chat([{"role": "user", "content": "Hello"}])
     prompt = None if options.prompt is None else encode(options.prompt)
     wanted = CHAT_CONTEXT if prompt is None else len(prompt) + options.max_tokens
     context = min(options.context or wanted, checkpoint.shape.context)
@@ -89,8 +99,16 @@ def run(options: argparse.Namespace) -> None:
 def find_model(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
+    if not sys.stderr.isatty():
+        huggingface_hub.utils.disable_progress_bars()
+    # Another architecture is refused before its weights are fetched.
+    read_config(fetch(name, ["config.json"]))
+    return fetch(name, MODEL_FILES)
+
+
+def fetch(name: str, files: list[str]) -> Path:
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=MODEL_FILES))
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
     except Exception as error:  # Its failures have no common class.
         reason = str(error).strip().partition("\n")[0]
         raise BadInput(f"{name} is not a folder, and cannot be fetched from Hugging Face: {reason}") from error
@@ -115,7 +133,7 @@ def lines() -> Iterator[str]:
 
 def answer(model: Model, text: Text, prompt: list[int], options: argparse.Namespace) -> str:
     """Prints the answer as it comes, and then the speed."""
-    sampling, times = Sampling(options.temperature, options.top_p, options.seed), [time.perf_counter()]
+    sampling, times = (Sampling(options.temperature, options.top_p, options.seed), [time.perf_counter()])
 
     def tokens() -> Iterator[int]:
         for token in model.generate(prompt, sampling):

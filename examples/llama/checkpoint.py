@@ -41,13 +41,7 @@ class Tensor:
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.config = folder, read_json(folder / "config.json")
-        if (kind := self.config.get("model_type")) != "llama":
-            named = self.config.get("architectures") or ""
-            raise BadInput(f"unsupported architecture {kind!r} {named}".rstrip() + ": only Llama models run here")
-        for name, value in FIXED.items():
-            if self.config.get(name, value) != value:
-                raise BadInput(f"unsupported architecture: config.json sets {name} to {self.config[name]!r}")
+        self.folder, self.config = folder, read_config(folder)
         self.shape, self.constants = shape_of(self.config), constants_of(self.config)
         self.is_tied = self.config.get("tie_word_embeddings", False)
         self.tensors = {name: it for path in shards(folder) for name, it in tensors_in(path).items()}
@@ -91,6 +85,17 @@ class Checkpoint:
 
 def layer_name(layer: int, part: str) -> str:
     return f"model.layers.{layer}.{part}.weight"
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / "config.json")
+    if (kind := config.get("model_type")) != "llama":
+        named = config.get("architectures") or ""
+        raise BadInput(f"unsupported architecture {kind!r} {named}".rstrip() + ": only Llama models run here")
+    for name, value in FIXED.items():
+        if config.get(name, value) != value:
+            raise BadInput(f"unsupported architecture: config.json sets {name} to {config[name]!r}")
+    return config
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -5,8 +5,10 @@ import importlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +17,33 @@ import huggingface_hub
 HERE = Path(__file__).resolve().parent
 # Where hetc is not installed, the checkout's own build serves.
 sys.path.append(str(HERE.parents[1] / "python"))
-os.environ["PATH"] += os.pathsep + str(HERE.parents[1] / "target/release")
+# An environment that was not activated has the wheel's command beside its Python.
+os.environ["PATH"] += os.pathsep.join(["", sysconfig.get_path("scripts"), str(HERE.parents[1] / "target/release")])
 hetc = importlib.import_module("hetc")
 
 TARGETS = {"cuda": "ptx", "vulkan": "spirv", "opencl": "opencl", "cpu": "cpu"}
 
 
 def resolve(device: str) -> str:
-    """The device that `auto` stands for, since the weights are to stay in one place."""
-    if device != "auto":
+    """The device that `auto` stands for, since the weights are to stay in one place. A missing one fails here, since
+    compiling takes a while."""
+    if not shutil.which("hetc"):
+        raise hetc.Error("the `hetc` command was not found: install its wheel, or run `./dev build`")
+    if device == "cpu":
         return device
     listing = json.loads(subprocess.check_output(["hetc", "devices", "--format", "json"]))
-    return next(it["name"] for it in listing["devices"] if it["default"])
+    if device == "auto":
+        return next(it["name"] for it in listing["devices"] if it["default"])
+    for missing in (it for it in listing["missing"] if it["name"] == device.partition(":")[0]):
+        raise hetc.DeviceError(missing["reason"])
+    if not any(kind in device for kind in TARGETS):
+        raise hetc.InputError(f"the model runs on {', '.join(TARGETS)} or auto, not on `{device}`")
+    return device
 
 
 def load(device: str, weights: str, activations: str) -> Any:
     targets = [target for kind, target in TARGETS.items() if kind in device]
-    return hetc.load(entry_point(weights, activations), targets=targets or ["cpu"])
+    return hetc.load(entry_point(weights, activations), targets=targets)
 
 
 def entry_point(weights: str, activations: str) -> Path:
