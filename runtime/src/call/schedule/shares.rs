@@ -124,7 +124,9 @@ impl Job<'_> {
             let middle = fitting.midpoint(too_many);
             *if fits(middle) { &mut fitting } else { &mut too_many } = middle;
         }
-        Ok(start..start + fitting)
+        // Batches of one size take over each other's blocks, where a short last one would need the driver for its own.
+        let batches = (share.rows.end - start).div_ceil(fitting);
+        Ok(start..start + (share.rows.end - start).div_ceil(batches))
     }
 
     /// Takes in the totals of a share's latest batch.
