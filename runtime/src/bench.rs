@@ -38,25 +38,26 @@ pub fn measure(
 ) -> Result<(Devices, Vec<f64>), Failure> {
     let mutable = entry.parameters.iter().zip(&arguments).filter(|(parameter, _)| parameter.mutable);
     let originals = mutable.map(|(_, array)| array.try_clone()).collect::<Result<Vec<_>, _>>()?;
+    let entry = device.program.find(&entry.name)?;
     if from_host {
         return measure_from_host(device, entry, arguments, &originals, phases);
     }
     let arguments: Vec<_> = arguments.into_iter().map(Argument::from).collect();
-    let contenders = device.contenders(&entry.name, &arguments);
+    let contenders = device.contenders(entry, &arguments);
     let mut fastest = (f64::INFINITY, contenders[0]);
     for contender in contenders.iter().filter(|_| contenders.len() > 1) {
         let copies = arguments.iter().map(Argument::try_clone).collect::<Result<_, _>>()?;
-        for seconds in measure_on_device(contender, &entry.name, copies, &originals, BRIEF)? {
+        for seconds in measure_on_device(contender, entry, copies, &originals, BRIEF)? {
             fastest = if seconds < fastest.0 { (seconds, contender) } else { fastest };
         }
     }
-    Ok((fastest.1.names().clone(), measure_on_device(fastest.1, &entry.name, arguments, &originals, phases)?))
+    Ok((fastest.1.names().clone(), measure_on_device(fastest.1, entry, arguments, &originals, phases)?))
 }
 
 /// The arguments are already on the device, and the L2 caches are flushed.
 fn measure_on_device(
     device: &Device,
-    entry: &str,
+    entry: usize,
     arguments: Vec<Argument>,
     originals: &[Array],
     phases: Phases,
@@ -78,12 +79,12 @@ fn measure_on_device(
 /// Each run is a whole call as C makes it, from the host's arrays to results on the host.
 fn measure_from_host(
     device: &Device,
-    signature: &Signature,
+    entry: usize,
     mut arguments: Vec<Array>,
     originals: &[Array],
     phases: Phases,
 ) -> Result<(Devices, Vec<f64>), Failure> {
-    let mut last = device.names();
+    let ((signature, _), mut last) = (device.program.entry(entry), device.names());
     let borrow = |(parameter, array): (&Parameter, &Array)| {
         // SAFETY: the array outlives the call, and nothing else uses it.
         unsafe { Argument::at(parameter, array.bytes.address() as u64, array.shape.clone()) }
@@ -93,7 +94,7 @@ fn measure_from_host(
         mutable.zip(originals).for_each(|((_, array), original)| host::copy(&original.bytes, &mut array.bytes));
         let start = Instant::now();
         let borrowed = signature.parameters.iter().zip(&arguments).map(borrow).collect::<Result<_, _>>()?;
-        let (results, invocation) = device.invoke(&signature.name, borrowed, false)?;
+        let (results, invocation) = device.invoke(entry, borrowed, false)?;
         results.into_iter().for_each(|result| host::release(result.bytes));
         last = invocation.device.names();
         drop(invocation);

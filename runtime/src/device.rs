@@ -149,8 +149,8 @@ impl Device {
 
     /// As [`Device::call`], with counts. `timed` adds the times, which cost a little at every launch.
     pub fn call_with(&self, entry: &str, arguments: Vec<Array>, timed: bool) -> Result<(Vec<Array>, Profile), Failure> {
-        let (results, mut invocation) =
-            self.invoke(entry, arguments.into_iter().map(Argument::from).collect(), timed)?;
+        let arguments = arguments.into_iter().map(Argument::from).collect();
+        let (results, mut invocation) = self.invoke(self.program.find(entry)?, arguments, timed)?;
         Ok((results, invocation.profile()?))
     }
 

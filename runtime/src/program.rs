@@ -72,10 +72,14 @@ impl Program {
         modules.get(kernel).map(Vec::as_slice).ok_or_else(absent)
     }
 
-    pub(crate) fn entry(&self, name: &str) -> Result<(&Signature, Entry), Failure> {
-        let mut entries = self.entries().iter().zip(self.0.code.iter().copied());
-        let found = entries.find(|(signature, _)| signature.name == name);
+    /// The entry point's number.
+    pub(crate) fn find(&self, name: &str) -> Result<usize, Failure> {
+        let found = self.entries().iter().position(|signature| signature.name == name);
         found.ok_or_else(|| Failure::BadInput(format!("there is no entry point `{name}`")))
+    }
+
+    pub(crate) fn entry(&self, number: usize) -> (&Signature, Entry) {
+        (&self.entries()[number], self.0.code[number])
     }
 
     unsafe fn load(raw: *const call::Program, library: Option<Library>) -> Result<Self, Failure> {

@@ -63,14 +63,14 @@ impl Passed {
 }
 
 impl<'a> Invocation<'a> {
-    pub fn new(device: &'a Device, entry: &str, arguments: Vec<Argument>, is_timed: bool) -> Result<Self, Failure> {
-        arguments::check(device.program.entry(entry)?.0, &arguments)?;
+    pub fn new(device: &'a Device, entry: usize, arguments: Vec<Argument>, is_timed: bool) -> Result<Self, Failure> {
+        arguments::check(device.program.entry(entry).0, &arguments)?;
         Self::with(Memory::new(device, is_timed)?, entry, arguments.into_iter().map(Passed::Host).collect(), is_timed)
     }
 
-    pub fn with(mut memory: Memory<'a>, entry: &str, arguments: Vec<Passed>, is_timed: bool) -> Result<Self, Failure> {
+    pub fn with(mut memory: Memory<'a>, entry: usize, arguments: Vec<Passed>, is_timed: bool) -> Result<Self, Failure> {
         let device = memory.device;
-        let (signature, code) = device.program.entry(entry)?;
+        let (signature, code) = device.program.entry(entry);
         let (mut argument_words, mut argument_buffers, mut mutable_arguments) = (Vec::new(), Vec::new(), Vec::new());
         for (parameter, argument) in signature.parameters.iter().zip(arguments) {
             let (handle, shape, home) = match argument {

@@ -44,7 +44,7 @@ fn a_failed_kernel_stops_an_endless_loop_and_leaves_the_device_usable() {
 fn the_stopwatch_leaves_out_uploads_and_the_final_reads() {
     let (device, log) = on_mock(&stepper());
     let arguments = steps(1, 1).into_iter().map(Argument::from).collect();
-    assert!(Invocation::new(&device, "f", arguments, false).unwrap().run_timed().unwrap() >= 1.0);
+    assert!(Invocation::new(&device, 0, arguments, false).unwrap().run_timed().unwrap() >= 1.0);
     let expected =
         ["allocate", "upload", "allocate", "zero", "start", "launch", "launch", "end", "download", "download"];
     assert_eq!(*log.lock().unwrap(), expected);
@@ -58,7 +58,7 @@ fn swapped_arguments_end_in_their_callers_memory() {
         assert_eq!(owned, [array(&[1, 2]), array(&[11, 21]), array(&[0, 0])]);
         let (mut a, mut b) = ([1u64, 2], [10u64, 20]);
         let arguments = borrow(&program.entries()[0], [a.as_mut_ptr(), b.as_mut_ptr()]);
-        let mut invocation = Invocation::new(&device, "f", arguments, false).unwrap();
+        let mut invocation = Invocation::new(&device, 0, arguments, false).unwrap();
         invocation.run().unwrap();
         assert_eq!(invocation.take_results().unwrap(), [array(&[1, 2])]);
         drop(invocation);

@@ -14,7 +14,7 @@ impl Device {
     /// One whole call, from the host's arrays to the results.
     pub(crate) fn invoke(
         &self,
-        entry: &str,
+        entry: usize,
         arguments: Vec<Argument>,
         is_timed: bool,
     ) -> Result<(Vec<Array>, Invocation<'_>), Failure> {
@@ -22,7 +22,7 @@ impl Device {
             return self.invoke_here(entry, arguments, is_timed).map(|(results, invocation, _)| (results, invocation));
         };
         let mut side = placement.choose(&forecast);
-        let (signature, _) = self.program.entry(entry)?;
+        let (signature, _) = self.program.entry(entry);
         let spare = placement.is_gamble(&forecast, side).then(|| Spare::of(signature, &arguments)).transpose()?;
         let mut outcome = self.on(side).invoke_here(entry, arguments, is_timed);
         if let (Err(Failure::Device(_)), Some(spare)) = (&outcome, spare) {
@@ -38,7 +38,7 @@ impl Device {
     /// The seconds leave out the wait for another thread's call.
     fn invoke_here(
         &self,
-        entry: &str,
+        entry: usize,
         arguments: Vec<Argument>,
         is_timed: bool,
     ) -> Result<(Vec<Array>, Invocation<'_>, f64), Failure> {
@@ -49,7 +49,7 @@ impl Device {
     }
 
     /// The devices that could be the fastest for a call whose arrays live on them.
-    pub(crate) fn contenders(&self, entry: &str, arguments: &[Argument]) -> Vec<&Self> {
+    pub(crate) fn contenders(&self, entry: usize, arguments: &[Argument]) -> Vec<&Self> {
         let sides = self.forecast(entry, arguments).map(|(_, forecast)| forecast.contenders_when_resident());
         sides.map_or(vec![self], |sides| sides.into_iter().map(|side| self.on(side)).collect())
     }
@@ -64,11 +64,10 @@ impl Device {
         self
     }
 
-    fn forecast(&self, entry: &str, arguments: &[Argument]) -> Option<(&Placement, Forecast)> {
+    fn forecast(&self, entry: usize, arguments: &[Argument]) -> Option<(&Placement, Forecast)> {
         let ((_, placement), metadata) = (self.rival.as_deref()?, self.program.metadata());
-        let number = metadata.entries.iter().position(|signature| signature.name == entry)?;
-        let words = size_words(&metadata.entries[number], arguments)?;
-        Some((placement, placement.forecast(number, metadata.estimates.get(number)?, &words)))
+        let words = size_words(&metadata.entries[entry], arguments)?;
+        Some((placement, placement.forecast(entry, metadata.estimates.get(entry)?, &words)))
     }
 
     fn on(&self, side: Side) -> &Self {

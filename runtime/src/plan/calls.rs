@@ -27,11 +27,11 @@ impl Plan {
         self.0.queue.drain();
         if !keeps_results {
             let is_bound = uses_arrays(&operands);
-            return Ok(self.call_to_host(signature, operands, is_bound)?.into_iter().map(Value::Host).collect());
+            return Ok(self.call_to_host(entry, operands, is_bound)?.into_iter().map(Value::Host).collect());
         }
         let arrays = self.name_results(signature);
         self.on_device(|device| {
-            let mut invocation = self.start(device, signature, operands)?;
+            let mut invocation = self.start(device, entry, operands)?;
             let outcome = invocation.run().and_then(|()| invocation.keep_results(numbers(&arrays)));
             self.count(&mut invocation).and(outcome)
         })?;
@@ -65,7 +65,7 @@ impl Plan {
         let mutable = signature.parameters.iter().zip(&operands).filter(|(parameter, _)| parameter.mutable);
         let written: Vec<_> = mutable.filter_map(|(_, operand)| operand.array().cloned()).collect();
         self.on_device(|device| {
-            let outcome = self.start(device, signature, operands).and_then(|mut invocation| {
+            let outcome = self.start(device, entry, operands).and_then(|mut invocation| {
                 let outcome = invocation.run_ahead().and_then(|()| invocation.keep_results(numbers(&results)));
                 self.count(&mut invocation).and(outcome)
             });
@@ -96,19 +96,19 @@ impl Plan {
     /// Unless the call `is_bound` to the side that has the plan's arrays, it uses none, and `auto` may choose.
     pub(super) fn call_to_host(
         &self,
-        signature: &Signature,
+        entry: usize,
         operands: Vec<Operand>,
         is_bound: bool,
     ) -> Result<Vec<Array>, Failure> {
         let outcome = self.on_device(|device| {
             if is_bound {
-                let mut invocation = self.start(device, signature, operands)?;
+                let mut invocation = self.start(device, entry, operands)?;
                 let outcome = invocation.run().and_then(|()| invocation.take_results());
                 return self.count(&mut invocation).and(outcome);
             }
             let mut arguments = operands.into_iter().map(Operand::into_argument).collect::<Result<Vec<_>, _>>()?;
-            separate(signature, arguments.iter_mut().map(Some))?;
-            let (results, mut invocation) = device.invoke(&signature.name, arguments, self.0.is_timed.load(Relaxed))?;
+            separate(device.program.entry(entry).0, arguments.iter_mut().map(Some))?;
+            let (results, mut invocation) = device.invoke(entry, arguments, self.0.is_timed.load(Relaxed))?;
             self.count(&mut invocation).map(|()| results)
         });
         self.tidy();
@@ -125,13 +125,8 @@ impl Plan {
         Ok(())
     }
 
-    fn start<'a>(
-        &self,
-        device: &'a Device,
-        signature: &Signature,
-        operands: Vec<Operand>,
-    ) -> Result<Invocation<'a>, Failure> {
-        let mut memory = self.memory(device)?;
+    fn start<'a>(&self, device: &'a Device, entry: usize, operands: Vec<Operand>) -> Result<Invocation<'a>, Failure> {
+        let ((signature, _), mut memory) = (device.program.entry(entry), self.memory(device)?);
         let (mut passed, mut places, mut arrays) = (Vec::new(), Vec::new(), Vec::new());
         for (parameter, operand) in signature.parameters.iter().zip(operands) {
             let array = match operand {
@@ -163,7 +158,7 @@ impl Plan {
         separate(signature, passed.iter_mut().map(Passed::on_host))?;
         separate_residents(signature, &places, &mut passed, &mut memory)?;
         // An array that is dropped now is freed only by a later hold on the device.
-        Invocation::with(memory, &signature.name, passed, self.0.is_timed.load(Relaxed))
+        Invocation::with(memory, entry, passed, self.0.is_timed.load(Relaxed))
     }
 }
 

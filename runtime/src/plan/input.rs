@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use hetc_abi::{Array, Element, Failure, Parameter, Scalar, Signature};
+use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Scalar, Signature};
 
 use super::{DeviceArray, Plan};
 use crate::call::{Argument, check_count, refuse};
@@ -86,13 +86,20 @@ impl Operand {
         Self::Scalar(scalar, if scalar == Scalar::Bool { u64::from(bits != 0) } else { bits & mask })
     }
 
-    /// An array of the plan is read.
-    pub fn into_argument(self) -> Result<Argument, Failure> {
+    /// A copy on the host.
+    pub fn to_array(&self) -> Result<Array, Failure> {
         match self {
-            Self::Scalar(scalar, bits) => Array::scalar(scalar, bits).map(Argument::from),
-            Self::Host(argument) => Ok(argument),
-            Self::Array(array) => array.to_host().map(Argument::from),
+            Self::Scalar(scalar, bits) => Array::scalar(*scalar, *bits),
+            Self::Array(array) => array.to_host(),
+            Self::Host(Argument { element, shape, memory, .. }) => {
+                Ok(Array { element: element.clone(), shape: shape.clone(), bytes: Bytes::copied(memory.bytes())? })
+            }
         }
+    }
+
+    /// The host's memory stays where it is.
+    pub fn into_argument(self) -> Result<Argument, Failure> {
+        if let Self::Host(argument) = self { Ok(argument) } else { self.to_array().map(Argument::from) }
     }
 
     pub fn array(&self) -> Option<&DeviceArray> {

@@ -1,6 +1,6 @@
 //! Calls that are made only for what they load or how long they take.
 
-use hetc_abi::{Array, Bytes, Failure, Parameter};
+use hetc_abi::{Failure, Parameter};
 
 use super::calls::uses_arrays;
 use super::input::Operand;
@@ -13,7 +13,7 @@ impl Plan {
     pub fn warm_up(&self, entry: usize, inputs: Vec<Input>) -> Result<(), Failure> {
         let signature = self.signature(entry)?;
         let spare = |(parameter, operand): (&Parameter, Operand)| match parameter.mutable {
-            true => copy(&operand).map(|array| Operand::Host(Argument::from(array))),
+            true => operand.to_array().map(|array| Operand::Host(Argument::from(array))),
             false => Ok(operand),
         };
         let operands = self.operands(signature, inputs)?;
@@ -21,7 +21,7 @@ impl Plan {
         let is_bound = uses_arrays(&operands);
         let operands = signature.parameters.iter().zip(operands).map(spare).collect::<Result<_, _>>()?;
         self.0.queue.drain();
-        self.call_to_host(signature, operands, is_bound)?.into_iter().for_each(|result| host::release(result.bytes));
+        self.call_to_host(entry, operands, is_bound)?.into_iter().for_each(|result| host::release(result.bytes));
         Ok(())
     }
 
@@ -38,7 +38,7 @@ impl Plan {
         };
         let (mut times, mut last_failure) = (Vec::new(), Failure::BadInput("no device was named".into()));
         for name in names {
-            let arguments = operands.iter().map(copy).collect::<Result<_, _>>()?;
+            let arguments = operands.iter().map(Operand::to_array).collect::<Result<_, _>>()?;
             let device = open_device(self.program(), &name, memory_limit);
             match device.and_then(|device| device.least_seconds(signature, arguments, from_host)) {
                 Ok(seconds) => times.push((seconds, name)),
@@ -47,15 +47,5 @@ impl Plan {
             }
         }
         self.move_to(&times.into_iter().min_by(|one, other| one.0.total_cmp(&other.0)).ok_or(last_failure)?.1)
-    }
-}
-
-fn copy(operand: &Operand) -> Result<Array, Failure> {
-    match operand {
-        Operand::Scalar(scalar, bits) => Array::scalar(*scalar, *bits),
-        Operand::Array(array) => array.to_host(),
-        Operand::Host(Argument { element, shape, memory, .. }) => {
-            Ok(Array { element: element.clone(), shape: shape.clone(), bytes: Bytes::copied(memory.bytes())? })
-        }
     }
 }
