@@ -17,6 +17,7 @@ DEBIAN_LLVM = [
     "/usr/share/common-licenses/Apache-2.0",
     "/usr/share/common-licenses/BSD",
 ]
+DEBIAN_ZSTD = "/usr/share/doc/libzstd-dev/copyright"
 
 
 def output_of(*command: str) -> str:
@@ -65,6 +66,10 @@ def main(folder: Path) -> None:
         if not file.is_file():
             sys.exit(f"packaging: {file} is missing: set LLVM_LICENSE to the LICENSE.TXT of your LLVM")
         copy(file, folder / "llvm-and-mlir" / file.name)
+    if os.path.isabs(output_of("cc", "-print-file-name=libzstd.a")):
+        if not (file := Path(os.environ.get("ZSTD_LICENSE", DEBIAN_ZSTD))).is_file():
+            sys.exit(f"packaging: {file} is missing: set ZSTD_LICENSE to the LICENSE of your libzstd")
+        copy(file, folder / "zstd" / file.name)
 
     rust = Path(output_of("rustc", "--print", "sysroot"), "share/doc/rust")
     copy(rust / "COPYRIGHT-library.html", folder / "rust/COPYRIGHT-library.html")

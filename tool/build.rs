@@ -17,6 +17,16 @@ fn main() {
     }
     let out = PathBuf::from(variable("OUT_DIR"));
     prelink(&static_library(&out), &out.join("runtime.o"));
+    prefer_static_zstd(&out);
+}
+
+/// Of the libraries that LLVM needs, it is the only one that a manylinux wheel may not count on.
+fn prefer_static_zstd(out: &Path) {
+    let found = Command::new("cc").arg("-print-file-name=libzstd.a").output().expect("cc has just run").stdout;
+    // The linker takes an archive only from a folder that has no shared library of its name.
+    if std::fs::copy(String::from_utf8_lossy(&found).trim(), out.join("libzstd.a")).is_ok() {
+        println!("cargo::rustc-link-search=native={}", out.display());
+    }
 }
 
 fn static_library(out: &Path) -> PathBuf {
