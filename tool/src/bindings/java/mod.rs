@@ -44,6 +44,7 @@ struct Class {
 
 pub fn write(library: &Library, staging: &Staging) -> Result<()> {
     library.entries.iter().try_for_each(check_width)?;
+    check_package(library.name, staging.destination())?;
     let jdk = Jdk::find()?;
     let folder = tempfile::Builder::new().prefix("hetc-").tempdir().map_err(cannot_build)?;
     let folder = folder.path();
@@ -103,6 +104,19 @@ final class BuiltFor {{
 "
     );
     Class { name: "BuiltFor".into(), text }
+}
+
+/// `my-file` has the package of `my_file`, and with both jars on its class path a JVM would take the first for both.
+fn check_package(name: &str, folder: &Path) -> Result<()> {
+    let package = names::package(name);
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut programs =
+        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix("-sources.jar")?.to_owned()));
+    let Some(other) = programs.find(|other| other != name && names::package(other) == package) else { return Ok(()) };
+    let jar = folder.join(format!("{other}.jar"));
+    let problem =
+        format!("{} has the package {package} too: rename one program, or choose another folder", jar.display());
+    if jar.exists() { Err(Error::usage(problem)) } else { Ok(()) }
 }
 
 fn check_width(entry: &Signature) -> Result<()> {

@@ -5,6 +5,7 @@ mod names;
 mod types;
 
 use std::fs;
+use std::path::Path;
 
 use hetc_abi::{Failure, Signature};
 
@@ -34,6 +35,8 @@ const OWN_NAMES: &str = "Array Call DeviceError Error InputError Plan RunError b
 
 pub struct Module {
     pub name: String,
+    /// The first line of both files, which names the library.
+    title: String,
     source: Source,
 }
 
@@ -59,7 +62,7 @@ impl Module {
             source.module += &module;
             source.stub += &stub;
         }
-        Self { name: module_name(stem), source }
+        Self { name: module_name(stem), title, source }
     }
 
     pub fn text(&self) -> &str {
@@ -68,15 +71,24 @@ impl Module {
 
     pub fn write(&self, staging: &Staging) -> Result<(), Failure> {
         for (extension, text) in [("py", &self.source.module), ("pyi", &self.source.stub)] {
-            // A script that uses a program is easily named after it.
             let name = format!("{}.{extension}", self.name);
             let path = staging.destination().join(&name);
-            if fs::read(&path).is_ok_and(|earlier| !String::from_utf8_lossy(&earlier).contains(SIGNATURE)) {
-                let problem = format!("hetc did not write {}, and will not replace it", path.display());
-                return Err(Failure::BadInput(format!("{problem}: rename it, or choose another folder")));
+            if let Ok(earlier) = fs::read(&path) {
+                self.check_replacing(&path, &String::from_utf8_lossy(&earlier))?;
             }
             staging.write(&name, text)?;
         }
         SUPPORT.iter().try_for_each(|(name, text)| staging.write(&format!("{SUPPORT_PACKAGE}/{name}.py"), text))
+    }
+
+    /// A script that uses a program is easily named after it, and `my-file` has the module of `my_file`.
+    fn check_replacing(&self, path: &Path, earlier: &str) -> Result<(), Failure> {
+        let path = path.display();
+        let problem = match earlier.lines().find(|line| line.contains(SIGNATURE)) {
+            Some(title) if title == self.title => return Ok(()),
+            Some(_) => format!("{path} is the module of another program, whose name Python spells alike: rename one"),
+            None => format!("hetc did not write {path}, and will not replace it: rename it"),
+        };
+        Err(Failure::BadInput(format!("{problem}, or choose another folder")))
     }
 }
