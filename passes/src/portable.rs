@@ -25,6 +25,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     }
     let portable = Builder::after(native).clone_op(native, &mut Mapping::default());
     portable.set_attr("sym_name", Attr::string(PORTABLE_KERNELS));
+    let any_can_fail = holds(native, &[Kind::Check]);
     for kernel in portable.block(0).ops().into_iter().filter(|op| op.kind() == Kind::GpuFunc) {
         if nv::arch_of(kernel).is_some() {
             kernel.block(0).statements().into_iter().rev().for_each(Op::erase);
@@ -35,7 +36,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
         let top = Builder::at_start(kernel.block(0));
         if holds(kernel, &[Kind::Check]) {
             spell_out_checks(kernel);
-        } else if holds(native, &[Kind::Check]) {
+        } else if any_can_fail {
             // No thread of this kernel can fail, so all see the same status.
             top.effect(Kind::Leave, &[any_failed(top)]);
         }
