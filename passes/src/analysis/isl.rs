@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap};
 
-use isl_rs::{BasicSet, Constraint, Context, DimType, LibISLError, LocalSpace, Options, Set, Space, Val};
+use isl_rs::{BasicSet, Context, DimType, LibISLError, Mat, Options, Set, Space, Val};
 
 /// isl's count of its own steps, for one question.
 const MAX_OPERATIONS: u64 = 200_000;
@@ -93,7 +93,7 @@ impl Formula {
             context.reset_operations();
             context.reset_error();
             let space = Space::set_alloc(context, 0, variables as u32).ok()?;
-            Solver { context, space: &space }
+            Solver { context, space: &space, variables }
                 .is_empty(BasicSet::universe(space.copy().ok()?).ok()?, vec![self], Vec::new())
                 .ok()
         })
@@ -112,23 +112,26 @@ impl Formula {
 struct Solver<'a> {
     context: &'a Context,
     space: &'a Space,
+    variables: usize,
 }
 
 impl Solver<'_> {
     /// Tries one alternative at a time: most questions are settled by the first, or before any.
     fn is_empty<'f>(
         &self,
-        mut set: BasicSet,
+        set: BasicSet,
         mut pending: Vec<&'f Formula>,
         mut choices: Vec<&'f Formula>,
     ) -> Result<bool, LibISLError> {
+        let mut bounds = Vec::new();
         while let Some(formula) = pending.pop() {
             match formula {
-                Formula::NotNegative(sum) => set = set.add_constraint(self.constraint(sum)?)?,
+                Formula::NotNegative(sum) => bounds.push(sum),
                 Formula::All(parts) => pending.extend(parts),
                 _ => choices.push(formula),
             }
         }
+        let set = set.intersect(self.polyhedron(&bounds)?)?;
         if set.is_empty()? {
             return Ok(true);
         }
@@ -156,7 +159,7 @@ impl Solver<'_> {
     fn set(&self, formula: &Formula) -> Result<Set, LibISLError> {
         let universe = || Set::universe(self.space.copy()?);
         match formula {
-            Formula::NotNegative(sum) => universe()?.add_constraint(self.constraint(sum)?),
+            Formula::NotNegative(sum) => self.polyhedron(&[sum])?.to_set(),
             Formula::All(parts) => parts.iter().try_fold(universe()?, |all, part| all.intersect(self.set(part)?)),
             Formula::Any(parts) => {
                 parts.iter().try_fold(Set::empty(self.space.copy()?)?, |any, part| any.union(self.set(part)?))
@@ -168,14 +171,21 @@ impl Solver<'_> {
         }
     }
 
-    fn constraint(&self, sum: &Sum) -> Result<Constraint, LibISLError> {
-        let constraint = Constraint::alloc_inequality(LocalSpace::from_space(self.space.copy()?)?)?;
-        sum.terms.iter().try_fold(
-            constraint.set_constant_val(self.number(sum.constant)?)?,
-            |constraint, (variable, coefficient)| {
-                constraint.set_coefficient_val(DimType::Out, *variable as i32, self.number(*coefficient)?)
-            },
-        )
+    /// Where no sum is negative. isl would simplify all of it again after each constraint that is added alone.
+    fn polyhedron(&self, sums: &[&Sum]) -> Result<BasicSet, LibISLError> {
+        let no_rows = || Mat::alloc(self.context, 0, 1 + self.variables as u32);
+        let mut rows = no_rows()?.add_zero_rows(sums.len() as u32)?;
+        for (row, sum) in (0..).zip(sums) {
+            for &(column, value) in sum.terms.iter().chain([&(self.variables, sum.constant)]) {
+                rows = match i32::try_from(value) {
+                    Ok(small) => rows.set_element_si(row, column as i32, small)?,
+                    Err(_) => rows.set_element_val(row, column as i32, self.number(value)?)?,
+                };
+            }
+        }
+        let (space, equalities) = (self.space.copy()?, no_rows()?);
+        use DimType::{Cst, Div, Out, Param};
+        BasicSet::from_constraint_matrices(space, equalities, rows, Out, Div, Param, Cst)
     }
 
     fn number(&self, value: i128) -> Result<Val, LibISLError> {
