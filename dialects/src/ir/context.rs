@@ -1,9 +1,10 @@
 //! The thread's MLIR context, which owns everything that handles point to.
 
-use std::{cell::RefCell, collections::HashMap, ffi::c_void, rc::Rc};
+use std::{cell::RefCell, ffi::c_void, rc::Rc};
 
 use melior::{Context, dialect::DialectHandle};
 use mlir_sys::*;
+use rustc_hash::FxHashMap;
 
 use super::{Location, owned};
 use crate::{Diagnostic, Kind};
@@ -20,7 +21,7 @@ struct Session {
     context: Context,
     /// Holds every module and every erased operation.
     attic: MlirBlock,
-    kinds: RefCell<HashMap<*const c_void, Kind>>,
+    kinds: RefCell<FxHashMap<*const c_void, Kind>>,
     diagnostics: Rc<RefCell<Vec<Diagnostic>>>,
 }
 
