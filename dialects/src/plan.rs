@@ -17,6 +17,8 @@ pub const PORTABLE_KERNELS: &str = "portable_kernels";
 pub const GUARD: &str = "guard";
 /// On a loop in a kernel or a worker: how many times the emitter should unroll it. With 0 it is not vectorised either.
 pub const UNROLL: &str = "unroll";
+/// On a loop in a worker: it gains nothing from a copy for each way through the branches in it.
+pub const UNCOPIED: &str = "uncopied";
 /// On a loop in a kernel that may be very long: it stops soon after another thread fails.
 pub const POLL: &str = "poll";
 /// On a portable kernel: a branch decided which barriers it reaches, though that branch may be gone.

@@ -21,7 +21,7 @@ pub struct Portable {
 pub fn portable(module: Module) -> Vec<Portable> {
     let (kernels, functions): (Vec<_>, Vec<_>) =
         module.device_code(PORTABLE_KERNELS).into_iter().partition(|item| item.kind() == Kind::GpuFunc);
-    let library = Library(functions.into_iter().map(|function| (function.symbol(), function)).collect());
+    let library = Library::of(functions);
     let gather = |kernel| Portable { kernel, functions: library.called_in(kernel), needs: library.needs(kernel) };
     kernels.into_iter().map(gather).collect()
 }
@@ -82,10 +82,15 @@ fn array_bytes(kernel: Op, is_shared: bool) -> u64 {
         .fold(0, |sum, bytes| sum.saturating_add(bytes.div_ceil(16).saturating_mul(16)))
 }
 
-struct Library(HashMap<String, Op>);
+pub struct Library(HashMap<String, Op>);
 
 impl Library {
-    fn called_in(&self, op: Op) -> Vec<Op> {
+    pub fn of(functions: Vec<Op>) -> Self {
+        Self(functions.into_iter().map(|function| (function.symbol(), function)).collect())
+    }
+
+    /// The functions that an operation calls, directly or not, each after those that it calls itself.
+    pub fn called_in(&self, op: Op) -> Vec<Op> {
         let mut found = IndexSet::new();
         self.find_callees(op, &mut found);
         found.into_iter().collect()

@@ -10,8 +10,6 @@ pub mod reference;
 mod spirv;
 mod zeros;
 
-use std::{io, panic, thread};
-
 use hetc_abi::estimate::Estimate;
 use hetc_abi::{Arch, Extension, Metadata, Target, TunedDevice};
 use hetc_dialects::Module;
@@ -19,15 +17,13 @@ use hetc_dialects::nv::arch_of;
 use hetc_dialects::plan::factors_of;
 use kernels::Portable;
 pub use llvm::machine::host_cpu;
+use llvm::machine::{Job, Machine, finish_ptx};
 pub use llvm::processor::Processor;
+use llvm::together::compile_together;
 use messages::Messages;
 
-/// LLVM recurses along chains of instructions. Pages that are never touched cost nothing.
-const LLVM_STACK_BYTES: usize = 256 << 20;
-
 pub struct Compiled {
-    /// A position-independent object file for each processor. The first defines `hetc_program`, and holds the
-    /// device code.
+    /// Position-independent object files, which together define `hetc_program`.
     pub objects: Vec<Vec<u8>>,
     pub device_code: DeviceCode,
     pub metadata: Metadata,
@@ -67,19 +63,12 @@ pub fn emit(
         tasks: host::describe_tasks(module)?,
         cpu_features: processors.iter().map(Processor::needs).collect(),
     };
-    let mut code = DeviceCode::default();
+    let (mut code, mut archs) = (DeviceCode::default(), Vec::new());
     for target in targets {
         match target {
             Target::Ptx => {
                 let is_needed = |arch: &Arch| module.kernels().into_iter().any(|kernel| arch_of(kernel) == Some(*arch));
-                let archs: Vec<_> =
-                    std::iter::once(Arch::Sm70).chain(Arch::ALL.into_iter().filter(is_needed)).collect();
-                let sources = archs.iter().map(|arch| ptx::translate(module, &messages, *arch));
-                let sources: Vec<_> = sources.collect::<Result<_, _>>()?;
-                let modules = compile_together(&sources, &archs, |ir, arch| llvm::machine::compile_ptx(ir, *arch))?;
-                let mut modules = archs.into_iter().zip(modules).map(|(arch, ptx)| Extension { arch, ptx });
-                code.ptx = modules.next().map(|main| main.ptx);
-                metadata.extensions = modules.collect();
+                archs = std::iter::once(Arch::Sm70).chain(Arch::ALL.into_iter().filter(is_needed)).collect();
             }
             Target::Spirv => {
                 for (number, kernel) in portable.iter().enumerate() {
@@ -98,24 +87,17 @@ pub fn emit(
             Target::Cpu => {}
         }
     }
-    let copies = host::translate(module, &messages, &metadata, &code, processors)?;
-    let objects = compile_together(&copies, processors, llvm::machine::compile_object)?;
+    let (mut jobs, homes) = host::translate(module, &messages, targets, processors)?;
+    for arch in &archs {
+        jobs.push(Job { machine: Machine::ptx(*arch), ir: ptx::translate(module, &messages, *arch)? });
+    }
+    let mut objects = compile_together(&jobs)?;
+    for (ptx, arch) in objects.split_off(jobs.len() - archs.len()).into_iter().zip(archs) {
+        match (finish_ptx(ptx)?, arch) {
+            (ptx, Arch::Sm70) => code.ptx = Some(ptx),
+            (ptx, _) => metadata.extensions.push(Extension { arch, ptx }),
+        }
+    }
+    objects.push(host::describe(&homes, &metadata, &code)?.compile()?);
     Ok(Compiled { objects, device_code: code, metadata })
-}
-
-/// Compiles each source for its own machine, on a thread of its own.
-fn compile_together<Machine: Sync, Output: Send>(
-    sources: &[String],
-    machines: &[Machine],
-    compile: fn(&str, &Machine) -> Result<Output, String>,
-) -> Result<Vec<Output>, String> {
-    thread::scope(|scope| {
-        let start = |(ir, machine): (&String, _)| {
-            let (thread, ir) = (thread::Builder::new().stack_size(LLVM_STACK_BYTES), ir.clone());
-            thread.spawn_scoped(scope, move || compile(&ir, machine))
-        };
-        let threads: io::Result<Vec<_>> = sources.iter().zip(machines).map(start).collect();
-        let threads = threads.map_err(|error| format!("cannot start a thread: {error}"))?;
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))).collect()
-    })
 }

@@ -1,76 +1,88 @@
 //! Entry points, stubs and workers as LLVM IR for the CPU, against the interface in `hetc_abi::call`.
 
+mod pieces;
+mod program;
 mod scheduled;
 
 use std::collections::HashMap;
 use std::mem::offset_of;
 
-use hetc_abi::call::{Call, DEVICE_CPU, PROGRAM_SYMBOL};
+use hetc_abi::call::{Call, DEVICE_CPU};
 use hetc_abi::shader::Factors;
-use hetc_abi::{Metadata, Place, Target};
+use hetc_abi::{Place, Target};
 use hetc_dialects::par::{Access, fits_on_stack, is_managed};
 use hetc_dialects::plan::{
-    CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, factors_of, group_size, intent_of, is_written, range_of,
+    CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, UNCOPIED, factors_of, group_size, intent_of, is_written, range_of,
 };
-use hetc_dialects::{Kind, Module, Op, Value};
+use hetc_dialects::{Block, Kind, Module, Op, Value};
 use indexmap::{IndexMap, IndexSet};
 
+use self::pieces::{Home, Homes, Pieces};
+pub use self::program::describe;
 pub use self::scheduled::describe_tasks;
-use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, symbol, unsupported};
-use crate::{DeviceCode, Messages, Processor};
+use crate::kernels::Library;
+use crate::llvm::machine::Job;
+use crate::llvm::{Function, Platform, Pointer, Result, Unit, compute, emit, unsupported};
+use crate::{Messages, Processor};
 
-/// One module for each processor.
-pub fn translate(
+/// A nest of this [`height`] keeps its branches inside.
+const UNCOPIED_HEIGHT: usize = 3;
+/// That of the copy of an entry point for known sizes.
+const SIZED_SUFFIX: &str = ".sized";
+const ENTRY_PARAMETERS: &str = "(ptr %call, ptr %arguments, ptr %results)";
+
+/// All the host code but what [`describe`] adds, which needs the homes.
+pub fn translate<'a>(
     module: Module,
     messages: &Messages,
-    metadata: &Metadata,
-    code: &DeviceCode,
-    processors: &[Processor],
-) -> Result<Vec<String>> {
+    targets: &[Target],
+    processors: &'a [Processor],
+) -> Result<(Vec<Job>, Homes<'a>)> {
     let kernels = module.kernels().into_iter().map(|kernel| (kernel.symbol(), group_size(kernel))).collect();
     let tasks = module.items(Kind::Task).into_iter().map(|task| (task.symbol(), task)).collect();
     let scheduled = scheduled::tasks(module).map(Op::symbol).collect();
-    let host = Host { messages, targets: &metadata.targets, kernels, workers: workers(module), tasks, scheduled };
-    let (mut unit, mut entries) = (Unit::default(), 0);
-    host.define_starts(&mut unit);
-    for function in module.items(Kind::Func) {
-        if function.has("signature") {
-            host.entry(&mut unit, function, entries)?;
-            entries += usize::from(!function.has(GUARD));
-        } else if function.has("library") {
-            unit.library_function(&host, function)?;
+    let (library, functions): (Vec<_>, _) = module.items(Kind::Func).into_iter().partition(|it| it.has("library"));
+    let (library, functions) = (Library::of(library), with_names(functions));
+    let mut homes = Homes::find(module, &functions, processors);
+    let starts = scheduled::starts(module);
+    homes.of.extend(starts.iter().map(|(name, _)| (name.clone(), Home::Shared)));
+    let host = Host { messages, targets, kernels, workers: workers(module), tasks, scheduled, homes: &homes };
+
+    let mut pieces = Pieces::new(processors);
+    for (name, source) in functions.into_iter().chain(starts) {
+        let piece = pieces.for_home(&homes.of[&name]);
+        if source.kind() == Kind::Task {
+            host.start(&mut piece.unit, source, &name);
         } else {
-            host.routine(&mut unit, function)?;
+            for callee in library.called_in(source).into_iter().filter(|callee| piece.library.insert(*callee)) {
+                piece.unit.library_function(&host, callee)?;
+            }
+            match source.has("signature") {
+                true => host.entry(&mut piece.unit, source, &name)?,
+                false => host.routine(&mut piece.unit, source, &name)?,
+            }
         }
+        piece.exports.push(name);
     }
-    let mut copies = vec![unit; processors.len()];
-    for (copy, (unit, processor)) in copies.iter_mut().zip(processors).enumerate() {
-        unit.add(&format!("{VECTOR_BYTES} = internal constant i64 {}", processor.vector_bytes()));
-        (0..entries).for_each(|at| unit.add(&format!("{} = hidden alias ptr, ptr @entry{at}", entry_name(copy, at))));
-    }
-    describe(&mut copies[0], metadata, code)?;
-    Ok(copies.into_iter().map(Unit::finish).collect())
+    Ok((pieces.finish(), homes))
 }
 
-/// The name under which the first copy of the host code knows an entry point of any copy.
-fn entry_name(copy: usize, entry: usize) -> String {
-    format!("@hetc_copy{copy}_entry{entry}")
+/// The name by which each function is reached. Entry points are numbered, since theirs are the user's.
+fn with_names(functions: Vec<Op>) -> Vec<(String, Op)> {
+    let mut entries = 0;
+    let name = |function: Op| {
+        if !function.has("signature") {
+            return (function.symbol(), function);
+        }
+        let name = entry_name(entries, function.has(GUARD));
+        entries += usize::from(!function.has(GUARD));
+        (name, function)
+    };
+    functions.into_iter().map(name).collect()
 }
 
-/// Defines the [`hetc_abi::call::Program`], in the first copy.
-fn describe(unit: &mut Unit, metadata: &Metadata, code: &DeviceCode) -> Result {
-    let count = metadata.entries.len();
-    let names = (0..metadata.cpu_features.len()).flat_map(|copy| (0..count).map(move |at| entry_name(copy, at)));
-    names.clone().skip(count).for_each(|name| unit.add(&format!("declare hidden void {name}(ptr, ptr, ptr)")));
-    let entries: Vec<_> = names.map(|name| format!("ptr {name}")).collect();
-    let json = serde_json::to_string(metadata).map_err(|error| error.to_string())?;
-    let ptx = code.ptx.as_deref().unwrap_or_default();
-    let [metadata, ptx] = [&json, ptx].map(|text| unit.bytes(format!("{text}\0").as_bytes(), ""));
-    let entries = unit.global(&format!("constant [{} x ptr] [{}]", entries.len(), entries.join(", ")));
-    let (spirv, opencl) = (slices(unit, &code.spirv), slices(unit, &code.opencl));
-    let fields = format!("i64 {}, ptr {metadata}, ptr {ptx}, ptr {entries}, {spirv}, {opencl}", hetc_abi::VERSION);
-    unit.add(&format!("@{PROGRAM_SYMBOL} = constant {{i64, ptr, ptr, ptr, {SLICE}, {SLICE}}} {{{fields}}}"));
-    Ok(())
+fn entry_name(number: usize, is_sized: bool) -> String {
+    format!("entry{number}{}", if is_sized { SIZED_SUFFIX } else { "" })
 }
 
 /// Each function that the CPU's threads run, by its name.
@@ -82,18 +94,6 @@ pub fn workers(module: Module) -> IndexMap<String, Place> {
     module.items(Kind::Func).into_iter().filter(|function| function.has("worker")).map(describe).collect()
 }
 
-/// The constant that holds the value of `plan.vector_bytes`.
-const VECTOR_BYTES: &str = "@vector_bytes";
-
-/// The layout of a [`hetc_abi::call::Slice`].
-const SLICE: &str = "{ptr, i64}";
-
-fn slices(unit: &mut Unit, modules: &[impl AsRef<[u8]>]) -> String {
-    let slice = |start: String, length: usize| format!("{SLICE} {{ptr {start}, i64 {length}}}");
-    let each: Vec<_> = modules.iter().map(|it| slice(unit.bytes(it.as_ref(), ""), it.as_ref().len())).collect();
-    slice(unit.global(&format!("constant [{} x {SLICE}] [{}]", each.len(), each.join(", "))), each.len())
-}
-
 struct Host<'a> {
     messages: &'a Messages,
     targets: &'a [Target],
@@ -101,8 +101,9 @@ struct Host<'a> {
     kernels: IndexMap<String, i64>,
     workers: IndexMap<String, Place>,
     tasks: HashMap<String, Op>,
-    /// The names of [`Metadata::tasks`].
+    /// The names of [`hetc_abi::Metadata::tasks`].
     scheduled: IndexSet<String>,
+    homes: &'a Homes<'a>,
 }
 
 /// Calls a function of the runtime with typed arguments.
@@ -114,9 +115,8 @@ macro_rules! runtime {
 }
 
 impl Host<'_> {
-    fn entry(&self, unit: &mut Unit, source: Op, number: usize) -> Result {
+    fn entry(&self, unit: &mut Unit, source: Op, name: &str) -> Result {
         let (mut f, body) = (Function::new(unit), source.block(0));
-        let (suffix, parameters) = ("_sized", "(ptr %call, ptr %arguments, ptr %results)");
         // Tasks and stubs may have come between the two.
         let earlier = std::iter::successors(source.previous(), |op| op.previous()).find(|op| op.has("signature"));
         if let Some(guard) = earlier.and_then(|copy| copy.attr(GUARD)) {
@@ -127,7 +127,8 @@ impl Host<'_> {
                 compute!(f, "or i1 {differs}, {is_other}")
             });
             f.unless(&differs, |f| {
-                emit!(f, "call void @entry{number}{suffix}{parameters} noinline");
+                let sized = self.homes.address(f, &format!("{name}{SIZED_SUFFIX}"));
+                emit!(f, "call void {sized}{ENTRY_PARAMETERS} noinline");
                 emit!(f, "ret void");
             });
         }
@@ -144,13 +145,15 @@ impl Host<'_> {
         f.statements(self, body)?;
         store_words(&mut f, "%results", &body.yielded(), Pointer::HANDLE);
         emit!(f, "ret void");
-        f.define(&format!("internal void @entry{number}{}{parameters}", if source.has(GUARD) { suffix } else { "" }));
+        f.define(&format!("internal void @{name}{ENTRY_PARAMETERS}"));
         Ok(())
     }
 
     /// A stub or a worker. Its buffers are addresses on the task's device, and do not overlap.
-    fn routine(&self, unit: &mut Unit, source: Op) -> Result {
-        let (mut f, body, name) = (Function::new(unit), source.block(0), symbol(&source.symbol()));
+    fn routine(&self, unit: &mut Unit, source: Op, name: &str) -> Result {
+        let (mut f, body) = (Function::new(unit), source.block(0));
+        // The runtime passes a worker its arguments in an array.
+        let inner = format!("@{name}{}", if source.has("worker") { ".body" } else { "" });
         let mut parameters = vec!["ptr %call".to_owned()];
         for argument in body.arguments() {
             let word = f.fresh();
@@ -167,7 +170,7 @@ impl Host<'_> {
         }
         f.statements(self, body)?;
         emit!(f, "ret void");
-        f.define(&format!("internal void {name}({}) noinline", parameters.join(", ")));
+        f.define(&format!("internal void {inner}({}) noinline", parameters.join(", ")));
         if source.has("worker") {
             let mut f = Function::new(unit);
             let mut arguments = vec!["ptr %call".to_owned(), "i64 %chunk".into()];
@@ -176,9 +179,9 @@ impl Host<'_> {
                     (f.word_at("ptr", "%arguments", position), if argument.ty().is_buffer() { "ptr" } else { "i64" });
                 arguments.push(format!("{ty} {}", compute!(f, "load {ty}, {word}")));
             }
-            emit!(f, "call void {name}({})", arguments.join(", "));
+            emit!(f, "call void {inner}({})", arguments.join(", "));
             emit!(f, "ret void");
-            f.define(&format!("internal void {name}_chunk(ptr %call, ptr %arguments, i64 %chunk)"));
+            f.define(&format!("internal void @{name}(ptr %call, ptr %arguments, i64 %chunk)"));
         }
         Ok(())
     }
@@ -217,15 +220,16 @@ impl Host<'_> {
     }
 
     fn call_stub(&self, f: &mut Function, task: &str, words: Vec<String>) {
-        let [gpu, cpu] = [GPU_STUB, CPU_STUB].map(|suffix| symbol(&format!("{task}{suffix}")));
+        let address = |f: &mut Function, suffix| self.homes.address(f, &format!("{task}{suffix}"));
         let stub = match (self.has_gpu(), self.targets.contains(&Target::Cpu)) {
             (true, true) => {
+                let [gpu, cpu] = [GPU_STUB, CPU_STUB].map(|suffix| address(f, suffix));
                 let device = field(f, offset_of!(Call, device), "i64");
                 let is_cpu = compute!(f, "icmp eq i64 {device}, {DEVICE_CPU}");
                 compute!(f, "select i1 {is_cpu}, ptr {cpu}, ptr {gpu}")
             }
-            (true, false) => gpu,
-            (false, _) => cpu,
+            (true, false) => address(f, GPU_STUB),
+            (false, _) => address(f, CPU_STUB),
         };
         emit!(f, "call void {stub}({})", [vec!["ptr %call".into()], words].concat().join(", "));
     }
@@ -249,7 +253,7 @@ impl Platform for Host<'_> {
                 return Ok(());
             }
             Kind::VectorBytes => {
-                let bytes = compute!(f, "load i64, ptr {VECTOR_BYTES}");
+                let bytes = self.homes.vector_bytes(f);
                 f.set(op.result(0), bytes);
                 return Ok(());
             }
@@ -338,13 +342,22 @@ impl Platform for Host<'_> {
             }
             Kind::Fork => {
                 let number = self.workers.get_index_of(&op.callee()).ok_or_else(|| unsupported(op))?;
-                runtime!(f, fork -> "void", format!("ptr {}_chunk", symbol(&op.callee())), format!("i64 {number}"), word_array(f, &operands[1..]), f.typed(operands[0]));
+                let worker = self.homes.address(f, &op.callee());
+                runtime!(f, fork -> "void", format!("ptr {worker}"), format!("i64 {number}"), word_array(f, &operands[1..]), f.typed(operands[0]));
             }
             Kind::Print => self.report(f, op, offset_of!(Call, print), &operands),
             _ => return Err(unsupported(op)),
         }
         self.poll(f);
         Ok(())
+    }
+
+    /// LLVM would copy a whole nest for each branch in it that does not vary, to save one test in thousands of steps.
+    /// It copies no loop with a `convergent` call, and this one makes no code.
+    fn begin_turn(&self, f: &mut Function, each: Op) {
+        if each.has(UNCOPIED) || height(each) >= UNCOPIED_HEIGHT {
+            emit!(f, "call void @llvm.sideeffect() convergent");
+        }
     }
 
     fn can_reach(&self, access: Op) -> bool {
@@ -369,6 +382,12 @@ impl Platform for Host<'_> {
             runtime!(f, release -> "void", typed_word(f, op.result(0), Pointer::HOST));
         }
     }
+}
+
+/// How deeply loops that cannot be unrolled away nest in an operation, itself included.
+fn height(op: Op) -> usize {
+    let stays = op.kind() == Kind::While || op.kind() == Kind::For && !op.operand(1).is_constant();
+    usize::from(stays) + op.blocks().into_iter().flat_map(Block::iter).map(height).max().unwrap_or(0)
 }
 
 fn is_on_stack(alloc: Op) -> bool {

@@ -32,6 +32,7 @@ impl Function<'_> {
         let counter = self.typed(body.argument(0));
         let goes_on = compute!(self, "icmp slt {counter}, {}", self.get(operands[1]));
         self.test_cycle(&cycle, &goes_on);
+        platform.begin_turn(self, op);
         self.statements(platform, body)?;
         let mut next = vec![compute!(self, "add nuw nsw {counter}, 1")];
         next.extend(body.yielded().into_iter().map(|value| self.get(value).to_owned()));
@@ -48,6 +49,7 @@ impl Function<'_> {
         let goes_on = self.get(passed[0]).to_owned();
         self.test_cycle(&cycle, &goes_on);
         self.alias(&body.arguments(), &passed[1..]);
+        platform.begin_turn(self, op);
         self.statements(platform, body)?;
         let next: Vec<_> = body.yielded().into_iter().map(|value| self.get(value).to_owned()).collect();
         self.close_cycle(platform, op, cycle, &next);

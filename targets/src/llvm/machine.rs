@@ -1,4 +1,4 @@
-//! LLVM's optimiser and code generators, behind two functions from IR text to output.
+//! LLVM's optimiser and code generators, from IR text to an object file or PTX.
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
@@ -13,7 +13,22 @@ use super::processor::Processor;
 /// If this variable is set, host code is compiled quickly rather than well. It is for testing, and unstable.
 const QUICK: &str = "HETC_QUICK_CODE";
 
-struct Machine {
+/// A module's text, and what to make of it.
+pub struct Job {
+    pub machine: Machine,
+    pub ir: String,
+}
+
+/// How hard LLVM works on host code.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    None,
+    /// One round of the passes whose time is linear, and none on loops.
+    Light,
+    Full,
+}
+
+pub struct Machine {
     triple: String,
     cpu: String,
     features: String,
@@ -24,7 +39,7 @@ struct Machine {
 
 /// This machine's processor and instruction sets, and how well host code is compiled.
 pub fn host_cpu() -> String {
-    let host = host(&host_processor());
+    let host = Machine::host(&host_processor(), Effort::Full);
     format!("{} {} {:?}", host.cpu, host.features, host.passes)
 }
 
@@ -33,27 +48,16 @@ pub(super) fn host_processor() -> Processor {
     unsafe { Processor { name: take(LLVMGetHostCPUName()), features: take(LLVMGetHostCPUFeatures()) } }
 }
 
-pub fn compile_object(ir: &str, processor: &Processor) -> Result<Vec<u8>, String> {
-    host(processor).compile(ir)
-}
-
-pub fn compile_ptx(ir: &str, arch: Arch) -> Result<String, String> {
-    // The oldest PTX that serves, so that old drivers do.
-    let version = if arch == Arch::Sm90a { "+ptx80" } else { "+ptx70" };
-    let (triple, cpu, features) = ("nvptx64-nvidia-cuda".into(), arch.name().into(), version.into());
-    let text = Machine { triple, cpu, features, passes: c"default<O2>", is_quick: false, output: LLVMAssemblyFile }
-        .compile(ir)?;
-    let ptx = String::from_utf8(text).map_err(|error| error.to_string())?;
+/// The text of a job's PTX.
+pub fn finish_ptx(output: Vec<u8>) -> Result<String, String> {
+    let ptx = String::from_utf8(output).map_err(|error| error.to_string())?;
     Ok(hetc_abi::ptx::spell_out_negations(&ptx).unwrap_or(ptx))
 }
 
-fn host(processor: &Processor) -> Machine {
-    let Processor { name: cpu, features } = processor.clone();
-    // SAFETY: the call returns a new message.
-    let triple = unsafe { take(LLVMGetDefaultTargetTriple()) };
-    let is_quick = std::env::var_os(QUICK).is_some();
-    let passes = if is_quick { c"default<O0>" } else { c"default<O3>" };
-    Machine { triple, cpu, features, passes, is_quick, output: LLVMObjectFile }
+impl Job {
+    pub fn compile(&self) -> Result<Vec<u8>, String> {
+        self.machine.compile(&self.ir)
+    }
 }
 
 /// Copies and frees a message that LLVM allocated.
@@ -107,6 +111,26 @@ fn initialize() {
 }
 
 impl Machine {
+    pub fn ptx(arch: Arch) -> Self {
+        // The oldest PTX that serves, so that old drivers do.
+        let version = if arch == Arch::Sm90a { "+ptx80" } else { "+ptx70" };
+        let (triple, cpu, features) = ("nvptx64-nvidia-cuda".into(), arch.name().into(), version.into());
+        Self { triple, cpu, features, passes: c"default<O2>", is_quick: false, output: LLVMAssemblyFile }
+    }
+
+    pub fn host(processor: &Processor, effort: Effort) -> Self {
+        let Processor { name: cpu, features } = processor.clone();
+        // SAFETY: the call returns a new message.
+        let triple = unsafe { take(LLVMGetDefaultTargetTriple()) };
+        let effort = if std::env::var_os(QUICK).is_some() { Effort::None } else { effort };
+        let passes = match effort {
+            Effort::None => c"default<O0>",
+            Effort::Light => c"function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)",
+            Effort::Full => c"default<O3>",
+        };
+        Self { triple, cpu, features, passes, is_quick: effort == Effort::None, output: LLVMObjectFile }
+    }
+
     fn compile(&self, ir: &str) -> Result<Vec<u8>, String> {
         initialize();
         let [triple, cpu, features] =
@@ -144,6 +168,8 @@ impl Machine {
                 return Err(take(message));
             }
             let module = Owned(module, LLVMDisposeModule);
+            // Only the parser needs names.
+            LLVMContextSetDiscardValueNames(context.0, 1);
             let is_broken =
                 LLVMVerifyModule(module.0, LLVMVerifierFailureAction::LLVMReturnStatusAction, &mut message) != 0;
             let complaint = take(message);

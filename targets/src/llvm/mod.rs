@@ -5,12 +5,14 @@ mod control;
 pub mod machine;
 mod memory;
 pub mod processor;
+pub mod together;
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
 use hetc_abi::Scalar;
 use hetc_dialects::{Block, Kind, Op, Type, Value};
+use indexmap::IndexMap;
 pub use memory::Pointer;
 
 pub type Result<T = ()> = std::result::Result<T, String>;
@@ -39,6 +41,8 @@ pub trait Platform {
     fn extract(&self, _: &mut Function, _: Op) -> Option<String> {
         None
     }
+    /// What stands first in a loop's body.
+    fn begin_turn(&self, _: &mut Function, _loop: Op) {}
     /// Reports a failed check and leaves, ending the current block.
     fn fail(&self, f: &mut Function, check: Op);
     /// Leaves if another thread has failed.
@@ -54,6 +58,8 @@ pub struct Unit {
     globals: usize,
     loops: usize,
     structures: HashMap<String, String>,
+    /// The names that it shares with other modules, and what each stands for if this one defines it.
+    links: IndexMap<String, Option<String>>,
 }
 
 /// A function's body so far.
@@ -94,10 +100,14 @@ impl Unit {
     }
 
     pub fn bytes(&mut self, bytes: &[u8], space: &str) -> String {
-        let escaped = bytes.iter().fold(String::new(), |mut text, byte| {
-            _ = write!(text, "\\{byte:02X}");
-            text
-        });
+        let mut escaped = String::new();
+        for &byte in bytes {
+            let digit = |half: u8| char::from(b"0123456789ABCDEF"[usize::from(half)]);
+            match byte {
+                b' '..=b'~' if !matches!(byte, b'"' | b'\\') => escaped.push(byte.into()),
+                _ => escaped.extend(['\\', digit(byte >> 4), digit(byte & 15)]),
+            }
+        }
         self.global(&format!("{space} constant [{} x i8] c\"{escaped}\", align 16", bytes.len()))
     }
 
@@ -110,7 +120,27 @@ impl Unit {
         self.structures.entry(fields).or_insert(fresh).clone()
     }
 
-    pub fn finish(self) -> String {
+    /// Lets the module use the address of what it, or another of the program's, exports. Returns the name.
+    pub fn import(&mut self, name: String) -> String {
+        self.links.entry(name.clone()).or_default();
+        name
+    }
+
+    pub fn export(&mut self, own: &str, name: &str) {
+        self.links.insert(name.into(), Some(own.into()));
+    }
+
+    pub fn length(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn finish(mut self) -> String {
+        for (name, own) in std::mem::take(&mut self.links) {
+            match own {
+                Some(own) => self.add(&format!("{name} = hidden alias i8, ptr {own}")),
+                None => self.add(&format!("{name} = external hidden global i8")),
+            }
+        }
         self.text
     }
 

@@ -1,10 +1,11 @@
 //! Copies a part of an operand into the order in which tiles read it, whatever its layout or however it is computed.
 
 use hetc_dialects::par::Address;
-use hetc_dialects::plan::UNROLL;
-use hetc_dialects::{Attr, Builder, Type, Value};
+use hetc_dialects::plan::{UNCOPIED, UNROLL};
+use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
 use super::{keep_rolled, scratch};
+use crate::analysis::effects::holds;
 use crate::contraction::{Contraction, Reach};
 
 /// The most rows of memory that are read side by side. More would evict each other where strides are powers of two.
@@ -84,7 +85,11 @@ impl<'a> Packed<'a> {
                     let values: Vec<_> = rows.iter().map(|row| fetch(b, *row, step)).collect();
                     b.store(b.pack(&values), &self.address(panel, step, lane));
                 });
-                each_step.op().set_attr(UNROLL, Attr::i64(2));
+                // A triangle tests each row, and seldom fails.
+                match self.contraction.is_limited() && holds(each_step.op(), &[Kind::If]) {
+                    true => each_step.op().set_attr(UNCOPIED, Attr::unit()),
+                    false => each_step.op().set_attr(UNROLL, Attr::i64(2)),
+                }
             }));
         });
     }
