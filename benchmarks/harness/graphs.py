@@ -54,18 +54,24 @@ def read_table(path: Path) -> Any:
         return np.fromfile(file, f"<{kind}8")[1::2].astype(np.float64)
 
 
-def run_hetc(hetc: Hetc, app: str, graph: Graph, device: str, ranks: int = 1) -> Run:
-    """The first run loads the kernels and uploads the graph, so the time is the others'. Ranks share the cores."""
+def start_hetc(hetc: Hetc, app: str, graph: Graph, device: str, ranks: int, *flags: str) -> Any:
+    """Gives the profile. Ranks share the cores."""
     settings = {"pr": [f"damping={DAMPING}", f"iterations={ITERATIONS}"], "wcc": []}.get(
         app, [f"source={graph.source}"]
     )
-    out, profile = hetc.folder / "values.txt", hetc.folder / "profile.json"
+    profile = hetc.folder / "profile.json"
     words = [hetc.binary, "graph", app, *settings, "--edges", graph.files[0], "--device", device]
-    words += ["--out", out, "--profile", profile, f"--runs={RUNS + 1}"]
-    words = [MPIRUN, str(ranks), *words] if ranks > 1 else [*words, "--table"]
-    execute(words, hetc.environment | {"HETC_THREADS": str(max(1, CORES // ranks))})
-    figures = json.loads(profile.read_text())
-    return Run(median(figures["run_seconds"][1:]), (read_values if ranks > 1 else read_table)(out), figures)
+    words += ["--out", hetc.folder / "values", "--profile", profile, *flags]
+    launcher = [MPIRUN, str(ranks)] if ranks > 1 else []
+    execute([*launcher, *words], hetc.environment | {"HETC_THREADS": str(max(1, CORES // ranks))})
+    return json.loads(profile.read_text())
+
+
+def run_hetc(hetc: Hetc, app: str, graph: Graph, device: str, ranks: int = 1) -> Run:
+    """The first run loads the kernels and uploads the graph, so the time is the others'."""
+    flags, read = ([], read_values) if ranks > 1 else (["--table"], read_table)
+    figures = start_hetc(hetc, app, graph, device, ranks, f"--runs={RUNS + 1}", *flags)
+    return Run(median(figures["run_seconds"][1:]), read(hetc.folder / "values"), figures)
 
 
 class Libgrape:

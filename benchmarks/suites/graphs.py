@@ -127,7 +127,8 @@ class Suite:
             yield from self.compare(f"pr on {RANKS} ranks, R-MAT", "one rank, with all threads", 0.6, 0.9, on_ranks)
 
     def bytes_an_edge(self, app: str, kind: str, ranks: int) -> float:
-        profile = self.ours(app, kind, "cpu", ranks).profile
+        """Of a user's command, which runs once. A second run would clear scratch that the first never touches."""
+        profile = graphs.start_hetc(self.hetc, app, self.graph(kind), "cpu", ranks)
         return float(max(rank["peak_host_bytes"] for rank in profile["ranks"]) / profile["edges"])
 
     def bytes_sent_an_edge(self) -> float:

@@ -18,7 +18,7 @@ use crate::machine::{Code, Machine};
 use crate::run::{Engine, Settings};
 use crate::team::{Team, Transport};
 use crate::write::{self, Output};
-use crate::{Result, bad};
+use crate::{Result, bad, pages};
 
 // Not a doc comment: clap would show it as the description of the command.
 #[derive(Clone, Debug, clap::Args, Serialize, Deserialize)]
@@ -170,6 +170,7 @@ impl Args {
 /// Loading takes as many as the app does. Opening the device has checked the variable.
 fn start_threads() -> Result<()> {
     let count = env::var("HETC_THREADS").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+    pages::configure_heap();
     let started = rayon::ThreadPoolBuilder::new().num_threads(count).build_global();
     started.map_err(|error| Failure::Device(format!("cannot start threads: {error}")))
 }

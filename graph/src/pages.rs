@@ -27,7 +27,24 @@ pub fn copied(bytes: &[u8]) -> Result<Pages> {
     Ok(pages)
 }
 
-/// Has the allocator give back what a stage's small buffers took, which it would keep for each thread.
+/// How many of so many blocks a stage works on at once. What it takes for them is then a small part of the graph.
+pub fn batch(blocks: usize) -> usize {
+    (blocks / 40).clamp(2, 4 * rayon::current_num_threads())
+}
+
+/// Has large vectors go back to the system at once, and small ones stay in one heap until [`trim_heap`], which cannot
+/// reach the free end of a thread's own heap.
+pub fn configure_heap() {
+    #[cfg(target_env = "gnu")]
+    for (option, value) in
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20)]
+    {
+        // SAFETY: it only sets a limit.
+        unsafe { libc::mallopt(option, value) };
+    }
+}
+
+/// Has the allocator give back what a stage's small buffers took.
 pub fn trim_heap() {
     // SAFETY: it touches only free memory.
     #[cfg(target_env = "gnu")]

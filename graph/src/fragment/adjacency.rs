@@ -11,7 +11,10 @@ use crate::pages::{self, Pages, u32_at};
 use crate::progress::Progress;
 use crate::{Result, bad};
 
-const MOST_BUCKETS: usize = 512;
+/// There are more only where rows would not fit the `u16` that numbers them within their bucket.
+const BUCKETS: usize = 512;
+/// An arc is its neighbour, its row and then its data.
+const ARC_HEAD: usize = 6;
 
 pub struct Csr {
     pub offsets: Array,
@@ -33,7 +36,7 @@ pub fn build(
         true => (buckets(needs.outgoing, &[0])?, buckets(needs.incoming, &[1])?),
         false => (buckets(needs.outgoing || needs.incoming, &[0, 1])?, None),
     };
-    let (count, batch) = (blocks.len(), rayon::current_num_threads());
+    let (count, batch) = (blocks.len(), pages::batch(blocks.len()));
     for first in (0..count).step_by(batch) {
         progress.note(|| format!("grouping the edges: {}%", first * 100 / count));
         let batch = Vec::from_iter(blocks.drain(..batch.min(blocks.len())));
@@ -58,7 +61,7 @@ struct Arcs {
     /// The ends of an edge that list it: 0 is its source and 1 its target.
     ends: &'static [usize],
     inner: usize,
-    /// Of an edge, and of an arc.
+    /// Of an arc.
     width: usize,
     /// From a row to its bucket.
     shift: u32,
@@ -68,7 +71,7 @@ impl Arcs {
     /// Gives each arc's bucket, its row and neighbour, and its data. A self-loop is one arc.
     #[inline]
     fn for_each(self, block: &[u8], mut visit: impl FnMut(usize, [u32; 2], &[u8])) {
-        for edge in block.chunks_exact(self.width) {
+        for edge in block.chunks_exact(8 + self.width - ARC_HEAD) {
             for (turn, &end) in self.ends.iter().enumerate() {
                 let (row, neighbour) = (u32_at(edge, end), u32_at(edge, 1 - end));
                 if (row as usize) < self.inner && (turn == 0 || row != neighbour) {
@@ -81,8 +84,8 @@ impl Arcs {
 
 impl Buckets {
     fn new(blocks: &[Pages], ends: &'static [usize], inner: usize, data: Option<&Element>) -> Result<Self> {
-        let shift = inner.div_ceil(MOST_BUCKETS).next_power_of_two().ilog2();
-        let arcs = Arcs { ends, inner, width: 8 + data.map_or(0, Element::bytes) as usize, shift };
+        let shift = inner.div_ceil(BUCKETS).next_power_of_two().ilog2().min(u16::BITS);
+        let arcs = Arcs { ends, inner, width: ARC_HEAD + data.map_or(0, Element::bytes) as usize, shift };
         let mut counts = vec![0; inner.div_ceil(1 << shift)];
         let share = |block: &Pages| {
             let mut share = vec![0; counts.len()];
@@ -116,8 +119,9 @@ impl Buckets {
         blocks.par_iter().zip(stretches).for_each(|(block, mut stretches)| {
             arcs.for_each(block, |bucket, [row, neighbour], data| {
                 let arc = stretches[bucket].split_off_mut(..arcs.width).expect("the arcs were counted");
-                arc[..8].copy_from_slice(&(u64::from(neighbour) << 32 | u64::from(row)).to_le_bytes());
-                pages::copy_data(&mut arc[8..], data);
+                arc[..4].copy_from_slice(&neighbour.to_le_bytes());
+                arc[4..ARC_HEAD].copy_from_slice(&((row & ((1 << arcs.shift) - 1)) as u16).to_le_bytes());
+                pages::copy_data(&mut arc[ARC_HEAD..], data);
             });
         });
     }
@@ -136,12 +140,12 @@ impl Buckets {
         let parts = self.buckets.into_iter().zip(row_ends).map(|((arcs, _), row_ends)| {
             let count = arcs.len() / width;
             let edges = edges.split_off_mut(..4 * count).expect("the arcs were counted");
-            let data = data.split_off_mut(..(width - 8) * count).expect("the arcs were counted");
+            let data = data.split_off_mut(..(width - ARC_HEAD) * count).expect("the arcs were counted");
             first_arc += count;
             Part { arcs, first_arc: first_arc - count, row_ends, edges, data }
         });
         // Taken in order, the buckets fill the CSR's huge pages one after another.
-        parts.par_bridge().try_for_each(|part| part.sort(self.arcs))?;
+        parts.par_bridge().try_for_each(|part| part.sort(width))?;
         Ok(csr)
     }
 }
@@ -156,8 +160,8 @@ struct Part<'a> {
 }
 
 impl Part<'_> {
-    fn sort(self, Arcs { width, shift, .. }: Arcs) -> Result<()> {
-        let row_of = |arc: &[u8]| u32_at(arc, 0) as usize & ((1 << shift) - 1);
+    fn sort(self, width: usize) -> Result<()> {
+        let row_of = |arc: &[u8]| usize::from(u16::from_le_bytes([arc[4], arc[5]]));
         let mut next = vec![0; self.row_ends.len() / 8 + 1];
         self.arcs.chunks_exact(width).for_each(|arc| next[row_of(arc) + 1] += 1);
         (1..next.len()).for_each(|row| next[row] += next[row - 1]);
@@ -167,7 +171,7 @@ impl Part<'_> {
         let keys = keys.as_chunks_mut::<8>().0;
         for (index, arc) in self.arcs.chunks_exact(width).enumerate() {
             let place = &mut next[row_of(arc)];
-            keys[*place] = (u64::from(u32_at(arc, 1)) << 32 | index as u64).to_le_bytes();
+            keys[*place] = (u64::from(u32_at(arc, 0)) << 32 | index as u64).to_le_bytes();
             *place += 1;
         }
         let mut start = 0;
@@ -179,8 +183,8 @@ impl Part<'_> {
         for (key, edge) in keys.iter().zip(self.edges.as_chunks_mut().0) {
             *edge = u32_at(key, 1).to_le_bytes();
         }
-        for (key, data) in keys.iter().zip(self.data.chunks_exact_mut((width - 8).max(1))) {
-            pages::copy_data(data, &self.arcs[u32_at(key, 0) as usize * width..][8..width]);
+        for (key, data) in keys.iter().zip(self.data.chunks_exact_mut((width - ARC_HEAD).max(1))) {
+            pages::copy_data(data, &self.arcs[u32_at(key, 0) as usize * width..][ARC_HEAD..width]);
         }
         Ok(())
     }

@@ -29,11 +29,12 @@ impl Numbering {
     pub fn new(numbered: Range<u64>, lists: &[(&[Pages], &Record)], progress: &Progress) -> Result<Self> {
         let (mut known, mut fresh) = (Self::default().with(&mut numbered.collect())?, Vec::new());
         for &(blocks, record) in lists {
-            for batch in blocks.chunks(rayon::current_num_threads()) {
+            for batch in blocks.chunks(pages::batch(blocks.len())) {
                 progress.note(|| format!("finding the vertices: {} so far", known.ids.len()));
                 let ids = batch.par_iter().flat_map_iter(|block| ids_in(block, record));
                 fresh.par_extend(ids.filter(|&id| known.position(id).is_none()));
                 if fresh.len() > LEAST_FRESH.max(known.ids.len() / 2) {
+                    pages::trim_heap();
                     known = known.with(&mut fresh)?;
                 }
             }
@@ -73,7 +74,7 @@ impl Numbering {
             *block = narrow;
             Result::<()>::Ok(())
         };
-        let batch = 4 * rayon::current_num_threads();
+        let batch = pages::batch(count);
         for (index, blocks) in blocks.chunks_mut(batch).enumerate() {
             progress.note(|| format!("numbering the edges' ends: {}%", index * batch * 100 / count));
             blocks.par_iter_mut().try_for_each(renumber)?;
@@ -118,6 +119,7 @@ impl Numbering {
                 fresh.pop();
             }
         }
+        fresh.shrink_to_fit();
         if ids.len() > MOST_VERTICES {
             return Err(too_many_vertices(ids.len() as u64));
         }

@@ -136,3 +136,14 @@ fn a_fault_names_its_line_and_cause() {
     }
     assert!(edges([0x1f, 0x8b, 8, 0]).unwrap_err().starts_with("cannot read"));
 }
+
+#[test]
+fn whole_numbers_are_read_as_any_others() {
+    let text = "007 18446744073709551615 3\r\n9999999999999999999\t2 18446744073709551615\n4 5 6";
+    let expected = ["7 18446744073709551615 3.0", "9999999999999999999 2 1.8446744073709552e19", "4 5 6.0"];
+    assert_eq!(edges(text).unwrap(), expected);
+    assert_eq!(edges("to,from,cost\n1,2,3\n").unwrap(), ["2 1 3.0"]);
+    for bad in ["1 2 3 4", "1 2", "18446744073709551616 2 3"] {
+        assert!(edges(format!("1 2 3\n1 2 3\n{bad}\n")).unwrap_err().starts_with(":3: expected"), "{bad}");
+    }
+}
