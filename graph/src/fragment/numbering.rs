@@ -31,8 +31,12 @@ impl Numbering {
         for &(blocks, record) in lists {
             for batch in blocks.chunks(pages::batch(blocks.len())) {
                 progress.note(|| format!("finding the vertices: {} so far", known.ids.len()));
-                let ids = batch.par_iter().flat_map_iter(|block| ids_in(block, record));
-                fresh.par_extend(ids.filter(|&id| known.position(id).is_none()));
+                let unknown = |block: &Pages| {
+                    let mut ids = Vec::new();
+                    ids_in(block, record).filter(|&id| known.position(id).is_none()).for_each(|id| ids.push(id));
+                    ids
+                };
+                batch.par_iter().map(unknown).collect::<Vec<_>>().into_iter().for_each(|ids| fresh.extend(ids));
                 if fresh.len() > LEAST_FRESH.max(known.ids.len() / 2) {
                     pages::trim_heap();
                     known = known.with(&mut fresh)?;
