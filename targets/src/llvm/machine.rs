@@ -1,10 +1,12 @@
 //! LLVM's optimiser and code generators, from IR text to an object file or PTX.
 
-use std::ffi::{CStr, CString, c_char};
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::Once;
 
 use hetc_abi::Arch;
+use llvm_sys::prelude::LLVMDiagnosticInfoRef;
 use llvm_sys::target_machine::{LLVMCodeGenFileType::*, LLVMCodeGenOptLevel::*, *};
 use llvm_sys::{analysis::*, core::*, error::*, ir_reader::*, target::*, transforms::pass_builder::*};
 
@@ -67,6 +69,16 @@ unsafe fn take(message: *mut c_char) -> String {
         let text = CStr::from_ptr(message).to_string_lossy().into_owned();
         LLVMDisposeMessage(message);
         text
+    }
+}
+
+/// Keeps errors, at which LLVM would end the process. Its warnings, as of a hint not taken, mean nothing to a user.
+extern "C" fn keep_errors(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_void) {
+    // SAFETY: LLVM passes a live diagnostic, and the pointer that `compile` gave it.
+    unsafe {
+        if LLVMGetDiagInfoSeverity(diagnostic) == llvm_sys::LLVMDiagnosticSeverity::LLVMDSError {
+            (*errors.cast::<RefCell<Vec<String>>>()).borrow_mut().push(take(LLVMGetDiagInfoDescription(diagnostic)));
+        }
     }
 }
 
@@ -159,7 +171,9 @@ impl Machine {
                 take(LLVMCopyStringRepOfTargetData(layout.0)),
                 self.triple
             );
+            let errors = RefCell::new(Vec::<String>::new());
             let context = Owned(LLVMContextCreate(), LLVMContextDispose);
+            LLVMContextSetDiagnosticHandler(context.0, Some(keep_errors), (&raw const errors).cast_mut().cast());
             let source = Owned(
                 LLVMCreateMemoryBufferWithMemoryRangeCopy(text.as_ptr().cast(), text.len(), c"hetc".as_ptr()),
                 LLVMDisposeMemoryBuffer,
@@ -186,6 +200,9 @@ impl Machine {
                 return Err(take(message));
             }
             let output = Owned(output, LLVMDisposeMemoryBuffer);
+            if let Some(error) = errors.take().into_iter().next() {
+                return Err(error);
+            }
             Ok(std::slice::from_raw_parts(LLVMGetBufferStart(output.0).cast(), LLVMGetBufferSize(output.0)).to_vec())
         }
     }
