@@ -1,6 +1,7 @@
 import het.shapes.*;
 import java.io.IOException;
 import java.lang.foreign.Arena;
+import java.lang.ref.WeakReference;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -15,6 +16,16 @@ final class HostArrays {
         structs();
         mapped(scratch.resolve("points"));
         beyondIntIndices();
+        dropped();
+    }
+
+    /** They take next to nothing of the heap, so only their own size can bring the collector. */
+    private static void dropped() {
+        var first = new WeakReference<>(U8Array.allocate(1).asSegment().scope());
+        for (int array = 0; array < 32; array++) {
+            U8Array.allocate(Runtime.getRuntime().maxMemory() / 8);
+        }
+        Check.equal(first.get(), null);
     }
 
     private static void plain() {

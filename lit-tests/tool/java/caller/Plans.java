@@ -16,7 +16,11 @@ final class Plans {
             plan.submit().shift(resident, 1.5);
             resident.readInto(points);
             Check.equal(points.get(2).at(1), 3.0);
-            var end = plan.onDevice().lastEnd(plan.upload(new Segment().grid(1, 2, (short) 9)), U32Array.allocate());
+            Check.equal(resident.toString(), "Point[3] on a plan");
+            Check.thrown(IllegalArgumentException.class, () -> resident.write(new Point()));
+            var segment = plan.upload(new Segment());
+            segment.write(new Segment().grid(1, 2, (short) 9));
+            var end = plan.onDevice().lastEnd(segment, U32Array.allocate());
             Check.equal(end.read().get(0).at(0), 9.0);
         }
     }

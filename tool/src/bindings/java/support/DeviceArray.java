@@ -78,6 +78,13 @@ public final class DeviceArray<A extends HostArray<A>> implements Operand<A>, Au
         transfer(NativeLibrary.ARRAY_WRITE, memoryOf("source", source, false));
     }
 
+    /** Replaces the one struct of an array of rank 0. */
+    public void write(Mirror<A> source) {
+        type.require("source", Objects.requireNonNull(source, "`source` is null").type$());
+        requireShape("source", new long[0]);
+        transfer(NativeLibrary.ARRAY_WRITE, HostStorage.usable("source", source.asSegment(), false));
+    }
+
     /** Replaces the elements with those of a plain array, which has the same shape or is flat. */
     public void write(Object source) {
         long[] shape = shape();
@@ -95,6 +102,13 @@ public final class DeviceArray<A extends HostArray<A>> implements Operand<A>, Au
     public void close() {
         isClosed = true;
         release.clean();
+    }
+
+    /** {@return the type, and the shape if that is known without waiting} */
+    @Override
+    public String toString() {
+        long[] shape = knownShape;
+        return (shape == null ? type + "[?]" : type.describe(shape)) + " on a plan";
     }
 
     /** The caller keeps this array reachable while it uses the handle. */

@@ -24,7 +24,13 @@ record HostStorage(MemorySegment memory, long[] shape, Arena arena, Cleaner.Clea
     static HostStorage owning(long address, long bytes, long[] shape, MemorySegment free) {
         Arena arena = Arena.ofShared();
         MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, arena, null);
-        Runnable freeing = () -> Downcalls.call(free, address);
+        Runnable freeing = () -> {
+            Downcalls.call(free, address);
+            Unfreed.remove(bytes);
+        };
+        if (Unfreed.add(bytes)) {
+            System.gc();
+        }
         return new HostStorage(memory, shape, arena, NativeLibrary.CLEANER.register(memory.scope(), freeing));
     }
 
@@ -65,6 +71,28 @@ record HostStorage(MemorySegment memory, long[] shape, Arena arena, Cleaner.Clea
                 throw new IllegalStateException("cannot close an array while another thread uses it", inUse);
             }
             freeing.clean();
+        }
+    }
+
+    /** The collector sees only an array's small object, so without a prompt dropped arrays would fill the machine. */
+    private static final class Unfreed {
+        /** As much as the JDK allows direct buffers. */
+        private static final long LEAST_GROWTH = Runtime.getRuntime().maxMemory();
+        private static long bytes;
+        /** The least that it has been since the last prompt. */
+        private static long least;
+
+        /** Gives whether a collection is due. */
+        static synchronized boolean add(long more) {
+            bytes += more;
+            boolean isDue = bytes - least > Math.max(least, LEAST_GROWTH);
+            least = isDue ? bytes : least;
+            return isDue;
+        }
+
+        static synchronized void remove(long fewer) {
+            bytes -= fewer;
+            least = Math.min(least, bytes);
         }
     }
 }

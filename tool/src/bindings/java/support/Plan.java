@@ -110,7 +110,7 @@ public final class Plan implements AutoCloseable {
 
     /** {@return a new array of zeros} */
     public <A extends HostArray<A>> DeviceArray<A> zeros(ElementType<A> type, long... shape) {
-        return newArray(type, shape.clone(), MemorySegment.NULL);
+        return newArray(Objects.requireNonNull(type, "`type` is null"), shape.clone(), MemorySegment.NULL);
     }
 
     /** {@return a copy of an off-heap array} */
@@ -127,7 +127,7 @@ public final class Plan implements AutoCloseable {
 
     /** {@return a copy of a plain array of any rank, such as a {@code float[][]}} */
     public <A extends HostArray<A>> DeviceArray<A> upload(ElementType<A> type, Object source) {
-        var plain = new PlainArray("source", type, source);
+        var plain = new PlainArray("source", Objects.requireNonNull(type, "`type` is null"), source);
         try (var arena = Arena.ofConfined()) {
             return newArray(type, plain.shape, plain.copyInto(arena));
         }
