@@ -154,6 +154,20 @@ impl Gpu {
         })
     }
 
+    /// Lets large downloads go on beside later uploads, unless another device could read their targets.
+    ///
+    /// # Safety
+    /// Until [`Gpu::catch_up`] returns, those targets stay, and are used only as the sources of uploads.
+    pub unsafe fn let_downloads_lag(&mut self) {
+        if self.is_alone() {
+            unsafe { self.engine.let_downloads_lag() }
+        }
+    }
+
+    pub fn catch_up(&mut self) -> Result<(), Failure> {
+        self.engine.catch_up()
+    }
+
     /// It goes on after a failure, which must not be left for a later call to find.
     pub(super) fn on_each(&mut self, action: impl Fn(&mut Self) -> Result<(), Failure>) -> Result<(), Failure> {
         let mut outcome = action(self);

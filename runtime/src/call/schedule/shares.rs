@@ -1,7 +1,7 @@
 //! Runs each device's share of a task, in as many batches as its memory demands.
 //!
 //! In each *round*, every share with rows left starts one part. Only then does the last round's part go home, so while
-//! a kernel runs, the link brings the batch before it down and takes the batch after it up.
+//! a kernel runs, the link brings the batch before it down and, at the same time, takes the batch after it up.
 
 use std::ops::Range;
 
@@ -33,6 +33,15 @@ pub struct Share {
     pending: Option<Handle>,
     /// Those of the batches before.
     totals: Option<Vec<u64>>,
+}
+
+/// Ends the downloads that lag where a failure cuts the rounds short, before their arrays can be freed.
+struct Lag<'a, 'b>(&'a Job<'b>);
+
+impl Drop for Lag<'_, '_> {
+    fn drop(&mut self) {
+        let _ = self.0.gpu().and_then(|mut gpu| gpu.catch_up());
+    }
 }
 
 impl Share {
@@ -71,6 +80,7 @@ impl Job<'_> {
 
     /// The shares are in the order of their rows, and the CPU's, which the host waits for, is the last.
     pub(super) fn run_shares(&self, cut: &Cut, mut shares: Vec<Share>) -> Result<(), Failure> {
+        let _lag = Lag(self);
         while shares.iter().any(|share| !share.is_done) {
             let (round, mut started) = (self.memory().next_round()?, Vec::new());
             for share in shares.iter_mut().filter(|share| !share.is_done) {
@@ -82,10 +92,12 @@ impl Job<'_> {
             }
             // No part reads what another writes, so all can take their bytes before any has to be waited for.
             started.iter().try_for_each(|(_, part)| self.fill(part))?;
+            self.gpu()?.catch_up()?;
             for (share, part) in &mut started {
                 self.start_batch(cut, share, part, round)?;
             }
         }
+        self.gpu()?.catch_up()?;
         self.join(cut, shares)
     }
 
@@ -101,6 +113,8 @@ impl Job<'_> {
         self.collect(cut, share)?;
         share.pending = part.totals.map(|(handle, _)| handle);
         if let (Member::Gpu(gpu), Some(last)) = (share.member, share.latest.replace(round)) {
+            // SAFETY: until `run_shares` catches up, it only places and fills the next part, which frees no array.
+            unsafe { self.gpu()?.let_downloads_lag() };
             while self.memory().evict_oldest(gpu, last..round, true)? {}
         }
         Ok(())

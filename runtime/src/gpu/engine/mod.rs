@@ -9,6 +9,7 @@ mod hazards;
 mod model;
 mod pinned;
 mod replay;
+mod slots;
 mod staging;
 mod streams;
 #[cfg(test)]
@@ -22,7 +23,7 @@ use crate::Program;
 use crate::profile::Timeline;
 use pinned::Pinned;
 use replay::Replay;
-use staging::Staging;
+use staging::{OVERLAPPED_BYTES, Staging};
 use streams::{FIRST_FREE_EVENT, Streams};
 
 /// The most that a copy through the arena takes.
@@ -45,15 +46,16 @@ pub struct Engine {
     upload_end: Option<u64>,
     /// The small uploads since then, each of which began where the last ended.
     held_upload: Option<Transfer>,
+    may_lag: bool,
 }
 
 impl Engine {
     /// The driver has been entered.
     pub fn new(mut driver: Box<dyn Driver>, program: &Program) -> Result<Self, Failure> {
         let arena = Pinned::new(driver.as_mut(), ARENA_BYTES).inspect_err(|_| driver.leave())?;
-        let (replay, staging) = Default::default();
+        let (replay, staging) = (Replay::default(), Staging::new());
         let streams = Streams::new(driver, program);
-        Ok(Self { streams, replay, staging, arena, arena_used: 0, upload_end: None, held_upload: None })
+        Ok(Self { streams, replay, staging, arena, arena_used: 0, upload_end: None, held_upload: None, may_lag: false })
     }
 
     /// For what neither queues nor waits.
@@ -81,11 +83,13 @@ impl Engine {
     }
 
     pub fn zero(&mut self, address: u64, bytes: u64) -> Result<(), Failure> {
+        self.staging.catch_up(&mut self.streams)?;
         self.release_upload()?;
         self.replay.submit(&mut self.streams, Command::Zero { address, bytes })
     }
 
     pub fn launch(&mut self, launch: Launch) -> Result<(), Failure> {
+        self.staging.catch_up(&mut self.streams)?;
         self.release_upload()?;
         self.driver().prepare(launch.kernel)?;
         self.replay.submit(&mut self.streams, Command::Launch(launch))
@@ -97,7 +101,7 @@ impl Engine {
     pub fn upload(&mut self, address: u64, source: &[u8]) -> Result<bool, Failure> {
         let bytes = source.len();
         if bytes > SMALL_COPY {
-            self.settle()?;
+            self.release_held()?;
             return self.staging.upload(&mut self.streams, address, source).map(|()| true);
         }
         let goes_on = self.upload_end == Some(address) && !self.streams.hazards.starts_block(address);
@@ -121,11 +125,24 @@ impl Engine {
 
     /// Fills each target from its address. If all are small, they share one wait.
     pub fn download(&mut self, parts: &mut [(u64, &mut [u8])]) -> Result<(), Failure> {
+        if let [(address, target)] = parts
+            && self.may_lag
+            && target.len() >= OVERLAPPED_BYTES
+        {
+            self.release_held()?;
+            // SAFETY: promised to `let_downloads_lag`, and all but these copies catch up before they queue anything.
+            return unsafe { self.staging.start_download(&mut self.streams, *address, target) };
+        }
         self.settle()?;
         let room = |target: &[u8]| target.len().next_multiple_of(ARENA_ALIGNMENT);
         let total = parts.iter().map(|(_, target)| room(target)).sum();
         if total > 2 * SMALL_COPY {
-            parts.iter_mut().try_for_each(|(at, target)| self.staging.download(&mut self.streams, *at, target))?;
+            for (address, target) in parts {
+                // SAFETY: it ends here.
+                unsafe { self.staging.start_download(&mut self.streams, *address, target) }?;
+                self.staging.catch_up(&mut self.streams)?;
+                self.streams.wait_for_latest()?;
+            }
         } else {
             let first = self.reserve(total)?;
             parts.iter().try_fold(first, |offset, (address, target)| {
@@ -140,6 +157,19 @@ impl Engine {
         }
         self.reclaim_if_idle();
         Ok(())
+    }
+
+    /// Lets large downloads return at once, and go on beside later uploads.
+    ///
+    /// # Safety
+    /// Until [`Engine::catch_up`] returns, their targets stay, and are used only as the sources of uploads.
+    pub unsafe fn let_downloads_lag(&mut self) {
+        self.may_lag = true;
+    }
+
+    pub fn catch_up(&mut self) -> Result<(), Failure> {
+        self.may_lag = false;
+        self.staging.catch_up(&mut self.streams)
     }
 
     pub fn wait(&mut self) -> Result<(), Failure> {
@@ -180,8 +210,13 @@ impl Engine {
         self.streams.take_timeline()
     }
 
-    /// Queues whatever is held back.
+    /// Ends the downloads that lag, and queues whatever is held back.
     fn settle(&mut self) -> Result<(), Failure> {
+        self.staging.catch_up(&mut self.streams)?;
+        self.release_held()
+    }
+
+    fn release_held(&mut self) -> Result<(), Failure> {
         self.release_upload()?;
         self.replay.interrupt(&mut self.streams)
     }

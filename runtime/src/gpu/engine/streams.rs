@@ -11,9 +11,11 @@ use crate::Program;
 use crate::gpu::driver::{Command, Driver, Mark};
 use crate::profile::{Activity, Timeline};
 
-const TRACKS: [&str; 5] = ["stream 0", "stream 1", "stream 2", "stream 3", "large copies"];
+const TRACKS: [&str; 6] = ["stream 0", "stream 1", "stream 2", "stream 3", "large uploads", "large downloads"];
 pub const STREAMS: usize = TRACKS.len();
-const COPY_STREAM: usize = STREAMS - 1;
+/// Kernels have those before it.
+const UPLOAD_STREAM: usize = STREAMS - 2;
+const DOWNLOAD_STREAM: usize = STREAMS - 1;
 /// Each stream keeps so many, and a need older than them all takes the oldest.
 const CHECKPOINTS: usize = 8;
 /// The events from here on are the rest of the engine's.
@@ -80,8 +82,13 @@ impl Streams {
     /// As `submit`, on a stream where no kernel stands in the way.
     pub fn submit_aside(&mut self, command: &Command) -> Result<(), Failure> {
         let needs = self.needs(std::slice::from_ref(command));
-        let stream = if self.driver.streams().is_some() { COPY_STREAM } else { self.home };
-        self.queue(command, stream, &needs)
+        self.queue_aside(command, &needs)
+    }
+
+    /// A copy that needs only what the last one in its direction did. The host orders later users of its bytes.
+    pub fn continue_aside(&mut self, command: &Command) -> Result<(), Failure> {
+        self.accesses.clear();
+        self.queue_aside(command, &Progress::default())
     }
 
     /// The graph holds these commands.
@@ -126,9 +133,9 @@ impl Streams {
         self.ended == self.queued
     }
 
-    /// Whether a large copy was among the last few commands, and may still be running.
+    /// Whether a large upload was among the last few commands, and may still be running.
     pub fn is_copying(&self) -> bool {
-        self.is_busy(COPY_STREAM) && self.count - self.queued[COPY_STREAM] < 8
+        self.is_busy(UPLOAD_STREAM) && self.count - self.queued[UPLOAD_STREAM] < 8
     }
 
     pub fn is_timed(&self) -> bool {
@@ -157,9 +164,16 @@ impl Streams {
     fn choose(&self, needs: &Progress, may_fork: bool) -> usize {
         let continues = |&stream: &usize| self.is_busy(stream) && needs[stream] == self.queued[stream];
         // Unused streams come last, since a driver makes them on demand.
-        let least_busy = || (0..COPY_STREAM).min_by_key(|&stream| self.is_busy(stream).then_some(self.queued[stream]));
+        let least_busy =
+            || (0..UPLOAD_STREAM).min_by_key(|&stream| self.is_busy(stream).then_some(self.queued[stream]));
         let forked = || least_busy().filter(|_| may_fork && self.is_busy(self.home));
-        [self.home].into_iter().chain(0..COPY_STREAM).find(continues).or_else(forked).unwrap_or(self.home)
+        [self.home].into_iter().chain(0..UPLOAD_STREAM).find(continues).or_else(forked).unwrap_or(self.home)
+    }
+
+    fn queue_aside(&mut self, command: &Command, needs: &Progress) -> Result<(), Failure> {
+        let own = if matches!(command, Command::Download(_)) { DOWNLOAD_STREAM } else { UPLOAD_STREAM };
+        let stream = if self.driver.streams().is_some() { own } else { self.home };
+        self.queue(command, stream, needs)
     }
 
     fn queue(&mut self, command: &Command, stream: usize, needs: &Progress) -> Result<(), Failure> {

@@ -151,6 +151,36 @@ fn copies_longer_than_the_ring_or_the_arena_arrive_whole() {
 }
 
 #[test]
+fn downloads_that_lag_get_the_bytes_from_before_later_commands() {
+    let long = (9 << 20) + 3;
+    for seed in 0..12 {
+        let mut twins = Twins::new(seed, &[long; 3]);
+        (1..3).for_each(|block| twins.upload(block, 0, long, block as u8));
+        twins.launch(MIX, 2, 1, seed);
+        let (old, mut targets) = (twins.expected.clone(), [vec![0; long], vec![0; long]]);
+        unsafe { twins.engine.let_downloads_lag() };
+        let waits = twins.counts().waits;
+        for (block, target) in (1..).zip(&mut targets) {
+            twins.engine.download(&mut [(twins.addresses[block], target)]).unwrap();
+        }
+        assert!(twins.counts().waits == waits && targets[0] != old[1]);
+        match seed % 6 {
+            0 => twins.launch(MIX, 2, 1, 0),
+            1 => twins.zero(2, long),
+            2 => {
+                twins.engine.upload(twins.addresses[3], &targets[1]).unwrap();
+                twins.expected[3].clone_from(&old[2]);
+            }
+            case => twins.upload(case as usize - 2, 0, long, 9),
+        }
+        twins.upload(2, long - 8, 8, 7);
+        twins.engine.catch_up().unwrap();
+        assert!(targets == old[1..3]);
+        twins.check_all();
+    }
+}
+
+#[test]
 fn neighbouring_small_copies_share_a_transfer_and_small_reads_a_wait() {
     let mut twins = Twins::new(0, &[800]);
     (0..100).for_each(|index| twins.upload(1, 8 * index, 8, index as u8));
