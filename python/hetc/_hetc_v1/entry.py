@@ -72,6 +72,7 @@ class Entry:
         self, index: int, function: Callable[..., Any], parameters: list[Parameter], results: Group | Output | None
     ) -> None:
         self.index, self.parameters, self._results = index, parameters, results
+        self.word = ctypes.c_uint64(index)
         self._signature, self._name = inspect.signature(function), function.__name__
         self._names = list(self._signature.parameters)
         self.outputs = list(_outputs(results))

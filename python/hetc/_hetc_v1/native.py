@@ -54,7 +54,8 @@ class Native:
         self.plan_take_profile = declare("plan_take_profile", word, pointer)
         self.plan_stream = declare("plan_stream", word, pointer)
         self.plan_call = declare("plan_call", word, word, text, c_int, pointer)
-        self.plan_submit = declare("plan_submit", word, word, text, pointer, pointer)
+        # Its caller passes two words and three pointers as such, since converting them would take longer than the call.
+        self.plan_submit = declare("plan_submit")
         self.plan_warm_up = declare("plan_warm_up", word, word, text)
         self.plan_keep_fastest = declare("plan_keep_fastest", word, word, text, text)
         self.array_new = declare("array_new", word, text, word, pointer, pointer, pointer)

@@ -96,9 +96,8 @@ class Plan(Owner):
             converted = Arguments(self, entry, values)
             words = converted.words
         native, handles = self._native, entry.result_words()
-        first = ctypes.addressof(handles)
         try:
-            if status := native.plan_submit(self._handle, entry.index, words, first + 8, first):
+            if status := native.plan_submit(self._word, entry.word, words, ctypes.byref(handles, 8), handles):
                 native.check(status)
         except KeyboardInterrupt:
             # The call is queued all the same.
@@ -159,7 +158,7 @@ class Plan(Owner):
 
     def _adopt(self, native: Native, handle: int) -> None:
         Owner.__init__(self, native.release, handle)
-        self._native = native
+        self._native, self._word = native, ctypes.c_uint64(handle)
         self._last = None
         self._library.plans.add(self)
 

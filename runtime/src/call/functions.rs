@@ -1,9 +1,9 @@
 //! The functions of [`Call`]. Each is `unsafe` for one reason: it trusts compiled code to keep that contract.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Mutex, OnceLock};
 
 use hetc_abi::call::{self, Call, DEVICE_CPU, DEVICE_GPU, Intent, Start, Worker};
 use hetc_abi::{Arch, Bytes, Failure, Message, Metadata};
@@ -32,7 +32,8 @@ pub struct Shared<'a> {
     is_forked: AtomicBool,
     can_schedule: bool,
     pub forks: Forks,
-    scratch: [ScratchList; SCRATCH_LISTS],
+    /// Made on first use, since setting them up and moving them about would slow a small call.
+    scratch: OnceLock<Box<[ScratchList; SCRATCH_LISTS]>>,
 }
 
 #[derive(Default)]
@@ -56,7 +57,7 @@ impl<'a> Shared<'a> {
             failure: Mutex::default(),
             is_forked: AtomicBool::default(),
             forks: Forks::new(is_timed),
-            scratch: std::array::from_fn(|_| ScratchList::default()),
+            scratch: OnceLock::new(),
         };
         shared.aim(gpu);
         shared
@@ -115,7 +116,8 @@ impl<'a> Shared<'a> {
     }
 
     fn scratch_list(&self, address: u64) -> &Mutex<Vec<Bytes>> {
-        &self.scratch[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % SCRATCH_LISTS].0
+        let lists = self.scratch.get_or_init(|| Box::new(std::array::from_fn(|_| ScratchList::default())));
+        &lists[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % SCRATCH_LISTS].0
     }
 }
 

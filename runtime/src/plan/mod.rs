@@ -178,8 +178,11 @@ impl Plan {
         Ok(memory)
     }
 
-    /// Frees the arrays that were dropped, unless that means waiting for a call, which will then do it.
+    /// Frees the arrays that were dropped, unless a call is running or queued, which will then do it.
     fn tidy(&self) {
+        if !self.0.queue.is_idle() {
+            return;
+        }
         let Ok(setting) = self.0.setting.try_read() else { return };
         let is_due = |device: &&Device| !lock(&self.0.changes).is_empty() && device.residents.try_lock().is_ok();
         if let Some(device) = setting.device.as_ref().filter(is_due) {

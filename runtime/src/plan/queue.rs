@@ -1,7 +1,6 @@
 //! The thread that runs a plan's submitted calls, in order.
 //!
-//! It takes all the calls that are waiting, and waits for the GPU only after the last, or after one that a caller has
-//! asked for. It ends when it has been idle for a while.
+//! It waits for the GPU only after a call that a caller has asked for, or when no other follows soon. It ends when it has been idle for a while.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -99,6 +98,10 @@ impl Queue {
         self.wait_until(self.submitted.load(Acquire));
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.has_reached(self.submitted.load(SeqCst))
+    }
+
     pub fn take_unreported(&self) -> Option<Failure> {
         let failed = std::mem::take(&mut lock(&self.state).failed);
         failed.iter().find_map(|outcome| outcome.report())
@@ -122,14 +125,23 @@ impl Queue {
 
     /// Either this sees the position reached, or the thread sees the request when it reaches it.
     fn ask_for(&self, position: u64) -> bool {
-        self.awaited.fetch_min(position, SeqCst);
+        if self.awaited.load(SeqCst) > position {
+            self.awaited.fetch_min(position, SeqCst);
+        }
         self.has_reached(position)
     }
 
     fn wait_until(&self, position: u64) {
-        if !spin_until(|| self.has_reached(position)) {
+        if !self.has_reached(position) && !spin_until(|| self.ask_for(position)) {
             drop(self.has_finished.wait_while(lock(&self.state), |_| !self.ask_for(position)));
         }
+    }
+
+    /// Whether the thread, having started so many calls, should start the next before it waits for the GPU.
+    fn runs_ahead(&self, position: u64, taken: u64) -> bool {
+        let is_awaited = || self.awaited.load(Relaxed) <= position;
+        let has_next = || position < taken || position < self.submitted.load(Acquire);
+        spin_until(|| is_awaited() || has_next()) && !is_awaited() && has_next()
     }
 
     /// Leaves `batch` empty if the thread is to end.
@@ -189,6 +201,7 @@ impl Plan {
 
     fn serve(&self) {
         let (queue, mut batch, mut begun) = (&self.0.queue, Vec::new(), Vec::new());
+        let mut position = queue.finished.load(Relaxed);
         loop {
             queue.take_jobs(&mut batch);
             if batch.is_empty() {
@@ -196,15 +209,14 @@ impl Plan {
             }
             // If the plan moves meanwhile, this costs only time.
             let has_gpu = self.on_device(|device| Ok(device.gpu.is_some())).unwrap_or(false);
-            let (mut position, count) = (queue.finished.load(Relaxed), batch.len() as u64);
-            let last = position + count;
+            let taken = position + batch.len() as u64;
             for (job, outcome) in batch.drain(..) {
                 if let Err(failure) = without_panic(|| self.run_job(job, &outcome)) {
                     outcome.failure.get_or_init(|| failure);
                 }
                 begun.push(outcome);
                 position += 1;
-                if has_gpu && position < last.min(queue.awaited.load(Relaxed)) {
+                if has_gpu && queue.runs_ahead(position, taken) {
                     continue;
                 }
                 // Each call has read its own checks, so this is the device failing, and no call is known to have ended.
@@ -212,6 +224,7 @@ impl Plan {
                     begun.iter().for_each(|outcome| _ = outcome.failure.set(failure.clone()));
                 }
                 queue.finish(&mut begun);
+                self.tidy();
             }
         }
     }
