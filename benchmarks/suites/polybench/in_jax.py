@@ -116,13 +116,19 @@ def nussinov(bases: Any) -> Any:
 
 
 def adi(steps: int, u: Any) -> Any:
+    """All steps share two matrices, so each solve is a product. With `tridiagonal_solve` a GPU gave wrong answers."""
+
+    def inverse(implicit: float) -> Any:
+        ones = partial(jnp.eye, len(u) - 2, dtype=u.dtype)
+        return jnp.linalg.inv((1 + 2 * implicit) * ones() - implicit * (ones(k=1) + ones(k=-1)))
+
     def sweep(source: Any, target: Any, implicit: float, explicit: float) -> Any:
-        right = references.adi_right_side(source, explicit).at[0].add(implicit).at[-1].add(implicit)
-        beside, diagonal = jnp.full(len(right), -implicit), jnp.full(len(right), 1 + 2 * implicit)
-        solved = lax.linalg.tridiagonal_solve(beside.at[0].set(0), diagonal, beside.at[-1].set(0), right)
-        return target.at[:, 1:-1].set(jnp.pad(solved, ((1, 1), (0, 0)), constant_values=1))
+        at = jnp.arange(len(u) - 2)[:, None]
+        right = references.adi_right_side(source, explicit) + implicit * ((at == 0) | (at == len(at) - 1))
+        return target.at[:, 1:-1].set(jnp.pad(inverses[implicit] @ right, ((1, 1), (0, 0)), constant_values=1))
 
     down, across = references.adi_rates(steps, len(u))
+    inverses = {rate: inverse(rate) for rate in (down, across)}
     return lax.fori_loop(0, steps, lambda _, u: sweep(sweep(u, u, down, across).T, u.T, across, down).T, u)
 
 
