@@ -18,7 +18,7 @@ struct Grids {
 impl Generator {
     pub(super) fn many_steps(&mut self) {
         let ty = self.pick(&[Type::Signed(32), Type::Signed(64), Type::Signed(16), Type::Unsigned(8)]);
-        let axes = self.weighted(&[(2, &[0][..]), (7, &[0, 1]), (1, &[0, 0])]);
+        let axes = self.weighted(&[(2, &[0][..]), (7, &[0, 1]), (1, &[0, 0]), (3, &[0, 1, 2])]);
         let sizes: Vec<_> = axes.iter().copied().map(Size::Named).collect();
         let [old, new, weights] = [(); 3].map(|()| self.filled(ty, &sizes, FEW));
         self.show(&old);
@@ -58,7 +58,9 @@ impl Generator {
 
     /// Each side of the box has its own margin, which the neighbours mostly keep within.
     fn box_sweep(&mut self, to: &str, from: &str, grids: &Grids) {
-        let margins: Vec<_> = grids.sizes.iter().map(|_| [(); 2].map(|()| self.pick(&[0, 1, 1, 1, 1, 2, 3]))).collect();
+        // A solid's steps are joined only if they read the nearest neighbours.
+        let widths = if grids.sizes.len() == 3 { &[0, 1, 1, 1][..] } else { &[0, 1, 1, 1, 1, 2, 3] };
+        let margins: Vec<_> = grids.sizes.iter().map(|_| [(); 2].map(|()| self.pick(widths))).collect();
         let names: Vec<_> = grids.sizes.iter().map(|_| self.name("j")).collect();
         let mut loops: Vec<_> = names.iter().zip(&grids.sizes).zip(&margins).collect();
         if self.chance(20) {

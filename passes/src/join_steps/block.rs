@@ -14,9 +14,12 @@ use crate::{marks, promote_scalars};
 /// How many groups fit on a multiprocessor, by the most bytes that a thread holds.
 const RESIDENT: [(u64, i64); 2] = [(128, 3), (288, 2)];
 
+pub const SHARED_BYTES: u64 = 32 << 10;
+
 /// A block's cells of each grid.
 pub type Held = IndexMap<Value, Vec<Value>>;
 
+#[derive(Clone)]
 pub struct Block<'a> {
     tile: &'a Tile,
     /// The thread's number in its group.
@@ -26,9 +29,13 @@ pub struct Block<'a> {
     /// The block's position from the start of the tile's core, and in the grids.
     offset: Vec<Value>,
     origin: Vec<Value>,
-    /// Shared memory for those cells of each block that other threads read, and how many it has for each thread.
-    edges: Value,
-    slots: i64,
+    /// Shared memory for those cells of each block that other threads read, in a slot for each.
+    edges: Address,
+    /// The room before and after the slots, if there is any, which spares wrapping a thread's number.
+    margin: Option<i64>,
+    /// It may have several copies of the slots, so that a stage need not wait for the readers of the one before.
+    banks: i64,
+    bank: i64,
 }
 
 /// A kernel whose tiles cover a box, given as its corner and its sizes. A thread holds `cell_bytes` for each cell.
@@ -45,7 +52,7 @@ pub fn launch(
     let (unused, cells) = (vec![b.i64(1); 3 - rank], tile.cells());
     let trips = [&unused[..], &tiles, &unused, &threads].concat();
     let kernel = b.create(Kind::Kernel, &trips, &[], &[(marks::GPU_ONLY, Attr::unit())], &[&[Type::i64(); 6]]);
-    if let Some((_, groups)) = RESIDENT.into_iter().find(|(most, _)| cell_bytes * cells.len() as u64 <= *most) {
+    if let Some(groups) = resident_groups(tile, cell_bytes) {
         kernel.set_attr(RESIDENT_GROUPS, Attr::i64(groups));
     }
     let (b, arguments) = (b.inside(kernel.block(0)), kernel.block(0).arguments());
@@ -56,14 +63,44 @@ pub fn launch(
     };
     let (offset, origin) = tile.axes.iter().enumerate().map(place).unzip();
     let slots = stages.iter().map(|stage| tile.edges(stage).len() as i64).fold(0, i64::max);
-    let edges = b.shared("edges", &[b.i64(slots), b.i64(tile.threads())], stages[0].store.ty);
-    body(b, &Block { tile, thread: b.linearize(ids, &threads), cells, offset, origin, edges, slots });
+    let margin = tile.furthest_thread(stages);
+    let fits = |count: i64| count as u64 * stages[0].store.ty.bytes() <= SHARED_BYTES;
+    let margin = Some(margin).filter(|margin| fits(slots * tile.threads() + 2 * margin));
+    let bank_size = slots * tile.threads() + 2 * margin.unwrap_or(0);
+    let banks = if tile.marches() && fits(tile.depth * bank_size) { tile.depth } else { 1 };
+    let shape = [banks, bank_size].map(|size| b.i64(size));
+    let edges = Address::new(b.shared("edges", &shape, stages[0].store.ty), &[b.i64(0); 2], &shape);
+    body(b, &Block { tile, thread: b.linearize(ids, &threads), cells, offset, origin, edges, margin, banks, bank: 0 });
     b.effect(Kind::ParYield, &[]);
     promote_scalars::promote_in(kernel);
     simplify(kernel);
 }
 
+pub fn resident_groups(tile: &Tile, cell_bytes: u64) -> Option<i64> {
+    RESIDENT.into_iter().find(|(most, _)| cell_bytes * tile.cells().len() as u64 <= *most).map(|(_, groups)| groups)
+}
+
 impl Block<'_> {
+    /// Its position along the first axis.
+    pub fn plane(&self) -> Value {
+        self.origin[0]
+    }
+
+    /// A marching block in another plane, for one of the tile's sweeps.
+    pub fn in_plane(&self, plane: Value, sweep: i64) -> Self {
+        Self { origin: [&[plane], &self.origin[1..]].concat(), bank: sweep % self.banks, ..self.clone() }
+    }
+
+    /// A march has tested the plane already.
+    pub fn is_in_box(&self, b: Builder, position: &[Value], stage: &Stage) -> Value {
+        let tested = usize::from(self.tile.marches());
+        is_within(b, &locate(b, position, stage).0[tested..], &stage.extents(b)[tested..])
+    }
+
+    pub fn has_one_bank(&self) -> bool {
+        self.banks == 1
+    }
+
     /// Each cell's position. One beyond the shape, which no stage reads, stands for the nearest.
     pub fn positions(&self, b: Builder, shape: &[Value]) -> Vec<Vec<Value>> {
         self.cells.iter().map(|cell| clamp(b, &moved(b, &self.origin, cell), shape)).collect()
@@ -81,7 +118,7 @@ impl Block<'_> {
         let (edges, targets): (_, IndexSet<_>) = (self.tile.edges(stage), stage.targets());
         let mut updated: Held = targets.iter().map(|grid| (*grid, held[grid].clone())).collect();
         for (number, (cell, position)) in self.cells.iter().zip(self.positions(b, shape)).enumerate() {
-            let (place, is_inside) = locate(b, &position, stage);
+            let (place, is_inside) = (locate(b, &position, stage).0, self.is_in_box(b, &position, stage));
             let neighbour = |grid: Value, distances: &[i64]| match self.tile.owner(cell, distances) {
                 (0, own) => held[&grid][own],
                 (thread, cell) => {
@@ -110,7 +147,11 @@ impl Block<'_> {
         let is_aligned = b.all(shape[1..].iter().map(|width| b.equal(b.and(*width, b.i64(lanes - 1)), b.i64(0))));
         let is_aligned = b.and(is_aligned, b.bool(lanes > 1));
         let core: Vec<_> = self.tile.axes.iter().map(|axis| b.i64(axis.core)).collect();
-        let address = |b: Builder, cell| Address::new(grid, &widen(b, &moved(b, &self.origin, cell)), shape);
+        let address = |b: Builder, cell| {
+            let position = moved(b, &self.origin, cell);
+            // Clamping changes no cell that is stored, and lets a march reuse the addresses of its loads.
+            address(b, grid, &if self.tile.marches() { clamp(b, &position, shape) } else { position }, shape)
+        };
         let is_own = |cell: &Vec<i64>| {
             b.and(is_within(b, &moved(b, &self.offset, cell), &core), is_wanted(&moved(b, &self.origin, cell)))
         };
@@ -129,11 +170,22 @@ impl Block<'_> {
         }
     }
 
-    /// Where a slot of the thread at some distance lies. Past the tile's edge, any thread's serves.
+    /// Where a slot of the thread at some distance lies. Past the tile's edge, any value serves.
     fn edge(&self, b: Builder, slot: usize, distance: i64) -> Address {
-        let threads = self.tile.threads();
-        let thread = b.and(b.plus(self.thread, b.i64(distance)), b.i64(threads - 1));
-        Address::new(self.edges, &[b.i64(slot as i64), thread], &[b.i64(self.slots), b.i64(threads)])
+        let (threads, thread) = (self.tile.threads(), b.plus(self.thread, b.i64(distance)));
+        let thread = self.margin.map_or_else(|| b.and(thread, b.i64(threads - 1)), |it| b.plus(thread, b.i64(it)));
+        Address { indices: vec![b.i64(self.bank), b.plus(thread, b.i64(slot as i64 * threads))], ..self.edges.clone() }
+    }
+}
+
+/// In a solid, a cell's place in its plane is one number, which stays the same as the block marches.
+pub fn address(b: Builder, grid: Value, position: &[Value], shape: &[Value]) -> Address {
+    match (position, shape) {
+        (&[plane, row, column], &[planes, height, width]) => {
+            let within = b.plus(b.times(row, narrow(b, width)), column);
+            Address::new(grid, &widen(b, &[plane, within]), &[planes, b.times(height, width)])
+        }
+        _ => Address::new(grid, &widen(b, position), shape),
     }
 }
 
@@ -146,7 +198,7 @@ pub fn locate(b: Builder, position: &[Value], stage: &Stage) -> (Vec<Value>, Val
 }
 
 pub fn is_within(b: Builder, position: &[Value], sizes: &[Value]) -> Value {
-    b.all(position.iter().zip(sizes).map(|(at, size)| b.compare(Predicate::Ult, *at, narrow(b, *size))))
+    b.all(position.iter().zip(sizes).rev().map(|(at, size)| b.compare(Predicate::Ult, *at, narrow(b, *size))))
 }
 
 pub fn widen(b: Builder, position: &[Value]) -> Vec<Value> {
@@ -162,6 +214,6 @@ fn clamp(b: Builder, position: &[Value], sizes: &[Value]) -> Vec<Value> {
     position.iter().zip(sizes).map(along).collect()
 }
 
-fn narrow(b: Builder, value: Value) -> Value {
+pub fn narrow(b: Builder, value: Value) -> Value {
     b.convert(Kind::TruncI, value, Type::int(32))
 }

@@ -8,7 +8,7 @@ use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Kind, Mapping, Value};
 use indexmap::IndexMap;
 
-use super::block::{Block, Held, is_within, launch, widen};
+use super::block::{Block, Held, SHARED_BYTES, is_within, launch, widen};
 use super::stage::Stage;
 use super::system::{Statement, System, swap};
 use super::tile::Tile;
@@ -19,7 +19,6 @@ const FEWEST_STEPS: i64 = 4;
 const FEWEST_CELLS: i64 = 1 << 15;
 /// The shadows must be a small part of a card's memory.
 const MAX_SHADOW_BYTES: i64 = 1 << 30;
-const SHARED_BYTES: u64 = 32 << 10;
 
 /// There is none if the system does not suit tiles.
 pub fn choose_tile(system: &System, most_steps: i64) -> Option<Tile> {

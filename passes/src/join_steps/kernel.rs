@@ -3,11 +3,10 @@
 //! A cell outside a sweep's box keeps the value that its grid gave it. Only such cells are read from the grid that the
 //! kernel writes, and only the others are stored, so no group sees another's results.
 
-use hetc_dialects::par::Address;
 use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Mapping, Value};
 
-use super::block::{Block, Held, launch, locate, widen};
+use super::block::{Block, Held, address, launch, locate};
 use super::sweep::Sweep;
 use super::tile::Tile;
 
@@ -17,7 +16,7 @@ pub fn build(b: Builder, tile: &Tile, sweeps: &[&Sweep], grids: [Value; 2], coun
     let cell_bytes = 2 * first.ty.bytes().max(4) + stages.iter().map(|stage| stage.coefficient_bytes).sum::<u64>();
     launch(b, tile, [&first.stage.corner(b), &first.stage.extents(b)], &stages, cell_bytes, |b, block| {
         // With two sweeps in a turn, each grid stays in its own registers. The last turn has one.
-        let each = b.for_(b.divide_up(count, b.i64(2)), &load(b, block, first, grids), |b, turn, both| {
+        let each = b.for_(b.divide_up(count, b.i64(2)), &load(b, [block; 2], first, grids), |b, turn, both| {
             let (source, target) = both.split_at(block.cells.len());
             let target = sweep_if(b, block, b.bool(true), first, [source, target]);
             let goes_on = b.less(turn, b.shift_right(count, b.i64(1)));
@@ -29,12 +28,12 @@ pub fn build(b: Builder, tile: &Tile, sweeps: &[&Sweep], grids: [Value; 2], coun
     });
 }
 
-/// The block of each grid.
-fn load(b: Builder, block: &Block, sweep: &Sweep, [source, target]: [Value; 2]) -> Vec<Value> {
-    let positions = block.positions(b, &sweep.shape);
-    let load = |b: Builder, grid, at: &[Value]| b.load(&Address::new(grid, &widen(b, at), &sweep.shape), sweep.ty);
+/// A block of the source, and one of the target, of which only the border counts.
+pub fn load(b: Builder, [block, other]: [&Block; 2], sweep: &Sweep, [source, target]: [Value; 2]) -> Vec<Value> {
+    let positions = other.positions(b, &sweep.shape);
+    let load = |b: Builder, grid, at: &[Value]| b.load(&address(b, grid, at, &sweep.shape), sweep.ty);
     let is_border = |b: Builder, at: &[Value]| b.invert(locate(b, at, &sweep.stage).1);
-    let first: Vec<_> = positions.iter().map(|at| load(b, source, at)).collect();
+    let first: Vec<_> = block.positions(b, &sweep.shape).iter().map(|at| load(b, source, at)).collect();
     let has_border = b.or(is_border(b, &positions[0]), is_border(b, &positions[positions.len() - 1]));
     let second = b.or_zeros(has_border, |b| {
         positions.iter().flat_map(|at| b.or_zeros(is_border(b, at), |b| vec![load(b, target, at)])).collect()

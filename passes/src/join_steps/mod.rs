@@ -7,11 +7,13 @@
 //! so it reads the grid that the first reads and writes the one that the first writes, as a single sweep does. The
 //! loop's body with such a kernel for each sweep therefore makes as many steps, except that it leaves the older grid
 //! stale wherever the next step overwrites it. So the last step always runs as written. The first does too, after
-//! which a grid that each step declares anew has the same border every time.
+//! which a grid that each step declares anew has the same border every time. In three dimensions the kernel is a
+//! [`march`].
 
 mod block;
 mod fields;
 mod kernel;
+mod march;
 mod stage;
 mod strips;
 mod sweep;
@@ -149,7 +151,10 @@ impl TimeLoop {
                     };
                     let sweeps: Vec<_> = self.sweeps[first..].iter().chain(&self.sweeps[..first]).collect();
                     let grids = [sweeps[0].source, sweeps[0].target].map(|grid| mapping.get(grid));
-                    kernel::build(b.at(op.location()), &self.tile, &sweeps, grids, count);
+                    match self.tile.marches() {
+                        true => march::build(b.at(op.location()), &self.tile, &sweeps, grids),
+                        false => kernel::build(b.at(op.location()), &self.tile, &sweeps, grids, count),
+                    }
                 }
             });
         });

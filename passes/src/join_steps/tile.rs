@@ -11,6 +11,8 @@ use crate::nest;
 
 /// For a line and for a plane: the threads along each axis, and the cells of each thread's block.
 const SHAPES: [&[(i64, i64)]; 2] = [&[(256, 4)], &[(16, 4), (16, 4)]];
+/// Likewise for a solid, through which a tile of one plane marches.
+const MARCHING: &[(i64, i64)] = &[(1, 1), (8, 4), (32, 1)];
 /// What a thread of a system may hold. A plane's block loses rows until that is enough.
 const MAX_HELD_BYTES: u64 = 288;
 /// A line's rim is a far smaller part of its tile, so it may reach this many times further.
@@ -43,13 +45,19 @@ impl Tile {
     /// Sweeps that read their nearest neighbours get a depth of `most_steps`, and others what leaves the same rim.
     pub fn choose(sweeps: &[Sweep], most_steps: i64) -> Option<Self> {
         let rank = sweeps[0].shape.len();
-        let shape = SHAPES.get(rank.checked_sub(1)?)?;
         let rims = |depth: i64, axis: usize| {
             let from = |first: usize, side: usize| {
                 sweeps.iter().cycle().skip(first).take(depth as usize).map(|sweep| sweep.reach(axis)[side]).sum()
             };
             [0, 1].map(|side| i64::max(from(0, side), from(1, side)))
         };
+        if rank == MARCHING.len() {
+            let is_near = sweeps.iter().all(|sweep| (0..rank).flat_map(|axis| sweep.reach(axis)).all(|it| it <= 1));
+            let in_plane = |depth, axis| if axis == 0 { [0, 0] } else { rims(depth, axis) };
+            let tile = Self::new(MARCHING, sweeps[0].ty, FEWEST_STEPS, in_plane);
+            return tile.filter(|_| is_near && most_steps >= FEWEST_STEPS);
+        }
+        let shape = SHAPES.get(rank.checked_sub(1)?)?;
         let depth = depths(rank, most_steps, &rims).find(|depth| depth % 2 == 1 && *depth >= FEWEST_STEPS);
         Self::new(shape, sweeps[0].ty, depth.unwrap_or(FEWEST_STEPS), rims).filter(|_| most_steps >= FEWEST_STEPS)
     }
@@ -85,6 +93,10 @@ impl Tile {
         has_neighbours.then_some(Self { depth, axes })
     }
 
+    pub fn marches(&self) -> bool {
+        self.axes.len() == MARCHING.len()
+    }
+
     pub fn threads(&self) -> i64 {
         self.axes.iter().map(|axis| axis.threads).product()
     }
@@ -96,13 +108,18 @@ impl Tile {
         })
     }
 
-    /// Whose a cell's neighbour is, as a difference of threads' numbers, and which of that thread's cells.
+    /// Whose a cell's neighbour is, as a difference of threads' numbers, and which of that thread's cells. A
+    /// marching thread has its block of the plane behind, of the cell's own and of the one ahead.
     pub fn owner(&self, cell: &[i64], distances: &[i64]) -> (i64, usize) {
         let places = cell.iter().zip(distances).map(|(at, distance)| at + distance);
-        self.axes.iter().zip(places).fold((0, 0), |(thread, own), (axis, at)| {
-            let (blocks, within) = (at.div_euclid(axis.block), at.rem_euclid(axis.block));
-            (thread * axis.threads + blocks, own * axis.block as usize + within as usize)
-        })
+        let plane = if self.marches() { distances[0] + 1 } else { 0 };
+        self.axes.iter().zip(places).skip(self.marches().into()).fold(
+            (0, plane as usize),
+            |(thread, own), (axis, at)| {
+                let (blocks, within) = (at.div_euclid(axis.block), at.rem_euclid(axis.block));
+                (thread * axis.threads + blocks, own * axis.block as usize + within as usize)
+            },
+        )
     }
 
     /// The cells of a block that other threads read in a stage, each with its grid.
@@ -110,6 +127,12 @@ impl Tile {
         let cells = self.cells();
         let read = stage.loads().flat_map(|(grid, at)| cells.iter().map(move |cell| (grid, self.owner(cell, at))));
         read.filter(|(_, (thread, _))| *thread != 0).map(|(grid, (_, cell))| (grid, cell)).collect()
+    }
+
+    /// The greatest difference between the numbers of threads that read each other's cells.
+    pub fn furthest_thread(&self, stages: &[&Stage]) -> i64 {
+        let (cells, loads) = (self.cells(), stages.iter().flat_map(|stage| stage.loads()));
+        loads.flat_map(|(_, at)| cells.iter().map(|cell| self.owner(cell, at).0.abs())).fold(0, i64::max)
     }
 
     /// For each axis, where the first core starts, and how many tiles cover a box.
@@ -128,7 +151,8 @@ impl Tile {
         held.extend(self.axes.iter().map(|axis| b.i64(axis.threads * axis.block)));
         let most = b.max(nest::iterations(b, &held), nest::iterations(b, shape));
         let is_dense = b.or(b.less(most, b.i64(FEW_CELLS)), b.less(b.quotient(most, b.i64(MAX_EXCESS)), cells));
-        b.and(b.and(b.less(b.i64(0), cells), is_dense), b.all(shape.iter().map(|size| b.less(*size, b.i64(MAX_SIDE)))))
+        let sides = [shape[0], nest::iterations(b, &shape[1..])];
+        b.and(b.and(b.less(b.i64(0), cells), is_dense), b.all(sides.map(|size| b.less(size, b.i64(MAX_SIDE)))))
     }
 }
 
