@@ -28,11 +28,13 @@ mod parallelize;
 mod place_transfers;
 mod portable;
 mod promote_scalars;
+mod reciprocal;
 mod reduce;
 mod remove_checks;
 mod remove_copies;
 mod rows;
 mod scan;
+mod share_recurrences;
 mod shuffle;
 mod simplify;
 mod specialise;
@@ -105,6 +107,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("parallelize", parallelize::run, "find the parallel loops, and bring them outermost"),
     pass("reduce", reduce::run, "make parallel loops of reductions"),
     pass("skew", wavefront::run, "run the nests whose loops all carry dependences as wavefronts"),
+    pass("share-recurrences", share_recurrences::run, "compute once what the recurrences of all rows have in common"),
     pass("distribute", distribute::run, "give each product or walk down columns in a parallel nest its own nest"),
     pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
     pass("fuse", fuse::run, "join the nests that share arrays, and drop the temporaries between them"),

@@ -52,6 +52,10 @@ knobs! {
     GPU_STENCIL_ROWS = "gpu_stencil_rows" [4, 2, 8];
     /// The steps of a stencil that one launch makes, if each reads only the nearest neighbours.
     GPU_STENCIL_STEPS = "gpu_stencil_steps" [7, 1, 3, 5, 9, 11, 15];
+    /// The rows that a group serves, where each is a long recurrence.
+    GPU_RECURRENCE_ROWS = "gpu_recurrence_rows" [16, 8, 32];
+    /// The most steps of such rows that wait in shared memory.
+    GPU_RECURRENCE_STEPS = "gpu_recurrence_steps" [128, 64, 256];
     /// Whether a scan on CUDA reads its input once, with each group waiting for the totals of earlier ones.
     GPU_SCAN_LOOKS_BACK = "gpu_scan_looks_back" [0, 1];
     /// The most iterations that each thread has in one tile of a scan.

@@ -154,6 +154,8 @@ impl Generator {
         let style = Style { ty: self.pick(&[F32, Type::Float(64)]), ..style };
         let (is_transposed, ty) = ([(); 2].map(|()| self.chance(40)), style.ty);
         let tables = is_transposed.map(|it| self.table(style, if it { &[M, N] } else { &[N, M] }));
+        let factors = self.name("factors");
+        self.line(format!("var {factors}: {ty}[{N}, {M}];"));
         self.over(N, &format!("0..{N}"), |this, i| {
             let at = |table: usize, j: &str| match is_transposed[table] {
                 true => format!("{}[{j}, {i}]", tables[table]),
@@ -164,13 +166,24 @@ impl Generator {
             let at = |table, j: &str| {
                 private.as_ref().filter(|_| table == 1).map_or(at(table, j), |row| format!("{row}[{j}]"))
             };
-            this.line(format!("var {state}: {ty} = 1.0;"));
+            let pivot = this.name("pivot");
+            [&state, &pivot].iter().for_each(|name| this.line(format!("var {name}: {ty} = 1.0;")));
             for _ in 0..=this.below(3) {
                 let (range, back) = this.pick(&[(format!("1..{M}"), "-"), (format!("{M} - 2..=0 step -1"), "+")]);
                 let (to, from) = (this.below(2), this.below(2));
                 this.over(M, &range, |this, j| {
                     let (own, earlier) = (at(to, j), this.pick(&[at(to, &format!("{j} {back} 1")), state.clone()]));
                     this.line(format!("{own} = clamp({} * 2.0 - {earlier}, -9.0, 9.0);", at(from, j)));
+                    // The pivots are powers of two, and mostly the same in each row.
+                    if this.chance(50) {
+                        let (stray, factor) = (this.chance(style.strays), format!("{factors}[{i}, {j}]"));
+                        let scale =
+                            if stray { format!("(if {own} < 0.0 {{ 1.0 }} else {{ 2.0 }})") } else { "2.0".into() };
+                        this.line(format!("{pivot} = clamp({scale} / {pivot}, 0.5, 4.0);"));
+                        let uses = [format!("{factor} = {pivot};"), format!("{own} += {factor};"), String::new()];
+                        this.line(this.pick(&uses));
+                        this.line(format!("{own} = trunc({own} / {pivot});"));
+                    }
                     if this.chance(50) {
                         this.line(format!("{state} = min(abs({state} - {own}), 7.0);"));
                     }

@@ -17,7 +17,7 @@ mod moves;
 mod order;
 mod recompute;
 mod report;
-mod temporaries;
+pub mod temporaries;
 
 use std::collections::HashSet;
 

@@ -1,7 +1,11 @@
 //! Maps a nest of few rows that are each a long recurrence, such as a tridiagonal solve or a recursive filter.
 //!
-//! There are too few threads to hide memory's latency, so each asks for the operands of its next batch of steps before
-//! it makes the current one. Groups are one warp, and hold fewer rows where that reaches more multiprocessors.
+//! There are too few rows for their threads to hide memory's latency, so other threads make the accesses ([`staged`]).
+//! Where they cannot, each row's thread asks for the operands of its next batch of steps before it makes the current
+//! one. Groups are then one warp, and hold fewer rows where that reaches more multiprocessors.
+
+mod chain;
+mod staged;
 
 use hetc_dialects::par::Access;
 use hetc_dialects::plan::{POLL, UNROLL};
@@ -48,10 +52,10 @@ pub fn specialise(nest: Loop, kernels: &mut Kernels) {
     let suits = b.and(are_long, b.less(rows, b.times(b.processors(), b.i64(MAX_ROWS_PER_PROCESSOR))));
     if suits.as_int() != Some(0) {
         b.branch(suits, |b, suits| {
-            if suits {
-                dispatch(b, nest, rows, kernels)
-            } else {
+            if !suits {
                 b.insert(nest.op())
+            } else if !staged::dispatch(b, nest, rows, kernels) {
+                dispatch(b, nest, rows, kernels)
             }
             Vec::new()
         });
