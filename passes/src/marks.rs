@@ -38,12 +38,14 @@ pub const HAS_UNCHECKED: &str = "has_unchecked";
 pub const FENCED: &str = "fenced";
 /// On a sweep, for `hetc explain`: how many steps of its time loop one launch may make.
 pub const JOINED_STEPS: &str = "joined_steps";
-/// On a `plan.processors` that gives zero on `cpu`, and on a `par.kernel` that is never reached there.
+/// On a `plan.processors` that gives zero on `cpu`, and on a `par.kernel` or a nest that is never reached there.
 pub const GPU_ONLY: &str = "gpu_only";
 /// On a `plan.processors` that gives zero once the runtime schedules the tasks.
 pub const UNSCHEDULED_ONLY: &str = "unscheduled_only";
 /// On a triangular nest that has a copy in blocks for large sizes.
 pub const BLOCKED: &str = "blocked";
+/// On a load in a nest: no store of the nest meets it, and its element exists for all values of the counters.
+pub const OPERAND: &str = "operand";
 /// On a branch whose first side runs a search in order, and is right whatever the condition.
 pub const EITHER: &str = "either";
 

@@ -1,6 +1,7 @@
 //! Reshaping loop nests, for the passes that make and map them.
 
 pub mod extent;
+pub mod kernel;
 
 use hetc_dialects::par::{Access, Address, Reduction};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};

@@ -5,7 +5,8 @@ use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 use indexmap::IndexSet;
 
 use super::triangle::Triangle;
-use crate::analysis::effects::{between, captured, written_buffers};
+use crate::analysis::dependence::{Dependences, Meeting, Order};
+use crate::analysis::effects::{between, captured, same_values, written_buffers};
 
 /// Returns the new arrays' shapes. What the loops still carry is unused.
 pub fn scalars(triangle: &Triangle) -> Vec<Vec<Value>> {
@@ -18,8 +19,13 @@ pub fn scalars(triangle: &Triangle) -> Vec<Vec<Value>> {
     for inner in root.descendants().into_iter().filter_map(Loop::of) {
         for (slot, carried) in inner.carried().into_iter().enumerate() {
             let (op, end, ty) = (inner.op(), inner.body().terminator(), carried.ty());
-            let address = array_for(carried, op);
-            Builder::before(op).store(inner.inits()[slot], &address);
+            let home = home_of(inner, slot);
+            let address = home.as_ref().map_or_else(|| array_for(carried, op), |store| store.address.clone());
+            match home {
+                Some(store) if store.op.operand(0) == op.result(slot) => store.op.erase(),
+                Some(_) => {}
+                None => _ = Builder::before(op).store(inner.inits()[slot], &address),
+            }
             Builder::before(end).store(end.operand(slot), &address);
             carried.replace_uses(Builder::at_start(inner.body()).load(&address, ty));
             op.result(slot).replace_uses(Builder::after(op).load(&address, ty));
@@ -39,6 +45,23 @@ pub fn scalars(triangle: &Triangle) -> Vec<Vec<Value>> {
         }
     }
     shapes
+}
+
+/// If a total starts from an element that it ends up in, and nothing else sees that meanwhile: the store that ends it.
+/// Such a total can stay in that element.
+fn home_of(inner: Loop, slot: usize) -> Option<Access> {
+    let (init, outer) = (inner.inits()[slot], inner.op().parent().and_then(Loop::of)?);
+    let load = Access::of(init.defined_by(Kind::Load)?).filter(|load| load.op.parent() == Some(outer.op()))?;
+    let is_same =
+        |store: &Access| store.ty == load.ty && same_values(&store.address.operands(), &load.address.operands());
+    let later = std::iter::successors(inner.op().next(), |op| op.next());
+    let store = later.filter_map(Access::of).find(|store| store.writes() && is_same(store))?;
+    let dependences = Dependences::of(outer);
+    let meanwhile = outer.body().iter().take_while(|op| *op != store.op).flat_map(Access::within);
+    let is_apart =
+        |other: Access| other.op == load.op || dependences.meeting(&store, &other, Order::Same) == Meeting::Never;
+    let is_alone = init.uses().len() == 1 && { meanwhile }.all(is_apart);
+    is_alone.then(|| Access { address: load.address, ..store })
 }
 
 /// The values that are computed from what the nest writes.

@@ -6,8 +6,11 @@
 //! these are the diagonal block, the two panels and the trailing product. `parallelize` then finds what is parallel
 //! in each. Scalars that would pass between phases are [`expand`]ed first, and isl decides whether the new [`order`]
 //! keeps every dependence.
+//!
+//! The commonest of these nests get kernels of their own on a [`gpu`].
 
 mod expand;
+mod gpu;
 mod operands;
 mod order;
 mod phases;
@@ -21,7 +24,7 @@ use crate::analysis::dependence::Dependences;
 use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::private::can_privatize;
 use crate::simplify::simplify;
-use crate::{Options, Outcome, marks, nest, outline};
+use crate::{Options, Outcome, Parts, marks, nest, outline};
 
 const MAX_OPERATIONS: usize = 256;
 /// An expanded scalar may have this many times the elements of the nest's largest array.
@@ -105,11 +108,30 @@ fn replace_by_blocks(draft: Loop, outside: Builder, options: &Options) -> Option
     if !order::is_recurrence(&statements) || !order::keeps_dependences(&triangle, &statements) {
         return None;
     }
-    let (b, trips) = (outside, draft.trips()[0]);
-    let (block, is_dense) = (phases::build(&triangle, &statements), triangle.is_dense(b));
+    let (b, inside) = (outside, Builder::before(draft.op()));
+    let form = options.gpu.then(|| gpu::Form::of(&triangle, &statements)).flatten();
+    phases::start(inside, &triangle, &statements);
+    let is_long = |steps: i64| b.less(b.i64(steps), draft.trips()[0]);
+    let pays = match form.as_ref().and_then(|form| gpu::Method::of(form, options.strict_float)) {
+        None => is_long(phases::build(inside, &triangle, &statements)),
+        Some(method) if !options.cpu && options.parts != Parts::All => {
+            method.build(inside);
+            b.and(method.form().has_all_cells(b), is_long(gpu::FEWEST_STEPS))
+        }
+        Some(method) => {
+            let (has_kernels, mut block) = (b.and(nest::kernel::runs_whole(b), method.form().has_all_cells(b)), 0);
+            inside.branch(has_kernels, |b, has_kernels| {
+                match has_kernels {
+                    true => method.build(b),
+                    false => block = phases::build(b, &triangle, &statements),
+                }
+                Vec::new()
+            });
+            b.select(has_kernels, is_long(gpu::FEWEST_STEPS), is_long(block))
+        }
+    };
+    let is_dense = triangle.is_dense(b);
     draft.op().erase();
     let fits = |shape: &Vec<Value>| b.less(b.quotient(nest::iterations(b, shape), b.i64(MAX_GROWTH)), largest);
-    Some(b.all(
-        [triangle.is_within_extent, is_dense, b.less(b.i64(block), trips)].into_iter().chain(shapes.iter().map(fits)),
-    ))
+    Some(b.all([triangle.is_within_extent, is_dense, pays].into_iter().chain(shapes.iter().map(fits))))
 }

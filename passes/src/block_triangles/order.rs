@@ -25,7 +25,7 @@ pub struct Statement {
     /// Which of them is its step. A store that starts a total has none, and runs before all blocks.
     pub step: Option<usize>,
     /// Those of buffers that the nest writes.
-    loads: Vec<Access>,
+    pub loads: Vec<Access>,
     /// Whether it adds to one element in each step, in any order.
     is_reduction: bool,
 }
@@ -75,10 +75,27 @@ pub fn is_recurrence(statements: &[Statement]) -> bool {
 }
 
 pub fn keeps_dependences(triangle: &Triangle, statements: &[Statement]) -> bool {
+    keeps(triangle, statements, &|problem, [(earlier, _), (later, _)], [one, other]| {
+        let Some((earlier_step, later_step)) = earlier.step.zip(later.step) else { return Some(Formula::TRUE) };
+        let coordinates = |it: &Statement, step: usize| {
+            let depth = earlier.sides.len().max(later.sides.len());
+            (0..=depth).map(|at| *it.sides.get(at).unwrap_or(&it.sides[step])).collect::<Vec<_>>()
+        };
+        let pairs = coordinates(earlier, earlier_step).into_iter().zip(coordinates(later, later_step));
+        let falls = pairs.collect::<IndexSet<_>>().into_iter().map(|(from, to)| {
+            let (from, to) = (problem.exact(from, one), problem.exact(to, other));
+            if triangle.descends() { from.below(&to) } else { to.below(&from) }
+        });
+        Some(Formula::Any(falls.collect()))
+    })
+}
+
+/// Whether a new order keeps every dependence.
+pub fn keeps(triangle: &Triangle, statements: &[Statement], reverses: Reverses) -> bool {
     let root = triangle.nest.op();
     let judge = Judge { triangle, facts: Facts::at(root), written: written_buffers(root), text: root.descendants() };
     let events = || statements.iter().flat_map(|it| it.loads.iter().chain([&it.store]).map(move |access| (it, access)));
-    events().all(|first| events().all(|second| !judge.may_overtake(first, second)))
+    events().all(|first| events().all(|second| !judge.may_overtake(first, second, reverses)))
 }
 
 impl Statement {
@@ -91,6 +108,8 @@ impl Statement {
 }
 
 type Event<'a> = (&'a Statement, &'a Access);
+/// When a new order makes the second access before the first, if it ever does.
+type Reverses<'a> = &'a dyn Fn(&mut Problem, [Event; 2], [Instance; 2]) -> Option<Formula>;
 
 struct Judge<'a> {
     triangle: &'a Triangle,
@@ -100,13 +119,15 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// Whether the second access may depend on the first, and yet run in an earlier phase.
-    fn may_overtake(&self, (earlier, first): Event, (later, second): Event) -> bool {
+    /// Whether the second access may depend on the first, and yet run before it.
+    fn may_overtake(&self, (earlier, first): Event, (later, second): Event, reverses: Reverses) -> bool {
         let is_own = |access: &Access| is_same_element(access, &earlier.store);
         let commutes = earlier.store.op == later.store.op && earlier.is_reduction && is_own(first) && is_own(second);
         let may_meet =
             first.buffer() == second.buffer() && first.ty == second.ty && (first.writes() || second.writes());
-        let Some(earlier_step) = earlier.step.filter(|_| may_meet && !commutes) else { return false };
+        if earlier.step.is_none() || !may_meet || commutes {
+            return false;
+        }
 
         let root = self.triangle.nest.op();
         let [one, other] = [1, 2].map(|number| Instance { number, scope: Some((root, &self.written)) });
@@ -117,19 +138,10 @@ impl Judge<'_> {
         }
         let in_order = self.precedes(&mut problem, [first.op, second.op], [one, other]);
         problem.require(in_order);
-        if let Some(later_step) = later.step {
-            let coordinates = |it: &Statement, step: usize| {
-                let depth = earlier.sides.len().max(later.sides.len());
-                (0..=depth).map(|at| *it.sides.get(at).unwrap_or(&it.sides[step])).collect::<Vec<_>>()
-            };
-            let pairs = coordinates(earlier, earlier_step).into_iter().zip(coordinates(later, later_step));
-            let falls = pairs.collect::<IndexSet<_>>().into_iter().map(|(from, to)| {
-                let (from, to) = (problem.exact(from, one), problem.exact(to, other));
-                if self.triangle.descends() { from.below(&to) } else { to.below(&from) }
-            });
-            let any = Formula::Any(falls.collect());
-            problem.require(any);
-        }
+        let Some(is_reversed) = reverses(&mut problem, [(earlier, first), (later, second)], [one, other]) else {
+            return false;
+        };
+        problem.require(is_reversed);
         problem.assume_path(&Path::to(earlier.store.op, root), one);
         problem.assume_path(&Path::to(later.store.op, root), other);
         self.facts.add_to(&mut problem);
@@ -154,6 +166,12 @@ fn is_same_element(one: &Access, other: &Access) -> bool {
 
 /// The loads of written buffers that decide what the store stores, and whether it runs.
 fn loads_for(store: Op, root: Op) -> Vec<Access> {
+    let (written, accesses) = (written_buffers(root), sources(store, root).into_iter().filter_map(Access::of));
+    accesses.filter(|load| !load.writes() && written.contains(&load.buffer())).collect()
+}
+
+/// The store, and the operations in the nest that decide those things.
+pub fn sources(store: Op, root: Op) -> IndexSet<Op> {
     let (mut ops, mut next) = (IndexSet::from([store]), 0);
     while let Some(op) = ops.get_index(next).copied() {
         next += 1;
@@ -162,6 +180,5 @@ fn loads_for(store: Op, root: Op) -> Vec<Access> {
         let inputs = op.operands().into_iter().chain(tests).chain(yielded);
         ops.extend(inputs.filter(|value| value.is_defined_inside(root)).filter_map(Value::definition));
     }
-    let written = written_buffers(root);
-    ops.into_iter().filter_map(Access::of).filter(|load| !load.writes() && written.contains(&load.buffer())).collect()
+    ops
 }

@@ -6,7 +6,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Predicate, Value};
 
 use super::operands;
 use super::order::Statement;
-use super::triangle::{Side, Triangle, is_ordered};
+use super::triangle::{MAX_DEPTH, Side, Triangle, is_ordered};
 use crate::marks;
 
 /// The steps in a block. A product wants enough of them to repay reading its cells, and a panel's work grows with
@@ -21,18 +21,22 @@ pub struct Span {
     pub end: Value,
 }
 
-/// Builds them before the nest, and returns the steps in a block.
-pub fn build(triangle: &Triangle, statements: &[Statement]) -> i64 {
-    let (b, root) = (Builder::before(triangle.nest.op()), triangle.nest.op());
+/// Builds the stores that run before all blocks.
+pub fn start(b: Builder, triangle: &Triangle, statements: &[Statement]) {
+    let starts = statements.iter().filter(|it| it.step.is_none()).map(|it| it.store.op).collect();
+    let parts = vec![Part::Many(Span { start: b.i64(0), end: triangle.extent }); MAX_DEPTH];
+    Phase::new(triangle, starts, parts).copy(b, triangle.nest.op(), 0, &mut Mapping::default());
+}
+
+/// Builds the others, and returns the steps in a block.
+pub fn build(b: Builder, triangle: &Triangle, statements: &[Statement]) -> i64 {
+    let root = triangle.nest.op();
     let loops_around =
         |it: &Statement| it.store.op.ancestors().filter(|op| op.kind() == Kind::For && root.contains(*op)).count();
     let has_products = statements.iter().any(|statement| loops_around(statement) > 2);
     let depth = statements.iter().map(|statement| statement.sides.len()).max().unwrap_or(0);
     let size = if has_products { MATRIX_BLOCK } else { VECTOR_BLOCK };
     let whole = Span { start: b.i64(0), end: triangle.extent };
-
-    let starts = statements.iter().filter(|it| it.step.is_none()).map(|it| it.store.op).collect();
-    Phase::new(triangle, starts, vec![Part::Many(whole); depth]).copy(b, root, 0, &mut Mapping::default());
     each_block(b, whole, size, triangle.descends(), |b, block, beyond| {
         let mut phases = Phase::all(triangle, statements, depth, Part::Many(block), beyond).into_iter();
         // With three sides, only single steps leave anything parallel in the diagonal block.

@@ -10,7 +10,7 @@ use crate::analysis::linear::{Linear, Ranges};
 /// Below this, no arithmetic on a block's ends can wrap.
 const MAX_EXTENT: i64 = 1 << 40;
 /// The most sides around one store. Each doubles the phases.
-const MAX_DEPTH: usize = 3;
+pub const MAX_DEPTH: usize = 3;
 
 pub struct Triangle {
     pub nest: Loop,

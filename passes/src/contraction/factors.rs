@@ -7,6 +7,7 @@ use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Predicate, Type, Val
 
 use super::{depends, sources};
 use crate::analysis::effects::same_value;
+use crate::marks;
 
 const MAX_FACTORS: usize = 8;
 const MAX_TERMS: usize = 4;
@@ -114,6 +115,9 @@ impl Sum {
 
 /// Lets a load run where the source would not have run it: outside its array it gives zero.
 pub fn keep_in_bounds(load: &Access) -> Value {
+    if load.op.has(marks::OPERAND) {
+        return load.op.result(0);
+    }
     let b = Builder::before(load.op);
     let is_counted =
         |index: Value, size: Value| Loop::counting(index).is_some_and(|(_, trips)| same_value(trips, size));

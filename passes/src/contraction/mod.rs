@@ -25,8 +25,8 @@ pub use restate::{Restated, restate};
 use strides::Strides;
 
 use crate::analysis::effects::{captured, is_repeatable};
-use crate::nest;
 use crate::rows::Rows;
+use crate::{marks, nest};
 
 pub struct Contraction {
     pub rows: Rows,
@@ -199,7 +199,7 @@ pub fn is_product(nest: Loop) -> bool {
 fn can_repeat(op: Op, written: &IndexSet<Value>) -> bool {
     op.with_descendants()
         .into_iter()
-        .all(|op| matches!(op.kind(), Kind::If | Kind::Yield) || is_repeatable(op, written))
+        .all(|op| matches!(op.kind(), Kind::If | Kind::Yield) || op.has(marks::OPERAND) || is_repeatable(op, written))
 }
 
 /// The operations inside `scope` from which a value is computed, in an order in which they can run. Each branch

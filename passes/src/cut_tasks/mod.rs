@@ -92,7 +92,7 @@ fn describe(module: Module, task: Op, allowance: &mut u32) -> Task {
         words: arguments.len(),
         arrays: buffers.iter().map(|buffer| describe_array(*buffer, task, &mut terms)).collect(),
         work: work(task.block(0), &mut terms),
-        needs_gpu: ops.iter().any(|op| op.kind() == Kind::Kernel && op.has(marks::GPU_ONLY)),
+        needs_gpu: ops.iter().any(|op| op.kind().is_loop() && op.has(marks::GPU_ONLY)),
         is_serial: !ops.iter().any(is_shared),
         awaits_checks: is_steered_by_data(task) || holds(task, &[Kind::Print]),
         may_outrun_failure: holds(task, &[Kind::While]) && holds(task, &[Kind::Check]),

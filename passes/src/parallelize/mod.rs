@@ -54,7 +54,9 @@ impl Parallelizer {
     fn visit(&mut self, block: Block) {
         for op in block.ops() {
             if op.kind() == Kind::Kernel {
-                self.survey(op);
+                if !op.has(marks::GPU_ONLY) {
+                    self.survey(op);
+                }
                 continue;
             }
             op.blocks().into_iter().for_each(|inner| self.visit(inner));

@@ -1,0 +1,126 @@
+//! What a substitution's rules compute from arrays that it only reads. None of that has to wait for an earlier step.
+
+use hetc_dialects::par::Access;
+use hetc_dialects::{Builder, FloatPredicate, Kind, Mapping, Op, Value};
+use indexmap::IndexSet;
+
+use super::form::Form;
+use super::rule::{Given, Rule};
+use crate::analysis::effects::{between, holds, slice};
+use crate::block_triangles::expand::changeable_values;
+
+pub struct Input<'a> {
+    pub rule: &'a Rule<'a>,
+    pub value: Value,
+    /// Whether it is the reciprocal of the value, which is a divisor.
+    is_reciprocal: bool,
+    root: Op,
+}
+
+pub struct Prepared<'a> {
+    pub of_gathers: Vec<Input<'a>>,
+    pub of_finishes: Vec<Input<'a>>,
+}
+
+impl<'a> Prepared<'a> {
+    pub fn of(form: &'a Form<'a>, strict_float: bool) -> Option<Self> {
+        let root = form.triangle.nest.op();
+        let (changeable, mut inputs) =
+            (changeable_values(root), Self { of_gathers: Vec::new(), of_finishes: Vec::new() });
+        for rule in form.gathers.iter().chain(&form.finishes) {
+            let store = rule.store().op;
+            let branches = between(store, root).filter(|op| op.kind() == Kind::If);
+            let users = rule.sources().into_iter().filter(|op| op.results().iter().any(|it| changeable.contains(it)));
+            let users: Vec<_> = users.chain([store]).collect();
+            let yielded = users.iter().flat_map(|op| op.blocks()).flat_map(|block| block.yielded());
+            let used = users.iter().copied().chain(branches).flat_map(Op::operands).chain(yielded);
+            let is_loaded =
+                |value: &Value| slice(*value, root).into_iter().any(|op| holds(op, &[Kind::Load, Kind::If]));
+            let values: IndexSet<_> = used.filter(|value| !changeable.contains(value) && is_loaded(value)).collect();
+            let list = if rule.gathers { &mut inputs.of_gathers } else { &mut inputs.of_finishes };
+            for value in values {
+                // An input is computed whichever way the branches go.
+                let is_sure = |op: Op| op.kind().is_pure() || between(op, root).all(|outer| outer.kind() != Kind::If);
+                (slice(value, root).into_iter().all(is_sure) && value.definition()?.result_count() == 1)
+                    .then_some(())?;
+                list.push(Input { rule, value, is_reciprocal: false, root });
+                let divides = users.iter().any(|op| op.kind() == Kind::DivF && op.operand(1) == value);
+                if divides && !rule.gathers && !strict_float && value.ty().bits() >= 32 {
+                    list.push(Input { rule, value, is_reciprocal: true, root });
+                }
+            }
+        }
+        Some(inputs)
+    }
+
+    /// As [`Given`], where the finishes' inputs have these values, and `read` gives the cells.
+    pub fn in_finish(
+        &self,
+        b: Builder,
+        rule: &Rule,
+        op: Op,
+        mapping: &Mapping,
+        values: &[Value],
+        read: Given,
+    ) -> Option<Value> {
+        let find = |value: Value, is_reciprocal: bool| {
+            let is_it = |it: &Input| it.serves(rule) && (it.value, it.is_reciprocal) == (value, is_reciprocal);
+            self.of_finishes.iter().position(is_it).map(|at| values[at])
+        };
+        find(op.result(0), false).or_else(|| {
+            let reciprocal = (op.kind() == Kind::DivF).then(|| find(op.operand(1), true))??;
+            let mut mapping = mapping.clone();
+            Input::give(&self.of_finishes, values, rule, &mut mapping);
+            let dividend = rule.compute(b, op.operand(0), &mut mapping, read);
+            Some(divide(b, dividend, mapping.get(op.operand(1)), reciprocal))
+        })
+    }
+}
+
+impl Input<'_> {
+    /// At the indices of a step and a row.
+    pub fn compute(&self, b: Builder, [step, row]: [Value; 2]) -> Value {
+        let value = self.rule.compute(b, self.value, &mut self.rule.at(b, [step, row, row]), &|_, _, _| None);
+        if !self.is_reciprocal {
+            return value;
+        }
+        b.select(is_moderate(b, value), b.binary(Kind::DivF, power_of_two(b, value, 0), value), b.zero(value.ty()))
+    }
+
+    pub fn loads(&self) -> Vec<Access> {
+        slice(self.value, self.root).into_iter().flat_map(Access::within).collect()
+    }
+
+    /// Maps a rule's inputs to their values.
+    pub fn give(inputs: &[Self], values: &[Value], rule: &Rule, mapping: &mut Mapping) {
+        let own = inputs.iter().zip(values).filter(|(input, _)| input.serves(rule) && !input.is_reciprocal);
+        own.for_each(|(input, value)| mapping.set(input.value, *value));
+    }
+
+    fn serves(&self, rule: &Rule) -> bool {
+        self.rule.store().op == rule.store().op
+    }
+}
+
+/// The correctly rounded quotient in three operations, given the correctly rounded reciprocal (Brisebarre, Muller and
+/// Raina, "Accelerating correctly rounded floating-point division when the divisor is known in advance"). That needs
+/// moderate exponents, so a reciprocal of zero or an extreme quotient gets an ordinary division.
+fn divide(b: Builder, dividend: Value, divisor: Value, reciprocal: Value) -> Value {
+    let fma = |x, y, z| b.value(Kind::Fma, &[x, y, z], dividend.ty(), &[]);
+    let guess = b.binary(Kind::MulF, dividend, reciprocal);
+    let quotient = fma(fma(b.unary(Kind::NegF, divisor), guess, dividend), reciprocal, guess);
+    b.branch(is_moderate(b, guess), |b, is_right| {
+        vec![if is_right { quotient } else { b.binary(Kind::DivF, dividend, divisor) }]
+    })[0]
+}
+
+fn is_moderate(b: Builder, value: Value) -> Value {
+    let (limit, size) = (if value.ty().bits() == 64 { 400 } else { 30 }, b.unary(Kind::AbsF, value));
+    let [least, most] = [-limit, limit].map(|exponent| power_of_two(b, value, exponent));
+    b.and(b.compare_floats(FloatPredicate::Ogt, size, least), b.compare_floats(FloatPredicate::Olt, size, most))
+}
+
+fn power_of_two(b: Builder, like: Value, exponent: i32) -> Value {
+    let power = 2f64.powi(exponent);
+    b.constant(like.ty(), if like.ty().bits() == 64 { power.to_bits() } else { (power as f32).to_bits().into() })
+}

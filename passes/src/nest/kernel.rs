@@ -1,0 +1,22 @@
+//! Explicit kernels that a pass writes for GPUs alone.
+
+use hetc_dialects::{Attr, Builder, Kind, Op, Type, Value};
+
+use crate::marks;
+
+/// The body gets the group's number and the thread's.
+pub fn gpu_kernel(b: Builder, groups: Value, threads: i64, body: impl FnOnce(Builder, Value, Value)) -> Op {
+    let one = b.i64(1);
+    let trips = [one, one, groups, one, one, b.i64(threads)];
+    let kernel = b.create(Kind::Kernel, &trips, &[], &[(marks::GPU_ONLY, Attr::unit())], &[&[Type::i64(); 6]]);
+    let (inside, ids) = (b.inside(kernel.block(0)), kernel.block(0).arguments());
+    body(inside, ids[2], ids[5]);
+    inside.effect(Kind::ParYield, &[]);
+    kernel
+}
+
+/// Whether the call runs on one GPU that holds all its arrays. Such a kernel cannot run in parts.
+pub fn runs_whole(b: Builder) -> Value {
+    let flags = [marks::GPU_ONLY, marks::UNSCHEDULED_ONLY].map(|flag| (flag, Attr::unit()));
+    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &flags))
+}
