@@ -2,11 +2,13 @@
 //! Only the passes' names are stable.
 
 mod analysis;
+mod block_rows;
 mod block_triangles;
 mod contraction;
 mod cpu;
 mod cut_tasks;
 mod distribute;
+mod division;
 mod estimate;
 mod expand_arithmetic;
 mod extract;
@@ -37,6 +39,7 @@ mod scan;
 mod share_recurrences;
 mod shuffle;
 mod simplify;
+mod slices;
 mod specialise;
 mod spread_rows;
 mod task_graph;
@@ -111,6 +114,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("distribute", distribute::run, "give each product or walk down columns in a parallel nest its own nest"),
     pass("forward-zeros", forward_zeros::run, "replace loads from new arrays by zeros"),
     pass("fuse", fuse::run, "join the nests that share arrays, and drop the temporaries between them"),
+    pass("block-rows", block_rows::run, "let a GPU hold rows in registers while several earlier ones update them"),
     pass("spread-rows", spread_rows::run, "let a few very long rows each use the whole device"),
     pass("join-steps", join_steps::run, "let a GPU make several steps of a stencil in one pass over memory"),
     pass("join-launches", join_launches::run, "run a loop around small nests inside one kernel"),

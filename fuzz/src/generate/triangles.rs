@@ -24,8 +24,63 @@ impl Generator {
         let matrix = self.filled(ty, &[SIDE, SIDE], FEW);
         self.show(&matrix);
         let solver = Solver { ty, matrix, descends: self.chance(25), strays: self.pick(&[0, 0, 5, 15]) };
-        let algorithm = self.pick(&[Self::by_rows, Self::by_borders, Self::by_elimination, Self::by_substitution]);
+        let algorithm = self.pick(&[
+            Self::by_rows,
+            Self::by_borders,
+            Self::by_elimination,
+            Self::by_substitution,
+            Self::by_projection,
+            Self::by_reflection,
+        ]);
         algorithm(self, &solver);
+    }
+
+    /// Gram-Schmidt, on the rows or the columns, in place or into another table.
+    fn by_projection(&mut self, solver: &Solver) {
+        let (a, other) = (&solver.matrix, self.filled(solver.ty, &[SIDE, SIDE], FEW));
+        let (is_in_place, is_turned) = (self.chance(40), self.chance(50));
+        let q = if is_in_place { a } else { &other };
+        self.show(&other);
+        let at = |this: &Self, table: &str, row: &str, i: &str| {
+            this.element(solver, table, &if is_turned { [i, row] } else { [row, i] })
+        };
+        let project = |this: &mut Self, basis: &str, [k, j]: [&str; 2]| {
+            let dot = this.name("dot");
+            this.line(format!("var {dot} = {};", solver.ty.literal(1)));
+            this.side(solver, "", "", |this, i| this.gather(&dot, [at(this, basis, k, i), at(this, a, j, i)]));
+            if is_in_place {
+                this.line(format!("{} = {dot};", this.element(solver, &other, &[k, j])));
+            }
+            dot
+        };
+        self.side(solver, "", "", |this, k| {
+            let norm = project(this, a, [k, k]);
+            this.side(solver, "", "", |this, i| {
+                this.line(format!("{} = {} ^ {norm};", at(this, q, k, i), at(this, a, k, i)))
+            });
+            this.side(solver, k, "", |this, j| {
+                let dot = project(this, q, [k, j]);
+                this.side(solver, "", "", |this, i| this.gather(&at(this, a, j, i), [at(this, q, k, i), dot.clone()]));
+            });
+        });
+    }
+
+    /// Levinson's recursion, whose vector grows by a step.
+    fn by_reflection(&mut self, solver: &Solver) {
+        let [y, z] = [(); 2].map(|()| self.filled(solver.ty, &[SIDE], FEW));
+        [&y, &z].into_iter().for_each(|vector| self.show(vector));
+        let (at, total) = (|this: &Self, vector: &str, i: &str| this.element(solver, vector, &[i]), self.name("total"));
+        self.line(format!("var {total} = {};", solver.ty.literal(1)));
+        self.side(solver, "", "", |this, k| {
+            let row = |this: &Self, i: &str| this.element(solver, &solver.matrix, &[k, i]);
+            this.side(solver, "", k, |this, i| this.gather(&total, [row(this, i), at(this, &y, i)]));
+            this.side(solver, "", k, |this, i| {
+                let mirror = if solver.descends { format!("{SIDE} + {k} - {i}") } else { format!("{k} - 1 - {i}") };
+                this.line(format!("{} = {} + {total} * {y}[{mirror}];", at(this, &z, i), at(this, &y, i)));
+            });
+            this.side(solver, "", k, |this, i| this.line(format!("{} = {};", at(this, &y, i), at(this, &z, i))));
+            this.line(format!("{y}[{k}] = {total};"));
+        });
     }
 
     /// LU or Cholesky, a row at a time.

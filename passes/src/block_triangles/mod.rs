@@ -94,6 +94,12 @@ fn add_blocked_copy(original: Op, options: &Options) -> bool {
         return false;
     };
     choice.set_operand(0, suits);
+    if !options.cpu && holds(choice, &[Kind::Kernel]) {
+        // Only tiny sizes are left, which repay no restructuring.
+        for op in original.with_descendants().into_iter().filter(|op| op.kind() == Kind::For) {
+            op.with_flag(marks::LIKELY_TO_FAIL, true);
+        }
+    }
     Builder::at_start(choice.block(1)).insert(original.with_flag(marks::BLOCKED, true));
     true
 }

@@ -73,7 +73,8 @@ fn cost(task: Op) -> u32 {
 fn describe(module: Module, task: Op, allowance: &mut u32) -> Task {
     let (ops, arguments) = (task.descendants(), task.block(0).arguments());
     let buffers: Vec<_> = arguments.iter().copied().filter(|argument| argument.ty().is_buffer()).collect();
-    let mut cutting = Cutting::of(task);
+    let is_replaced = ops.iter().any(|op| op.kind().is_loop() && op.has(marks::UNSCHEDULED_ONLY));
+    let mut cutting = if is_replaced { None } else { Cutting::of(task) };
     let own_words = cutting.as_ref().and_then(Cutting::own_words);
     let price = if cutting.is_some() && own_words.is_none() { cost(task) } else { 0 };
     let lacks_part = cutting.take_if(|_| price > *allowance).is_some();
@@ -97,7 +98,7 @@ fn describe(module: Module, task: Op, allowance: &mut u32) -> Task {
         awaits_checks: is_steered_by_data(task) || holds(task, &[Kind::Print]),
         may_outrun_failure: holds(task, &[Kind::While]) && holds(task, &[Kind::Check]),
         cut,
-        lacks_part,
+        lacks_part: lacks_part || is_replaced,
         terms: terms.all.into_iter().collect(),
     }
 }

@@ -42,7 +42,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     module.op().with_flag("gpu.container_module", true);
     let home =
         module.builder().create(Kind::GpuModule, &[], &[], &[("sym_name", Attr::string(NATIVE_KERNELS))], &[&[]]);
-    let mut kernels = Kernels { home, count: 0, tuning: options.tuning.clone() };
+    let mut kernels = Kernels { home, count: 0, tuning: options.tuning.clone(), strict_float: options.strict_float };
     for stub in stubs {
         scan::implement(stub, &mut kernels);
         last_turns::drop_selections(stub);
@@ -68,6 +68,7 @@ struct Kernels {
     home: Op,
     count: usize,
     tuning: Tuning,
+    strict_float: bool,
 }
 
 impl Kernels {

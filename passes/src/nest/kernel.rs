@@ -8,11 +8,16 @@ use crate::marks;
 pub fn gpu_kernel(b: Builder, groups: Value, threads: i64, body: impl FnOnce(Builder, Value, Value)) -> Op {
     let one = b.i64(1);
     let trips = [one, one, groups, one, one, b.i64(threads)];
-    let kernel = b.create(Kind::Kernel, &trips, &[], &[(marks::GPU_ONLY, Attr::unit())], &[&[Type::i64(); 6]]);
+    let kernel = for_one_gpu(b.create(Kind::Kernel, &trips, &[], &[], &[&[Type::i64(); 6]]));
     let (inside, ids) = (b.inside(kernel.block(0)), kernel.block(0).arguments());
     body(inside, ids[2], ids[5]);
     inside.effect(Kind::ParYield, &[]);
     kernel
+}
+
+/// Marks a kernel or a nest that stands in for loops which can run in parts, and on `cpu`.
+pub fn for_one_gpu(op: Op) -> Op {
+    op.with_flag(marks::GPU_ONLY, true).with_flag(marks::UNSCHEDULED_ONLY, true)
 }
 
 /// Whether the call runs on one GPU that holds all its arrays. Such a kernel cannot run in parts.

@@ -1,13 +1,14 @@
 //! What a substitution's rules compute from arrays that it only reads. None of that has to wait for an earlier step.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Builder, FloatPredicate, Kind, Mapping, Op, Value};
+use hetc_dialects::{Builder, Kind, Mapping, Op, Value};
 use indexmap::IndexSet;
 
 use super::form::Form;
 use super::rule::{Given, Rule};
 use crate::analysis::effects::{between, holds, slice};
 use crate::block_triangles::expand::changeable_values;
+use crate::division;
 
 pub struct Input<'a> {
     pub rule: &'a Rule<'a>,
@@ -44,8 +45,8 @@ impl<'a> Prepared<'a> {
                 (slice(value, root).into_iter().all(is_sure) && value.definition()?.result_count() == 1)
                     .then_some(())?;
                 list.push(Input { rule, value, is_reciprocal: false, root });
-                let divides = users.iter().any(|op| op.kind() == Kind::DivF && op.operand(1) == value);
-                if divides && !rule.gathers && !strict_float && value.ty().bits() >= 32 {
+                let divides = users.iter().any(|op| division::suits(*op, strict_float) && op.operand(1) == value);
+                if divides && !rule.gathers {
                     list.push(Input { rule, value, is_reciprocal: true, root });
                 }
             }
@@ -72,7 +73,7 @@ impl<'a> Prepared<'a> {
             let mut mapping = mapping.clone();
             Input::give(&self.of_finishes, values, rule, &mut mapping);
             let dividend = rule.compute(b, op.operand(0), &mut mapping, read);
-            Some(divide(b, dividend, mapping.get(op.operand(1)), reciprocal))
+            Some(division::quotients(b, &[[dividend, b.bool(true)]], mapping.get(op.operand(1)), reciprocal)[0])
         })
     }
 }
@@ -81,10 +82,7 @@ impl Input<'_> {
     /// At the indices of a step and a row.
     pub fn compute(&self, b: Builder, [step, row]: [Value; 2]) -> Value {
         let value = self.rule.compute(b, self.value, &mut self.rule.at(b, [step, row, row]), &|_, _, _| None);
-        if !self.is_reciprocal {
-            return value;
-        }
-        b.select(is_moderate(b, value), b.binary(Kind::DivF, power_of_two(b, value, 0), value), b.zero(value.ty()))
+        if self.is_reciprocal { division::reciprocal(b, value) } else { value }
     }
 
     pub fn loads(&self) -> Vec<Access> {
@@ -100,27 +98,4 @@ impl Input<'_> {
     fn serves(&self, rule: &Rule) -> bool {
         self.rule.store().op == rule.store().op
     }
-}
-
-/// The correctly rounded quotient in three operations, given the correctly rounded reciprocal (Brisebarre, Muller and
-/// Raina, "Accelerating correctly rounded floating-point division when the divisor is known in advance"). That needs
-/// moderate exponents, so a reciprocal of zero or an extreme quotient gets an ordinary division.
-fn divide(b: Builder, dividend: Value, divisor: Value, reciprocal: Value) -> Value {
-    let fma = |x, y, z| b.value(Kind::Fma, &[x, y, z], dividend.ty(), &[]);
-    let guess = b.binary(Kind::MulF, dividend, reciprocal);
-    let quotient = fma(fma(b.unary(Kind::NegF, divisor), guess, dividend), reciprocal, guess);
-    b.branch(is_moderate(b, guess), |b, is_right| {
-        vec![if is_right { quotient } else { b.binary(Kind::DivF, dividend, divisor) }]
-    })[0]
-}
-
-fn is_moderate(b: Builder, value: Value) -> Value {
-    let (limit, size) = (if value.ty().bits() == 64 { 400 } else { 30 }, b.unary(Kind::AbsF, value));
-    let [least, most] = [-limit, limit].map(|exponent| power_of_two(b, value, exponent));
-    b.and(b.compare_floats(FloatPredicate::Ogt, size, least), b.compare_floats(FloatPredicate::Olt, size, most))
-}
-
-fn power_of_two(b: Builder, like: Value, exponent: i32) -> Value {
-    let power = 2f64.powi(exponent);
-    b.constant(like.ty(), if like.ty().bits() == 64 { power.to_bits() } else { (power as f32).to_bits().into() })
 }

@@ -19,6 +19,7 @@ use inputs::Prepared;
 
 use crate::join_launches::LAUNCHED;
 use crate::marks;
+use crate::nest::kernel::for_one_gpu;
 
 /// A smaller nest is quicker in order.
 pub const FEWEST_STEPS: i64 = 8;
@@ -71,7 +72,7 @@ impl<'a> Method<'a> {
             }
             Vec::new()
         });
-        put_back.op().with_flag(marks::GPU_ONLY, true);
+        for_one_gpu(put_back.op());
         b.effect(Kind::Fence, &[]);
     }
 }

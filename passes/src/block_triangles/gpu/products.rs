@@ -11,6 +11,7 @@ use super::rule::{Regions, Rule};
 use super::stay_in_order;
 use crate::block_triangles::phases::Span;
 use crate::marks;
+use crate::nest::kernel::for_one_gpu;
 
 /// `end` is a multiple of the block, which is a power of two.
 pub fn gather(b: Builder, form: &Form, end: Value) {
@@ -58,6 +59,6 @@ fn product(b: Builder, form: &Form, rule: &Rule, steps: Span, cells: &[Span]) {
         });
         Vec::new()
     });
-    nest.op().with_flag(marks::GPU_ONLY, true);
+    for_one_gpu(nest.op());
     b.effect(Kind::Fence, &[]);
 }

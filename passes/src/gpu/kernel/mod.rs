@@ -7,6 +7,7 @@ mod in_step;
 pub mod one_group;
 mod team;
 pub mod tiers;
+mod vectors;
 
 use hetc_dialects::par::{Access, Address, fits_on_stack};
 use hetc_dialects::plan::{POLL, UNROLL};

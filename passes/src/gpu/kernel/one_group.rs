@@ -11,26 +11,32 @@ use hetc_dialects::plan::{POLL, UNROLL};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::team::{Team, keep_if};
+use super::vectors::{self, Vectors};
 use super::{THREADS, adjacent, in_step, shared_loops, whole_group};
 use crate::analysis::effects::{has_side_effects, holds};
 use crate::gpu::Kernels;
 use crate::gpu::exchange::Exchange;
+use crate::slices::Row;
 use crate::{join_launches, nest};
 
 pub fn build(task: Loop, kernels: &mut Kernels) {
     if !join_launches::is_cpu_only(task) {
+        vectors::specialise(task, kernels);
         let b = Builder::before(task.op());
-        kernels.dispatch(b, b.i64(1), THREADS, |b| {
-            let (thread, mut mapping) = (b.grid_position(Kind::ThreadId), Mapping::default());
-            let mut group =
-                Group { top: b.block(), thread, exchange: Exchange::new(b, thread, task), touched: HashSet::new() };
-            group.block(b, task.body(), &[b.i64(0)], b.bool(true), &mut mapping);
-        });
+        kernels.dispatch(b, b.i64(1), THREADS, |b| run(b, task, b.grid_position(Kind::ThreadId), None));
     }
     task.op().erase();
 }
 
-struct Group {
+/// Builds a kernel's body.
+pub(super) fn run(b: Builder, task: Loop, thread: Value, vectors: Option<&Vectors>) {
+    let exchange = Exchange::new(b, thread, task);
+    let mut group = Group { top: b.block(), thread, exchange, vectors, touched: HashSet::new() };
+    group.block(b, task.body(), &[b.i64(0)], b.bool(true), &mut Mapping::default());
+}
+
+struct Group<'a> {
+    vectors: Option<&'a Vectors>,
     top: Block,
     thread: Value,
     exchange: Exchange,
@@ -38,7 +44,7 @@ struct Group {
     touched: HashSet<(Value, bool)>,
 }
 
-impl Group {
+impl Group<'_> {
     fn block(
         &mut self,
         b: Builder,
@@ -94,7 +100,9 @@ impl Group {
 
     fn statement(&mut self, b: Builder, op: Op, is_active: Value, mapping: &mut Mapping) -> Vec<Value> {
         self.await_others(b, op);
-        self.touched.extend(Access::within(op).iter().map(|access| (access.buffer(), access.writes())));
+        let is_shared = |access: &Access| !self.vectors.is_some_and(|it| it.registers.contains(&access.buffer()));
+        let touched: Vec<_> = Access::within(op).into_iter().filter(is_shared).collect();
+        self.touched.extend(touched.iter().map(|access| (access.buffer(), access.writes())));
         if let Some(nest) = Loop::parallel(op) {
             return self.nest(b, nest, is_active, mapping);
         }
@@ -117,6 +125,11 @@ impl Group {
 
     fn nest(&self, b: Builder, nest: Loop, is_active: Value, mapping: &mut Mapping) -> Vec<Value> {
         let rows = b.select(is_active, nest::iterations(b, &mapping.get_all(&nest.trips())), b.i64(0));
+        if let Some(vectors) = self.vectors {
+            let mut row = [Row { mapping: mapping.clone(), exists: b.bool(true) }];
+            vectors.slices.run(b, nest, rows, &mut row, &|b, access, _, slice| vectors.register(b, access, slice));
+            return row[0].mapping.get_all(&nest.op().results());
+        }
         let (everyone, reductions) = (whole_group(b, self.thread, THREADS), nest.reductions());
         let own = match shared_loops(nest).is_empty() {
             true => in_step::share(b, nest, rows, everyone, mapping),
