@@ -85,7 +85,7 @@ class Libgrape:
         self.flags += [f"--pr_d={DAMPING}", f"--pr_mr={ITERATIONS}", f"--app_concurrency={CORES}"]
         self.flags += [f"--bfs_source={graph.source}", f"--sssp_source={graph.source}"]
         self.flags += [f"--vertex_num={graph.vertices}", f"--edge_num={len(graph.sources)}"]
-        in_threads(lambda it: self.start(*it, "--serialize"), product(apps, self.VERSIONS), max(1, CORES // 2))
+        in_threads(lambda it: self.start(*it), product(apps, self.VERSIONS, ["--serialize"]), max(1, CORES // 2))
 
     def folder(self, app: str, version: str) -> Path:
         return self.graph.folder / f"libgrape {self.graph.name} {app} {version}"
