@@ -1,11 +1,16 @@
-//! Presburger formulas, decided by isl within a budget.
+//! Presburger formulas, decided within a budget: the easy parts by [`elimination`], and the rest by isl.
 
-use std::{cell::RefCell, collections::HashMap};
+mod elimination;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 
 use isl_rs::{BasicSet, Context, DimType, LibISLError, Mat, Options, Set, Space, Val};
 
 /// isl's count of its own steps, for one question.
 const MAX_OPERATIONS: u64 = 200_000;
+/// The inequalities that [`elimination`] may make for one question, before isl takes over.
+const MAX_ROWS: usize = 50_000;
 /// The most alternatives that a formula may spread into.
 const MAX_CASES: u64 = 4096;
 
@@ -93,9 +98,8 @@ impl Formula {
             context.reset_operations();
             context.reset_error();
             let space = Space::set_alloc(context, 0, variables as u32).ok()?;
-            Solver { context, space: &space, variables }
-                .is_empty(BasicSet::universe(space.copy().ok()?).ok()?, vec![self], Vec::new())
-                .ok()
+            let solver = Solver { context, space: &space, variables, rows_left: Cell::new(MAX_ROWS) };
+            solver.is_empty(Vec::new(), vec![self], Vec::new()).ok()
         })
     }
 
@@ -113,17 +117,17 @@ struct Solver<'a> {
     context: &'a Context,
     space: &'a Space,
     variables: usize,
+    rows_left: Cell<usize>,
 }
 
 impl Solver<'_> {
     /// Tries one alternative at a time: most questions are settled by the first, or before any.
     fn is_empty<'f>(
         &self,
-        set: BasicSet,
+        mut bounds: Vec<&'f Sum>,
         mut pending: Vec<&'f Formula>,
         mut choices: Vec<&'f Formula>,
     ) -> Result<bool, LibISLError> {
-        let mut bounds = Vec::new();
         while let Some(formula) = pending.pop() {
             match formula {
                 Formula::NotNegative(sum) => bounds.push(sum),
@@ -131,8 +135,8 @@ impl Solver<'_> {
                 _ => choices.push(formula),
             }
         }
-        let set = set.intersect(self.polyhedron(&bounds)?)?;
-        if set.is_empty()? {
+        let easily = elimination::is_empty(&bounds, self.variables, &self.rows_left);
+        if easily.map_or_else(|| self.polyhedron(&bounds)?.is_empty(), Ok)? {
             return Ok(true);
         }
         let alternatives = choices
@@ -144,12 +148,12 @@ impl Solver<'_> {
             return Ok(!choices.is_empty()
                 && choices
                     .iter()
-                    .try_fold(set.to_set()?, |set, choice| set.intersect(self.set(choice)?))?
+                    .try_fold(self.polyhedron(&bounds)?.to_set()?, |set, choice| set.intersect(self.set(choice)?))?
                     .is_empty()?);
         };
         choices.remove(at);
         for part in parts {
-            if !self.is_empty(set.copy()?, vec![part], choices.clone())? {
+            if !self.is_empty(bounds.clone(), vec![part], choices.clone())? {
                 return Ok(false);
             }
         }
