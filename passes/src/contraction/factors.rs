@@ -158,7 +158,7 @@ fn is_compound(factor: Value, scope: Op) -> bool {
     factor.is_defined_inside(scope) && factor.definition().is_some_and(is_product)
 }
 
-fn conjuncts(mask: Value) -> Vec<Value> {
+pub fn conjuncts(mask: Value) -> Vec<Value> {
     mask.defined_by(Kind::AndI).map_or(vec![mask], |both| both.operands().into_iter().flat_map(conjuncts).collect())
 }
 

@@ -17,13 +17,14 @@ mod strides;
 
 use axis::Axis;
 use hetc_dialects::par::{Access, Reduction};
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 use indexmap::IndexSet;
 use limits::Limit;
 pub use limits::Reach;
 pub use restate::{Restated, restate};
 use strides::Strides;
 
+use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::effects::{captured, is_repeatable};
 use crate::rows::Rows;
 use crate::{marks, nest};
@@ -127,6 +128,23 @@ impl Contraction {
         Some(Layout { offset: strides.offset, strides: each, is_even })
     }
 
+    /// The load behind an operand that is zero outside some ranges of indices, and whether the nest stays within them.
+    pub fn unguarded(&self, b: Builder, value: Value) -> Option<(Value, Value)> {
+        let Some(guard) = value.defined_by(Kind::If) else { return Some((value, b.bool(true))) };
+        let (nest, tests) = (self.rows.nest.op(), factors::conjuncts(guard.operand(0)));
+        let range = |test: Value| {
+            let test = test.defined_by(Kind::CmpI).filter(|test| Predicate::of(*test) == Predicate::Ult)?;
+            let (index, size) = (test.operand(0), test.operand(1));
+            (can_bound(index, nest) && !size.is_defined_inside(nest)).then_some((index, size))
+        };
+        let (ranges, mut bounds) = (tests.into_iter().map(range).collect::<Option<Vec<_>>>()?, Bounds::new(b, nest));
+        let are_within = b.all(ranges.into_iter().map(|(index, size)| {
+            let (least, greatest) = bounds.of(index);
+            b.and(b.compare(Predicate::Sge, least, b.i64(0)), b.compare(Predicate::Ult, greatest, size))
+        }));
+        Some((guard.block(0).yielded()[value.position()], b.and(are_within, bounds.are_valid)))
+    }
+
     /// The left (0) or right (1) operand, at a position on its own axis and at a step.
     pub fn operand(&self, b: Builder, side: usize, batch: &[Value], position: Value, step: Value) -> Value {
         let mut mapping = Mapping::default();
@@ -171,6 +189,10 @@ impl Contraction {
             (0..2).for_each(|side| self.axes[side].locate(b, position[side], mapping));
         }
         for op in self.rows.nest.body().statements() {
+            if cells.len() > 1 && is_mask(op) {
+                clone_masked_together(b, op, &mut mappings);
+                continue;
+            }
             for (mapping, (_, total)) in mappings.iter_mut().zip(cells) {
                 if op == inner.op() {
                     let results = b.combine(&inner.reductions(), &mapping.get_all(&inner.inits()), &[*total]);
@@ -179,6 +201,23 @@ impl Contraction {
                     b.clone_op(op, mapping);
                 }
             }
+        }
+    }
+}
+
+/// Whether it is a branch with one side, which makes no array.
+fn is_mask(op: Op) -> bool {
+    let has_one_side = op.kind() == Kind::If && op.result_count() == 0 && op.block(1).statements().is_empty();
+    has_one_side && !op.block(0).iter().flat_map(Op::results).any(|result| result.ty().is_buffer())
+}
+
+/// Copies a mask for each mapping, an operation at a time. Whole branches would wait for each other.
+fn clone_masked_together(b: Builder, branch: Op, mappings: &mut [Mapping]) {
+    for op in branch.block(0).statements() {
+        for mapping in mappings.iter_mut() {
+            let is_due = if op.kind().is_pure() { b.bool(true) } else { mapping.get(branch.operand(0)) };
+            let results = b.or_zeros(is_due, |b| b.clone_op(op, mapping).results());
+            mapping.set_all(&op.results(), &results);
         }
     }
 }

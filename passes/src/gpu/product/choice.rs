@@ -44,14 +44,18 @@ const DOUBLE_WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 64], 81, 3), warp: [32, 32], stages: 3 },
     warps::Tiling { speed: speed([128, 64], 101, 2), warp: [32, 32], stages: 3 },
 ];
+const DOUBLE_WARP_GROUPS: [warp_groups::Tiling; 2] = [
+    warp_groups::Tiling { speed: speed([64, 64], 100, 2), stages: 4, is_persistent: false },
+    warp_groups::Tiling { speed: speed([64, 128], 115, 2), stages: 3, is_persistent: false },
+];
 /// These three give their rates for halves.
 const WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([64, 64], 400, 3), warp: [32, 32], stages: 3 },
     warps::Tiling { speed: speed([128, 128], 540, 1), warp: [64, 32], stages: 3 },
 ];
 const WARP_GROUPS: [warp_groups::Tiling; 2] = [
-    warp_groups::Tiling { speed: speed([64, 128], 850, 1), stages: 8 },
-    warp_groups::Tiling { speed: speed([128, 256], 1500, 1), stages: 4 },
+    warp_groups::Tiling { speed: speed([64, 128], 850, 1), stages: 8, is_persistent: true },
+    warp_groups::Tiling { speed: speed([128, 256], 1500, 1), stages: 4, is_persistent: true },
 ];
 const SUBGROUPS: [subgroups::Tiling; 2] = [
     subgroups::Tiling { speed: speed([64, 64], 300, 4), threads: 128, across: 2 },
@@ -114,6 +118,7 @@ fn vulkan_variants(formats: [Format; 2]) -> Option<[Variant; 2]> {
 fn newer_variants([left, right]: [Format; 2], arch: Arch, options: &Options) -> Vec<Variant> {
     let on_warps = |tilings: [warps::Tiling; 2]| tilings.map(|tiling| Variant::Warps(tiling, arch)).to_vec();
     match left {
+        Format::F64 if arch == Arch::Sm90a => DOUBLE_WARP_GROUPS.map(Variant::WarpGroups).to_vec(),
         Format::F64 => on_warps(DOUBLE_WARPS),
         // `wgmma` mixes signs only with a newer driver than we ask for.
         _ if arch == Arch::Sm90a && left == right && left != Format::F32 => {

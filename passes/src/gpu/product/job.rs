@@ -221,7 +221,7 @@ pub fn either(b: Builder, condition: Value, mut side: impl FnMut(Builder, bool))
 }
 
 /// The quotient and remainder of numbers that fit in 32 bits, where division is far cheaper.
-fn divide(b: Builder, dividend: Value, divisor: Value) -> (Value, Value) {
+pub fn divide(b: Builder, dividend: Value, divisor: Value) -> (Value, Value) {
     let [dividend, divisor] = [dividend, divisor].map(|value| b.convert(Kind::TruncI, value, Type::int(32)));
     let quotient = b.quotient(dividend, divisor);
     [quotient, b.minus(dividend, b.times(quotient, divisor))]

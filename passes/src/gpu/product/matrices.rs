@@ -142,7 +142,7 @@ impl<'a> Source<'a> {
 
     fn find_place(&self, b: Builder) -> Option<(Place, Value)> {
         let value = self.contraction.operands[self.side].value;
-        let stored = as_stored(value, self.format)?;
+        let (stored, is_unguarded) = self.contraction.unguarded(b, as_stored(value, self.format)?)?;
         let load = Access::of(stored.definition()?).filter(|load| load.buffer().definition().is_none())?;
         let layout = self.contraction.layout(b, self.side, &load)?;
         let [mut along_row, mut between_rows, mut between_batches] = layout.strides;
@@ -158,6 +158,7 @@ impl<'a> Source<'a> {
         let (offset, strides) = (in_bytes(layout.offset), [between_rows, between_batches].map(in_bytes));
         let misalignment = b.and(b.or(offset, b.or(strides[0], strides[1])), b.i64(CHUNK_BYTES - 1));
         let is_usable = b.all([
+            is_unguarded,
             layout.is_even,
             b.equal(along_row, b.i64(1)),
             is_apart(between_rows),

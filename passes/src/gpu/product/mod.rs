@@ -6,11 +6,13 @@
 //! pieces, which a last kernel adds in order ([`job`]).
 
 mod choice;
+mod doubles;
 mod fragments;
 mod job;
 mod matrices;
 mod registers;
 mod singles;
+mod stage;
 mod subgroups;
 mod warp_groups;
 mod warps;

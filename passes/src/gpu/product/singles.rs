@@ -6,6 +6,7 @@ use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Kind, Value};
 
 use super::fragments::{LANES, Staging, column_of};
+use super::stage::Operand;
 use crate::contraction::Contraction;
 use crate::gpu::wide_access::load_pack;
 
@@ -15,15 +16,6 @@ pub const PACK: i64 = CHUNK_BYTES / BYTES;
 const ROW: i64 = ROW_BYTES / BYTES;
 /// The steps in a turn of the loop. A whole stage would crowd the instruction cache.
 const TURN: i64 = 8;
-
-/// A warp's part of an operand's tile.
-pub struct Operand {
-    /// The tile's first byte in shared memory.
-    pub start: Value,
-    pub is_along_depth: bool,
-    pub first: Value,
-    pub positions: i64,
-}
 
 pub fn multiply(
     b: Builder,

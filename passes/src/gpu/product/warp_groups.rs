@@ -1,42 +1,56 @@
-//! Tiles for `wgmma`, on sm_90a: groups of four warps multiply straight from shared memory.
+//! Tiles for sm_90a: groups of four warps multiply straight from shared memory by `wgmma`, or load [`doubles`] from it.
 //!
-//! One group stays on each multiprocessor and takes tile after tile. One of its threads, the *producer*, has the
-//! copy engine fill a ring of stages, each 128 bytes deep, and runs ahead into the next tile while the *consumers*
+//! A group may stay on its multiprocessor and take tile after tile. One of its threads, the *producer*, has the
+//! copy engine fill a ring of [`stage`]s, and runs ahead into the next tile while the *consumers*
 //! finish this one. A consumer is four warps, with 64 rows of the tile. Each stage has two signals: *full* counts
 //! the bytes that have come, and *empty* the warps that are done with them.
 
 use hetc_abi::Arch;
-use hetc_dialects::nv::{ARCH, ROW_BYTES, Signal, Sync, TILE_ROWS};
+use hetc_dialects::nv::{ARCH, Format, ROW_BYTES, Signal, Sync, TILE_ROWS};
 use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
 use super::choice::Speed;
+use super::doubles;
 use super::fragments::{FRAGMENT, LANES, STAGED_SUMS, Staging};
 use super::job::{Grid, Job, Work, agreed, either, rolled};
 use super::matrices::Matrix;
+use super::stage::{self, Operand};
 use crate::gpu::Kernels;
 
 const WARPS: i64 = 4;
 const TILE_BYTES: i64 = TILE_ROWS * ROW_BYTES;
 /// The products in the depth of a stage.
 const PARTS: i64 = 4;
-/// With two consumers, the registers of each thread of the producer's warps, and of theirs.
-const REGISTERS: [i64; 2] = [40, 232];
+/// Where consumers need more registers than an even share, each thread of a producer's warps keeps so many.
+const PRODUCER_REGISTERS: i64 = 40;
+/// Those of one thread from each four warps on a multiprocessor, together.
+const ALL_REGISTERS: i64 = 512;
 
 #[derive(Clone, Copy)]
 pub struct Tiling {
     pub speed: Speed,
-    /// A power of two.
     pub stages: i64,
+    /// Whether groups stay. Otherwise the card deals out the tiles, which evens out those of unequal work.
+    pub is_persistent: bool,
 }
 
 impl Tiling {
     pub fn dispatch(self, b: Builder, job: &Job, matrices: &[Matrix; 2], kernels: &mut Kernels) {
         let grid = job.grid(b, self.speed.cells);
-        let (groups, threads) = (b.min(grid.count, b.processors()), (1 + self.consumers()) * WARPS * LANES);
+        let resident = b.times(b.processors(), b.i64(self.speed.busy_groups));
+        let groups = if self.is_persistent { b.min(grid.count, resident) } else { grid.count };
+        let threads = (1 + self.consumers()) * WARPS * LANES;
         let kernel = kernels.dispatch(b, groups, threads, |b| Group::new(b, self, matrices, &grid, groups).run(b, job));
         kernel.set_attr(ARCH, Attr::string(Arch::Sm90a.name()));
-        kernel.set_attr(RESIDENT_GROUPS, Attr::i64(1));
+        kernel.set_attr(RESIDENT_GROUPS, Attr::i64(self.speed.busy_groups));
+    }
+
+    /// Those of each thread of a consumer, if it takes some from the producer.
+    fn traded_registers(self) -> Option<i64> {
+        let (groups, consumers) = (self.speed.busy_groups, self.consumers());
+        let at_launch = ALL_REGISTERS / (groups * (1 + consumers)) / 8 * 8;
+        (groups * consumers > 1).then(|| (at_launch * (1 + consumers) - PRODUCER_REGISTERS) / consumers / 8 * 8)
     }
 
     fn consumers(self) -> i64 {
@@ -68,8 +82,9 @@ impl<'a> Group<'a> {
 
     fn run(&self, b: Builder, job: &Job) {
         let (tiling, is_first) = (self.tiling, b.equal(self.thread, b.i64(0)));
-        let maps = self.matrices.map(|Matrix { format, sizes, place, .. }| {
-            let attrs = [("element_bytes", Attr::i64(format.bytes())), ("rows", Attr::i64(TILE_ROWS))];
+        let maps = self.matrices.map(|matrix| {
+            let Matrix { format, sizes, place, .. } = matrix;
+            let attrs = [("element_bytes", Attr::i64(format.bytes())), ("rows", Attr::i64(copied_rows(&matrix)))];
             b.value(
                 Kind::TileMap,
                 &[&[place.buffer, place.offset][..], &sizes, &place.strides].concat(),
@@ -90,16 +105,19 @@ impl<'a> Group<'a> {
 
         let warp = agreed(b, b.quotient(self.thread, b.i64(LANES)));
         either(b, b.less(warp, b.i64(WARPS)), |b, produces| {
-            if tiling.consumers() > 1 {
-                let trade = if produces { Sync::GiveRegisters } else { Sync::TakeRegisters };
-                b.sync(trade, REGISTERS[usize::from(!produces)], &[]);
+            match tiling.traded_registers() {
+                Some(_) if produces => b.sync(Sync::GiveRegisters, PRODUCER_REGISTERS, &[]),
+                Some(count) => b.sync(Sync::TakeRegisters, count, &[]),
+                None => {}
             }
             if produces {
                 b.when(is_first, |b| self.each_tile(b, |b, work, first| self.produce(b, maps, work, first)));
             } else {
                 let staging = Staging { memory, size, warp: b.minus(warp, b.i64(WARPS)), run: 2 };
                 let zero = job.contraction.neutral(b);
-                self.each_tile(b, |b, work, first| self.consume(b, &staging, zero, &work.settled(b), first));
+                let is_double = self.matrices[0].format == Format::F64;
+                let consume = if is_double { Self::consume_doubles } else { Self::consume };
+                self.each_tile(b, |b, work, first| consume(self, b, &staging, zero, &work.settled(b), first));
             }
         });
     }
@@ -107,6 +125,9 @@ impl<'a> Group<'a> {
     /// The body is told how many stages have passed through the ring before its own.
     fn each_tile(&self, b: Builder, body: impl FnOnce(Builder, &Work, Value)) {
         let group = b.grid_position(Kind::BlockId);
+        if !self.tiling.is_persistent {
+            return body(b, &self.grid.work(b, group), b.i64(0));
+        }
         let turns = b.divide_up(b.minus(self.grid.count, group), self.groups);
         let each = b.for_(turns, &[b.i64(0)], |b, turn, passed| {
             let work = self.grid.work(b, b.plus(group, b.times(turn, self.groups)));
@@ -126,8 +147,8 @@ impl<'a> Group<'a> {
 
     /// A stage's slot in the ring, and the parity of its lap.
     fn slot(&self, b: Builder, number: Value) -> (Value, Value) {
-        let stages = b.i64(self.tiling.stages);
-        (b.remainder(number, stages), b.and(b.quotient(number, stages), b.i64(1)))
+        let (slot, laps) = stage::slot(b, number, self.tiling.stages);
+        (slot, b.and(laps, b.i64(1)))
     }
 
     /// Where an operand's `tile` starts in shared memory.
@@ -144,10 +165,11 @@ impl<'a> Group<'a> {
             b.signal(Signal::Expect, self.full, slot, b.i64(self.tiling.stage_bytes()));
             let step = b.plus(work.first_step, b.times(stage, b.i64(self.depth())));
             for (side, map) in maps.into_iter().enumerate() {
-                for tile in (0..self.tiling.speed.cells[side] / TILE_ROWS).map(|tile| b.i64(tile)) {
-                    let mut corner = [b.plus(work.corner[side], b.times(tile, b.i64(TILE_ROWS))), step];
-                    corner.rotate_left(self.matrices[side].is_along_depth.into());
-                    let to = self.start(b, slot, side, tile);
+                let (start, matrix) = (self.start(b, slot, side, b.i64(0)), &self.matrices[side]);
+                for position in (0..self.tiling.speed.cells[side]).step_by(copied_rows(matrix) as usize) {
+                    let mut corner = [b.plus(work.corner[side], b.i64(position)), step];
+                    corner.rotate_left(matrix.is_along_depth.into());
+                    let to = b.plus(start, b.i64(position * ROW_BYTES));
                     let operands = [map, corner[0], corner[1], work.batch, self.stages, to, self.full, slot];
                     b.effect(Kind::CopyTile, &operands);
                 }
@@ -186,9 +208,42 @@ impl<'a> Group<'a> {
         staging.finish(b, work, [top, work.corner[1]], columns, &sums);
     }
 
+    /// Each warp has a column for each of its lanes, and as many rows as that leaves it.
+    fn consume_doubles(&self, b: Builder, staging: &Staging, zero: Value, work: &Work, passed: Value) {
+        let (cells, size) = (self.tiling.speed.cells, self.tiling.stages * self.tiling.stage_bytes() / 8);
+        let warps = [self.tiling.consumers() * WARPS * LANES / cells[1], cells[1] / LANES];
+        let (place, own) = (b.delinearize(staging.warp, &warps.map(|it| b.i64(it))), [cells[0] / warps[0], LANES]);
+        let first = [0, 1].map(|side| b.times(place[side], b.i64(own[side])));
+        let each = b.for_(self.stage_count(b, work), &vec![zero; own[0] as usize], |b, stage, sums| {
+            // Only here are the last stage's loads sure to have ended, since the products have used them.
+            self.release_before(b, b.plus(passed, stage), b.less(b.i64(0), stage));
+            let (slot, lap) = self.slot(b, b.plus(passed, stage));
+            b.signal(Signal::Wait, self.full, slot, lap);
+            let operands = [0, 1].map(|side| Operand {
+                start: self.start(b, slot, side, b.i64(0)),
+                is_along_depth: self.matrices[side].is_along_depth,
+                first: first[side],
+                positions: own[side],
+            });
+            let multiply = |sums: Vec<_>, part| doubles::multiply(b, self.stages, size, &operands, part, &sums);
+            let sums = (0..doubles::PARTS).fold(sums.to_vec(), multiply);
+            b.sync(Sync::Warp, 0, &[self.stages]);
+            sums
+        });
+        each.op().set_attr(UNROLL, Attr::i64(1));
+        self.release_before(b, b.plus(passed, self.stage_count(b, work)), b.bool(true));
+        let origin = [0, 1].map(|side| b.plus(work.corner[side], first[side]));
+        staging.finish(b, work, origin, LANES, &each.op().results());
+    }
+
     /// Tells the producer that this warp is done with the stage before `number`.
     fn release_before(&self, b: Builder, number: Value, is_due: Value) {
         let (lane, (slot, _)) = (b.remainder(self.thread, b.i64(LANES)), self.slot(b, b.minus(number, b.i64(1))));
         b.when(b.and(is_due, b.equal(lane, b.i64(0))), |b| b.signal(Signal::Arrive, self.empty, slot, lane));
     }
+}
+
+/// The rows that one copy brings: some positions, or the steps of a panel.
+fn copied_rows(matrix: &Matrix) -> i64 {
+    if matrix.is_along_depth { TILE_ROWS } else { ROW_BYTES / matrix.format.bytes() }
 }

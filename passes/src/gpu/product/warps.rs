@@ -1,13 +1,10 @@
 //! Tiles for `mma.sync`, from sm_80: each warp multiplies fragments that it loads into registers.
 //! For `f32` the same kernel does ordinary arithmetic ([`singles`]).
 //!
-//! All threads copy the operands asynchronously into a ring of stages, each 128 bytes deep, with zeros beyond the
-//! edges. In a stage an operand is a swizzled tile with one row for each of its positions; or, if its memory runs
-//! across k, *panels* of as many positions as a row holds, each with one row for each step.
+//! All threads copy the operands asynchronously into a ring of [`stage`]s, with zeros beyond the edges.
 
 use hetc_abi::Arch;
 use hetc_dialects::nv::{ARCH, CHUNK_BYTES, Format, ROW_BYTES, Sync};
-use hetc_dialects::par::Address;
 use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
@@ -15,11 +12,10 @@ use super::choice::Speed;
 use super::fragments::{FRAGMENT, LANES, Staging};
 use super::job::{Job, Work, either};
 use super::matrices::Matrix;
-use super::singles;
+use super::stage::{self, CHUNKS, Operand, swizzle};
+use super::{doubles, singles};
 use crate::contraction::Contraction;
 use crate::gpu::Kernels;
-
-const CHUNKS: i64 = ROW_BYTES / CHUNK_BYTES;
 
 #[derive(Clone, Copy)]
 pub struct Tiling {
@@ -86,13 +82,7 @@ impl Tile<'_> {
             b.barrier();
             if self.matrices[0].format == Format::F32 {
                 start_copies(b, b.plus(stage, b.i64(ring - 1)));
-                let operands = [0, 1].map(|side| singles::Operand {
-                    start: self.start(b, side, stage),
-                    is_along_depth: self.matrices[side].is_along_depth,
-                    first: self.offset[side],
-                    positions: self.tiling.warp[side],
-                });
-                return singles::multiply(b, contraction, &self.staging, &operands, sums);
+                return singles::multiply(b, contraction, &self.staging, &self.operands(b, stage), sums);
             }
             // The matrix unit has work while the next copies' addresses are computed.
             let sums = self.multiply(b, stage, 0, sums);
@@ -112,13 +102,12 @@ impl Tile<'_> {
 
     /// The products in the depth of a stage.
     fn parts(&self) -> i64 {
-        if self.matrices[0].format == Format::F64 { 2 } else { 4 }
+        if self.matrices[0].format == Format::F64 { doubles::PARTS } else { 4 }
     }
 
     /// Where an operand's tile starts in shared memory.
     fn start(&self, b: Builder, side: usize, stage: Value) -> Value {
-        let narrow = b.convert(Kind::TruncI, stage, Type::int(32));
-        let slot = b.convert(Kind::ExtUI, b.remainder(narrow, b.int(narrow.ty(), self.tiling.stages)), Type::i64());
+        let (slot, _) = stage::slot(b, stage, self.tiling.stages);
         let before = side as i64 * self.tiling.speed.cells[0] * ROW_BYTES;
         b.plus(b.times(slot, b.i64(self.tiling.stage_bytes())), b.i64(before))
     }
@@ -161,28 +150,31 @@ impl Tile<'_> {
         });
     }
 
-    fn multiply(&self, b: Builder, stage: Value, part: i64, sums: &[Value]) -> Vec<Value> {
-        let [left, right]: [Vec<_>; 2] = [0, 1].map(|side| {
-            let (start, is_double) = (self.start(b, side, stage), self.matrices[side].format == Format::F64);
-            let load = if is_double { Self::load_doubles } else { Self::load_words };
-            (0..self.tiling.warp[side])
-                .step_by(FRAGMENT[0] as usize)
-                .map(|at| load(self, b, side, start, at, part))
-                .collect()
-        });
-        let right: Vec<_> = right.iter().flat_map(|words| [[words[0], words[2]], [words[1], words[3]]]).collect();
-        let formats = self.matrices.map(|matrix| matrix.format);
-        let update = |(at, sums): (usize, &[Value])| {
-            let factors = [&left[at / right.len()][..], &right[at % right.len()]].concat();
-            b.multiply(Kind::Multiply, formats, &factors, sums).results()
-        };
-        sums.chunks(4).enumerate().flat_map(update).collect()
+    fn operands(&self, b: Builder, stage: Value) -> [Operand; 2] {
+        [0, 1].map(|side| Operand {
+            start: self.start(b, side, stage),
+            is_along_depth: self.matrices[side].is_along_depth,
+            first: self.offset[side],
+            positions: self.tiling.warp[side],
+        })
     }
 
-    /// A lane's words of 16 positions from `at`: the first eight and the last, for each half of the part's depth.
-    fn load_words(&self, b: Builder, side: usize, start: Value, at: i64, part: i64) -> Vec<Value> {
+    fn multiply(&self, b: Builder, stage: Value, part: i64, sums: &[Value]) -> Vec<Value> {
+        let (operands, formats) = (self.operands(b, stage), self.matrices.map(|matrix| matrix.format));
+        if formats[0] == Format::F64 {
+            return doubles::multiply(b, self.staging.memory, self.staging.size, &operands, part, sums);
+        }
+        let fragments = operands.each_ref().map(|operand| {
+            let starts = (0..operand.positions).step_by(FRAGMENT[0] as usize);
+            starts.map(|at| self.load_words(b, operand, at, part)).collect()
+        });
+        stage::multiply(b, formats, fragments, sums)
+    }
+
+    /// A lane's words of 16 positions from `at`.
+    fn load_words(&self, b: Builder, operand: &Operand, at: i64, part: i64) -> Vec<Value> {
         let lane = b.remainder(self.thread, b.i64(LANES));
-        let (is_along_depth, offset) = (self.matrices[side].is_along_depth, self.offset[side]);
+        let Operand { start, is_along_depth, first: offset, .. } = *operand;
         let (own, later_half) = (b.remainder(lane, b.i64(16)), b.quotient(lane, b.i64(16)));
         let from = if is_along_depth {
             let byte = b.times(b.plus(later_half, b.i64(2 * part)), b.i64(CHUNK_BYTES));
@@ -190,37 +182,10 @@ impl Tile<'_> {
         } else {
             let step = b.plus(b.remainder(lane, b.i64(8)), b.times(later_half, b.i64(8)));
             let position = b.plus(b.plus(offset, b.and(own, b.i64(8))), b.i64(at));
-            b.plus(b.plus(start, self.in_panel(b, position, step)), b.i64(16 * part * ROW_BYTES))
+            let place = stage::in_panel(b, position, step, self.matrices[0].format.bytes());
+            b.plus(b.plus(start, place), b.i64(16 * part * ROW_BYTES))
         };
         let load = b.create(Kind::LoadFragments, &[self.staging.memory, from], &[Type::int(32); 4], &[], &[]);
         load.with_flag("transposed", !is_along_depth).results()
     }
-
-    /// Likewise. Any order of steps serves if both operands keep it, and in this one no two lanes share a bank.
-    fn load_doubles(&self, b: Builder, side: usize, start: Value, at: i64, part: i64) -> Vec<Value> {
-        let (lane, matrix) = (b.remainder(self.thread, b.i64(LANES)), self.matrices[side]);
-        let first_step = b.plus(b.times(b.and(lane, b.i64(1)), b.i64(3)), b.times(b.and(lane, b.i64(2)), b.i64(6)));
-        let position = b.plus(self.offset[side], b.quotient(lane, b.i64(4)));
-        let load = |word: i64| {
-            let (step, eight) = (b.binary(Kind::XorI, first_step, b.i64(4 * part + word / 2)), word % 2 * 8);
-            let (place, rows) = match matrix.is_along_depth {
-                true => (swizzle(b, position, b.times(step, b.i64(8))), at + eight),
-                false => (self.in_panel(b, b.plus(position, b.i64(eight)), step), at),
-            };
-            let index = b.plus(b.quotient(b.plus(start, place), b.i64(8)), b.i64(rows * ROW_BYTES / 8));
-            b.load(&Address::new(self.staging.memory, &[index], &[b.i64(self.staging.size)]), matrix.format.ty())
-        };
-        (0..4).map(load).collect()
-    }
-
-    fn in_panel(&self, b: Builder, position: Value, step: Value) -> Value {
-        let within = b.remainder(position, b.i64(self.depth()));
-        swizzle(b, b.plus(b.minus(position, within), step), b.times(within, b.i64(self.matrices[0].format.bytes())))
-    }
-}
-
-/// Where a byte of a row lies in a tile.
-fn swizzle(b: Builder, row: Value, byte: Value) -> Value {
-    let twist = b.times(b.remainder(row, b.i64(CHUNKS)), b.i64(CHUNK_BYTES));
-    b.plus(b.times(row, b.i64(ROW_BYTES)), b.binary(Kind::XorI, byte, twist))
 }

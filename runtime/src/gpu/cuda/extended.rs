@@ -29,7 +29,8 @@ fn encode(map: &TileMap, words: &[u64]) -> Result<CUtensorMap, Failure> {
     let element = match map.element_bytes {
         1 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8,
         2 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        _ => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        4 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        _ => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT64,
     };
     let (sizes, strides) = ([width, height, batches], [row_bytes, batch_bytes]);
     let (tile, steps) = ([ROW_BYTES / map.element_bytes, map.rows, 1], [1; 3]);
