@@ -40,6 +40,8 @@ pub const FENCED: &str = "fenced";
 pub const JOINED_STEPS: &str = "joined_steps";
 /// On a `plan.processors` that gives zero on `cpu`, and on a `par.kernel` or a nest that is never reached there.
 pub const GPU_ONLY: &str = "gpu_only";
+/// On such a kernel, if it takes the rows and columns of a block of an all-pairs sweep through their steps.
+pub const CROSS: &str = "cross";
 /// On a `plan.processors` that gives zero once the runtime schedules the tasks, and on a kernel or a nest that other
 /// loops then replace, if all parts are compiled.
 pub const UNSCHEDULED_ONLY: &str = "unscheduled_only";

@@ -86,7 +86,7 @@ pub fn is_on_gpu(b: Builder) -> Value {
 }
 
 /// Whether one GPU holds the grids. Only plain sweeps can run in parts.
-fn has_one_gpu(b: Builder) -> Value {
+pub fn has_one_gpu(b: Builder) -> Value {
     let flags = [marks::GPU_ONLY, marks::UNSCHEDULED_ONLY].map(|flag| (flag, Attr::unit()));
     b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &flags))
 }

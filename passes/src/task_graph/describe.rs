@@ -56,6 +56,9 @@ fn kernel(launch: Op, task: Op) -> Step {
     let is_wave = |op: Op| op.kind() == Kind::Kernel && (op.has(marks::GPU_ONLY) || op.has(wavefront::CPU_ONLY));
     let mut reason = if task.has(outline::STRETCH) {
         "these statements run in one thread, so that the host need not wait for what they read".into()
+    } else if task.descendants().iter().any(|op| op.has(marks::CROSS)) {
+        "it makes a block of steps on their own rows and columns, unless the next kernel must make them one by one"
+            .into()
     } else if task.descendants().into_iter().any(is_wave) {
         "it runs one wave of the skewed nest's tiles".into()
     } else if holds(task, &[Kind::Kernel]) {

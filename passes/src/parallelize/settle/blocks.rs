@@ -4,20 +4,21 @@
 //! otherwise as they are after it. For each k of a block, a small nest brings that row and column up to date, and saves
 //! both versions. Every cell then takes the whole block of steps from those. Away from the block's own rows and columns
 //! the versions are the same at each step, so a quadrant is a contraction. Each cell thus goes through exactly the
-//! source's operations, whatever they are.
+//! source's operations, whatever they are. A GPU does without the small nests: see [`cross`].
 
+mod cross;
 mod extremes;
 mod sweep;
 
 use hetc_dialects::par::{Address, source_name};
-use hetc_dialects::{Builder, Loop, Value};
+use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 use indexmap::IndexMap;
 use sweep::{Operand, Sweep};
 
 use super::judge_again;
 use crate::analysis::accumulator::{Chain, Update};
 use crate::simplify::simplify;
-use crate::{marks, nest, promote_scalars};
+use crate::{join_steps, marks, nest, promote_scalars};
 
 /// More steps save passes over the tables, but more of the work is then outside the quadrants.
 const BLOCK_STEPS: i64 = 64;
@@ -40,15 +41,20 @@ pub fn rewrite(nest: Loop) -> bool {
     let each_block = b.repeat(b.divide_up(size, length), |b, number| {
         let first = b.times(number, length);
         let block = Block { sweep: &sweep, saved: &saved, shape, first, steps: b.min(length, b.minus(size, first)) };
-        b.repeat(block.steps, |b, step| block.save(b, step));
-        block.update_all(b);
+        let has_cross = if cross::suits(&block) { join_steps::has_one_gpu(b) } else { b.bool(false) };
+        if !has_cross.is_constant() {
+            b.when(has_cross, |b| cross::build(b, &block));
+        }
+        b.repeat(b.select(has_cross, b.i64(0), block.steps), |b, step| block.save(b, step));
+        block.update_all(b, has_cross);
     });
     nest.op().erase();
     promote_scalars::promote_in(each_block.op());
     simplify(each_block.op());
     // Only the quadrants' fold, the second of three, is worth making a reduction. Sharing the others out would cost
     // more launches.
-    let mut folds = each_block.op().descendants().into_iter().filter(|op| op.result_count() > 0).filter_map(Loop::of);
+    let is_fold = |op: &Op| op.result_count() > 0 && !op.ancestors().any(|outer| outer.kind() == Kind::Kernel);
+    let mut folds = each_block.op().descendants().into_iter().filter(is_fold).filter_map(Loop::of);
     if let Some(fold) = folds.nth(1).filter(|fold| fold.op().result_count() == 1) {
         extremes::make_plain(fold);
         // Tracking the order of ties would cost more than keeping it. The source has no sum of floats to regroup.
@@ -86,23 +92,33 @@ impl Block<'_> {
             let positions = [[along[0], k], [k, along[0]], [k, k]];
             let all = self.advance(b, &positions, step, Versions::Before(k));
             let old: Vec<_> = all.chunks(sweep.tables.len()).collect();
-            let corner = sweep.step(b, k, [k, k], old[2], |operand| old[2][operand.table]);
             for side in 0..2 {
-                let new = sweep.step(b, k, positions[side], old[side], |operand| match operand {
-                    Operand { table, .. } if operand.side == side => old[side][table],
-                    Operand { table, is_early: true, .. } => old[2][table],
-                    Operand { table, .. } => b.select(b.less(k, along[0]), corner[table], old[2][table]),
-                });
-                for ((table, _), buffer) in self.saved.iter().filter(|(key, _)| key.1 == side) {
-                    for (version, value) in [(0, old[side][*table]), (1, new[*table])] {
-                        b.store(value, &Address::new(*buffer, &[b.i64(version), step, along[0]], &self.shape));
-                    }
-                }
+                let new = self.renew(b, k, side, along[0], [old[side], old[2]]);
+                self.keep(b, step, side, along[0], [old[side], &new]);
             }
         });
     }
 
-    fn update_all(&self, b: Builder) {
+    /// What step k makes of a cell in its column or its row, given that cell and the corner (k, k) before it.
+    fn renew(&self, b: Builder, k: Value, side: usize, along: Value, [old, corner]: [&[Value]; 2]) -> Vec<Value> {
+        let later = self.sweep.step(b, k, [k, k], corner, |operand| corner[operand.table]);
+        self.sweep.step(b, k, [[along, k], [k, along]][side], old, |operand| match operand {
+            Operand { table, .. } if operand.side == side => old[table],
+            Operand { table, is_early: true, .. } => corner[table],
+            Operand { table, .. } => b.select(b.less(k, along), later[table], corner[table]),
+        })
+    }
+
+    fn keep(&self, b: Builder, step: Value, side: usize, along: Value, versions: [&[Value]; 2]) {
+        for ((table, _), buffer) in self.saved.iter().filter(|(key, _)| key.1 == side) {
+            for (version, values) in (0..).zip(versions) {
+                b.store(values[*table], &Address::new(*buffer, &[b.i64(version), step, along], &self.shape));
+            }
+        }
+    }
+
+    /// Where the [`cross`] has run, it has left only the cells in both the block's rows and its columns.
+    fn update_all(&self, b: Builder, has_cross: Value) {
         let (zero, end) = (b.i64(0), b.plus(self.first, self.steps));
         let choose = |b: Builder, test, x: [Value; 2], y: [Value; 2]| [0, 1].map(|at| b.select(test, x[at], y[at]));
         let outside = |b: Builder, is_after| choose(b, is_after, [end, b.minus(self.size(), end)], [zero, self.first]);
@@ -111,10 +127,14 @@ impl Block<'_> {
             self.update(b, halves.map(|half| outside(b, b.less(zero, half))), Versions::Quadrant(halves));
         });
         // The block's rows, and then its columns above and below those.
-        b.repeat(b.i64(3), |b, arm| {
+        b.repeat(b.select(has_cross, b.i64(1), b.i64(3)), |b, arm| {
             let (is_across, inside) = (b.equal(arm, zero), [self.first, self.steps]);
             let rows = choose(b, is_across, inside, outside(b, b.equal(arm, b.i64(2))));
-            self.update(b, [rows, choose(b, is_across, [zero, self.size()], inside)], Versions::Any);
+            self.update(
+                b,
+                [rows, choose(b, b.and(is_across, b.invert(has_cross)), [zero, self.size()], inside)],
+                Versions::Any,
+            );
         });
     }
 
