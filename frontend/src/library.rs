@@ -20,7 +20,8 @@ const UNSTABLE: &[(&str, &str)] = bundled!(
     "internal/philox",
     "internal/radix",
     "internal/search",
-    "internal/sums"
+    "internal/sums",
+    "internal/tile"
 );
 
 pub fn text(path: &str) -> Option<&'static str> {
