@@ -4,8 +4,9 @@
 use hetc_dialects::par::Reduction;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 
+use super::columns::Columns;
 use super::offers::{self, Offer};
-use super::passes::{Plan, has_loop};
+use super::passes::{Plan, Window, has_loop};
 use super::{Selection, rehearsal};
 use crate::reduce::rewrite::{Workshop, effects, is_likely_to_fail, is_on_host, keep_in_order};
 use crate::rows::in_order;
@@ -18,7 +19,7 @@ const SHORT: i64 = 48;
 pub fn expand(op: Op) -> Option<Op> {
     let nest = Loop::of(op).filter(|_| op.has(marks::INDEPENDENT))?;
     let selection = Selection::all(nest).pop()?;
-    let (plan, is_on_host) = (Plan::of(&selection), is_on_host(op));
+    let (mut plan, is_on_host) = (Plan::of(&selection), is_on_host(op));
     let is_short = nest.trips()[0].as_int().is_some_and(|trips| trips <= SHORT);
     let repeats_loops = plan.passes() > 1 && selection.contest.site.iter().any(has_loop);
     if is_likely_to_fail(op) || outline::is_tiny(nest) || !is_on_host && (is_short || repeats_loops) {
@@ -32,20 +33,21 @@ pub fn expand(op: Op) -> Option<Op> {
     let mut shop = Workshop::around(op);
     let (b, source) = (Builder::before(op), rehearsal::build(nest, slots));
     let (total, doubt) = (b.max(nest.trips()[0], b.i64(0)), shop.total(b, Reduction::Or, Type::bool()));
+    // The state's first change follows other rules than the rest.
+    let is_first_apart = order.start.is_some() && !order.keys.is_empty() || order.takes_nan;
+    plan.columns = (is_on_host && !is_first_apart).then(|| Columns::of(b, contest, total)).flatten();
     offers::restate(&mut shop, &selection, &doubt);
     let is_short = b.and(b.bool(!is_on_host && is_alone), b.less(total, b.i64(SHORT + 1)));
     op.set_operand(1, b.select(is_short, b.i64(0), op.operand(1)));
     let early = (is_on_host && is_alone).then(|| offers::align(nest)).flatten();
 
     let (passes, own) = (rehearsal::build(nest, &[]), Offer::take(nest));
-    // The state's first change follows other rules than the rest.
-    let is_first_apart = order.start.is_some() && !order.keys.is_empty() || order.takes_nan;
     let earliest = (is_first_apart && (order.is_gated || !is_flat)).then(|| shop.total(b, Reduction::Min, Type::i64()));
     if let Some(earliest) = &earliest {
         earliest.add(own.b, own.b.select(own.is_eligible, nest.counters()[0], own.b.i64(i64::MAX)));
     }
     let in_blocks = is_on_host && plan.suits_blocks(!order.is_gated && is_flat);
-    let [mut start, mut window] =
+    let Window { mut start, length: mut window, number } =
         if in_blocks { plan.by_blocks(&mut shop, passes) } else { plan.by_passes(&mut shop, nest, own, passes) };
     passes.op().erase();
 
@@ -67,14 +69,14 @@ pub fn expand(op: Op) -> Option<Op> {
         first = first.map(|first| b.select(is_whole, b.i64(0), first));
     }
     let whole = |b: Builder| replay(b, source, slots, None, [b.i64(0), source.trips()[0]]);
-    let replay = |b: Builder| replay(b, source, slots, first, [start, window]);
+    let replay = |b: Builder, source| replay(b, source, slots, first, [start, window]);
     let results = match is_on_host {
         false if is_shared => {
-            let results = b.branch(is_short, |b, is_short| if is_short { whole(b) } else { replay(b) });
+            let results = b.branch(is_short, |b, is_short| if is_short { whole(b) } else { replay(b, source) });
             in_order::mark(&results);
             results
         }
-        false => replay(b),
+        false => replay(b, source),
         true => b.branch(is_doubtful, |b, is_doubtful| match is_doubtful {
             true => {
                 let copy = b.clone_op(source.op(), &mut Mapping::default());
@@ -82,8 +84,14 @@ pub fn expand(op: Op) -> Option<Op> {
                 slots.iter().map(|slot| copy.result(*slot)).collect()
             }
             // An inner loop that selects wants the whole device.
-            false if !is_flat => replay(b),
-            false => as_task(b, &slots.iter().map(|slot| inits[*slot].ty()).collect::<Vec<_>>(), replay),
+            false if !is_flat && plan.columns.is_none() => replay(b, source),
+            false => as_task(b, &slots.iter().map(|slot| inits[*slot].ty()).collect::<Vec<_>>(), |b| {
+                let copy = Loop::of(b.clone_op(source.op(), &mut Mapping::default())).expect("a loop");
+                plan.columns.inspect(|columns| columns.narrow(copy, slots[0], number));
+                let results = replay(b, copy);
+                copy.op().erase();
+                results
+            }),
         }),
     };
     source.op().erase();

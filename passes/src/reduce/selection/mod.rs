@@ -4,6 +4,7 @@
 //! must act as one [`order`] says. Only one iteration then shows in the result, so a reduction finds that *winner*, and
 //! the source's own body runs for it alone ([`expand`]).
 
+mod columns;
 mod expand;
 mod likeness;
 mod offers;

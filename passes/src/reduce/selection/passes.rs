@@ -8,6 +8,7 @@ use hetc_dialects::par::{Address, Reduction};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 
 use super::Selection;
+use super::columns::Columns;
 use super::offers::Offer;
 use crate::analysis::effects::holds;
 use crate::analysis::facts::Facts;
@@ -25,6 +26,14 @@ pub struct Plan {
     prefers_last: bool,
     /// Whether no value of the last key has the least rank.
     has_spare_rank: bool,
+    pub columns: Option<Columns>,
+}
+
+/// The iterations to replay, and the winner's number as its word has it.
+pub struct Window {
+    pub start: Value,
+    pub length: Value,
+    pub number: Value,
 }
 
 impl Plan {
@@ -49,7 +58,7 @@ impl Plan {
         let types: Vec<_> = keys.iter().map(|(key, _)| contest.keys[*key].offered.ty()).collect();
         let mut widths: Vec<_> = types.iter().map(|ty| ty.bits().max(32)).collect();
         widths.extend(types.is_empty().then_some(32));
-        Self { widths, prefers_last, has_spare_rank: types.last().is_none_or(|ty| ty.is_float()) }
+        Self { widths, prefers_last, has_spare_rank: types.last().is_none_or(|ty| ty.is_float()), columns: None }
     }
 
     pub fn passes(&self) -> usize {
@@ -61,8 +70,8 @@ impl Plan {
         self.widths == [64] && (self.has_spare_rank || all_compete)
     }
 
-    /// The first pass is the loop itself. Returns the window's start and length.
-    pub fn by_passes(&self, shop: &mut Workshop, nest: Loop, own: Offer, copy: Loop) -> [Value; 2] {
+    /// The first pass is the loop itself.
+    pub fn by_passes(&self, shop: &mut Workshop, nest: Loop, own: Offer, copy: Loop) -> Window {
         let (mut pass, mut offer, mut floors) = (nest, own, Vec::new());
         for key in 0..self.passes() - 1 {
             floors.push(greatest(shop, pass, &offer, key));
@@ -76,7 +85,7 @@ impl Plan {
     }
 
     /// For one key of 64 bits: notes each block's best rank, so that the last pass covers only one block.
-    pub fn by_blocks(&self, shop: &mut Workshop, copy: Loop) -> [Value; 2] {
+    pub fn by_blocks(&self, shop: &mut Workshop, copy: Loop) -> Window {
         let b = shop.end();
         let total = b.max(copy.trips()[0], b.i64(0));
         let shortest = if copy.body().iter().any(has_loop) { 1 } else { LIGHT_BLOCK };
@@ -98,12 +107,12 @@ impl Plan {
         }));
         let first = start_of(b, block);
         let pass = run(b, copy, first, count);
-        let [start, window] = self.locate(shop, pass, &Offer::take(pass), Some(best));
-        [b.plus(first, start), window]
+        let window = self.locate(shop, pass, &Offer::take(pass), Some(best));
+        Window { start: b.plus(first, window.start), ..window }
     }
 
     /// The last pass. A rank of 64 bits counts by how far it falls short of the `best`.
-    fn locate(&self, shop: &mut Workshop, pass: Loop, offer: &Offer, best: Option<Value>) -> [Value; 2] {
+    fn locate(&self, shop: &mut Workshop, pass: Loop, offer: &Offer, best: Option<Value>) -> Window {
         let (b, word) = (Builder::before(pass.op()), Type::int(32));
         let count = b.max(pass.trips()[0], b.i64(0));
         let lost = b.max(b.minus(b.i64(32), b.unary(Kind::Ctlz, count)), b.i64(0));
@@ -118,7 +127,8 @@ impl Plan {
         }
         let pack = |rank| {
             let high = b.shift_left(b.convert(Kind::ExtUI, rank, Type::i64()), b.i64(32));
-            b.or(high, favoured(b, b.shift_right(pass.counters()[0], lost)))
+            let row = b.shift_right(pass.counters()[0], lost);
+            b.or(high, favoured(b, self.columns.map_or(row, |columns| columns.extend(b, row))))
         };
         let term = match self.has_spare_rank || best.is_some() {
             true => pack(b.select(offer.competes, rank, least(b, word))),
@@ -126,8 +136,9 @@ impl Plan {
         };
         winner.add(b, term);
         let b = shop.end();
-        let window = b.min(b.shift_left(b.i64(1), lost), count);
-        [b.min(b.shift_left(favoured(b, winner.get(b)), lost), b.minus(count, window)), window]
+        let (length, number) = (b.min(b.shift_left(b.i64(1), lost), count), favoured(b, winner.get(b)));
+        let row = self.columns.map_or(number, |columns| b.shift_right(number, columns.bits));
+        Window { start: b.min(b.shift_left(row, lost), b.minus(count, length)), length, number }
     }
 }
 
