@@ -1,10 +1,14 @@
 //! Argmin, histograms and searches, or nearly.
 
 use super::Generator;
+use super::loops::Counter;
 use super::variables::Place;
 use crate::types::{Axis, I64, Size, Type};
 
 const SPECIAL: [&str; 10] = ["0.0", "-0.0", "0.0", "-0.0", "NAN", "1.0", "-1.0", "2.0", "INF", "-INF"];
+
+/// With so many rows, each gets one thread on the devices that run on a CPU.
+const MANY_ROWS: Size = Size::Constant(1100);
 
 /// The variables of an argmin. Its key is a function of a position, so that the state may hold either.
 struct Contest {
@@ -24,6 +28,7 @@ impl Generator {
             match self.below(10) {
                 0..=2 => self.loops(1, write),
                 3 => self.rounds("2", write),
+                4 => self.nearest(),
                 _ => write(self),
             }
         }
@@ -51,6 +56,33 @@ impl Generator {
         let Contest { best, at, tie, found, .. } = &contest;
         let value = if ty.is_float() { bits(best) } else { format!("({best} as i64)") };
         self.publish(&format!("({value} + 3 * {at} + 1000 * {tie} + 7777 * {row} + {found} as i64)"), I64);
+    }
+
+    /// Many rows that each score the same candidates.
+    fn nearest(&mut self) {
+        let [i, c, d, score, best, at] =
+            ["point", "centre", "axis", "score", "best", "at"].map(|prefix| self.name(prefix));
+        let candidates = self.pick(&[self.size(), Size::Constant(11)]);
+        let length = self.pick(&[self.size(), Size::Constant(8)]);
+        let ty = self.pick(&[Type::Signed(8), Type::Signed(32), I64]);
+        let [points, centres] =
+            [MANY_ROWS, candidates].map(|rows| self.source(&[rows, length].map(Axis::Plain), ty).name);
+        let labels = self.target(&[Axis::Plain(MANY_ROWS)], Some(I64));
+        self.counted(format!("for {i} in 0..{MANY_ROWS}"), Counter::whole(&i, MANY_ROWS), |this| {
+            this.line(format!("var ({best}, {at}) = (90, -1);"));
+            this.counted(format!("for {c} in 0..{candidates}"), Counter::whole(&c, candidates), |this| {
+                this.line(format!("var {score} = {};", this.pick(&["0", "0", &c])));
+                let start = this.pick(&[0, 0, 0, 1]);
+                this.counted(format!("for {d} in {start}..{length}"), Counter::whole(&d, length), |this| {
+                    let term = format!("({points}[{i}, {d}] ^ {centres}[{c}, {d}]) as i64");
+                    this.line(this.pick(&[format!("{score} += {term};"), format!("{score} = 3 * {score} - {term};")]));
+                });
+                let test = this.ordering(&score, &best);
+                this.line(format!("if {test} {{ {best} = {score}; {at} = {c}; }}"));
+            });
+            let label = this.place(&labels, std::slice::from_ref(&i)).text;
+            this.line(format!("{label} = 100 * {best} + {at};"));
+        });
     }
 
     /// An element, with `#` for its position, of an array with many ties and, if it holds floats, special values.

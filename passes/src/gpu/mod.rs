@@ -10,9 +10,11 @@
 
 mod exchange;
 mod explicit;
+mod flags;
 mod held_rows;
 mod histogram;
 mod interior;
+mod jam;
 mod kernel;
 mod mapping;
 mod packs;
@@ -53,7 +55,8 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             }
             let rest = product::tile(found, &mut kernels, options);
             let rest = nest::arrange(rest);
-            for part in in_order::split_off(rest, mapping::rows_to_fill).into_iter().chain([rest]) {
+            let searches = in_order::split_off(rest, mapping::rows_to_fill).inspect(|copy| jam::jam_searches(*copy));
+            for part in searches.into_iter().chain([rest]) {
                 histogram::privatize(part, &mut kernels);
                 mapping::map_task(part, &mut kernels);
             }
@@ -83,6 +86,7 @@ impl Kernels {
         body(b.inside(draft.block(0)));
         draft.blocks().into_iter().for_each(|block| _ = b.inside(block).effect(Kind::Yield, &[]));
         nest::make_all_sequential(draft);
+        flags::merge_equal(draft);
         remove_dead_code(draft);
 
         let name = format!("line{}_{}", draft.position().map_or(0, |position| position.line), self.count);
