@@ -30,6 +30,7 @@ impl Function<'_> {
                 let rounded = compute!(self, "fptrunc {} to bfloat", typed[0]);
                 compute!(self, "bitcast bfloat {rounded} to {ty}")
             }
+            (Sqrt, _) => platform.root(self, op).unwrap_or_else(|| self.intrinsic("sqrt", &ty, &typed)),
             (IndexCast, _) => self.get(operands[0]).to_owned(),
             (Call, _) => compute!(self, "call {ty} {}({})", symbol(&op.callee()), typed.join(", ")),
             (Extract, _) => platform.extract(self, op).unwrap_or_else(|| {
@@ -104,7 +105,6 @@ fn spelling(op: Op) -> Option<Spelling> {
         // These ignore a signalling NaN too, unlike `minnum`.
         MinNumF => Intrinsic("minimumnum"),
         MaxNumF => Intrinsic("maximumnum"),
-        Sqrt => Intrinsic("sqrt"),
         Fma => Intrinsic("fma"),
         AbsF => Intrinsic("fabs"),
         Floor => Intrinsic("floor"),

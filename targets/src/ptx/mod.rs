@@ -59,7 +59,8 @@ impl Gpu<'_> {
             if argument.ty().is_buffer() {
                 // LLVM would move accesses to a `noalias` buffer across a barrier.
                 let is_written = argument.users().into_iter().filter_map(Access::of).any(|access| access.writes());
-                parameters.push(format!("{GLOBAL} {} {name}", if has_barriers && is_written { "" } else { "noalias" }));
+                let aliasing = if has_barriers && is_written { "" } else { "noalias" };
+                parameters.push(format!("{GLOBAL} {aliasing} align 16 {name}"));
                 f.point(argument, Pointer::Direct(GLOBAL.into(), name));
             } else {
                 parameters.push(format!("i64 {name}"));
@@ -128,11 +129,7 @@ impl Platform for Gpu<'_> {
     const ATOMIC_SCOPE: &'static str = "syncscope(\"device\")";
 
     fn hide(&self, f: &mut Function, float: Value) -> String {
-        let (ty, class) = match float.ty().as_scalar() {
-            Some(hetc_abi::Scalar::F32) => ("float", 'f'),
-            Some(hetc_abi::Scalar::F64) => ("double", 'd'),
-            _ => return f.get(float).to_owned(),
-        };
+        let Some((ty, class)) = float_register(float) else { return f.get(float).to_owned() };
         let (bits, input) = (float.ty().bits(), f.typed(float));
         compute!(
             f,
@@ -141,11 +138,19 @@ impl Platform for Gpu<'_> {
     }
 
     fn load(&self, f: &mut Function, load: Op, place: &str) -> Option<String> {
-        packs::stream(f, load, place)
+        packs::stream(f, load, place).or_else(|| packs::scalar(f, load, place))
     }
 
     fn extract(&self, f: &mut Function, op: Op) -> Option<String> {
         packs::brain_float(f, op)
+    }
+
+    /// LLVM would take a root out of the branch that guards it, and that of a negative number calls a slow routine.
+    fn root(&self, f: &mut Function, op: Op) -> Option<String> {
+        let (ty, class) = float_register(op.result(0)).filter(|_| op.parent_block().owner().kind() == Kind::If)?;
+        let (bits, input) = (op.result(0).ty().bits(), f.typed(op.operand(0)));
+        let text = format!("\"sqrt.rn.f{bits} $0, $1;\", \"={class},{class}\"");
+        Some(compute!(f, "call {ty} asm {text}({input}) nounwind willreturn memory(none)"))
     }
 
     fn special(&self, f: &mut Function, op: Op) -> Result {
@@ -192,6 +197,15 @@ impl Platform for Gpu<'_> {
 
     fn poll(&self, f: &mut Function) {
         leave_if_failed(f, "volatile");
+    }
+}
+
+/// The type of an `f32` or an `f64`, and the class of its register.
+fn float_register(value: Value) -> Option<(&'static str, char)> {
+    match value.ty().as_scalar()? {
+        hetc_abi::Scalar::F32 => Some(("float", 'f')),
+        hetc_abi::Scalar::F64 => Some(("double", 'd')),
+        _ => None,
     }
 }
 

@@ -19,6 +19,16 @@ pub fn stream(f: &mut Function, load: Op, place: &str) -> Option<String> {
     Some(compute!(f, "bitcast <4 x i32> {vector} to {}", type_name(ty)))
 }
 
+/// The same for one scalar. A `scattered` load is seldom near another, so it passes the first-level cache by.
+pub fn scalar(f: &mut Function, load: Op, place: &str) -> Option<String> {
+    let policy = [("streaming", "cs.nc"), ("scattered", "cg.nc")].into_iter().find(|(mark, _)| load.has(mark))?.1;
+    let ty = load.result(0).ty();
+    let (bits, class) = [(32, 'r'), (64, 'l')].into_iter().find(|it| ty == ty.lane() && ty.bits() == it.0)?;
+    let text = format!("\"ld.global.{policy}.b{bits} $0, [$1];\", \"={class},l\"");
+    let word = compute!(f, "call i{bits} asm {text}({place}) nounwind willreturn memory(argmem: read)");
+    Some(compute!(f, "bitcast i{bits} {word} to {}", type_name(ty)))
+}
+
 /// One `bf16` of a loaded pack. Once LLVM cannot see where its word is from, widening it takes one instruction, not two.
 pub fn brain_float(f: &mut Function, extract: Op) -> Option<String> {
     let (pack, lane) = (extract.operand(0), extract.get("static_position").as_i64s()[0]);
