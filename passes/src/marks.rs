@@ -45,6 +45,8 @@ pub const CROSS: &str = "cross";
 /// On a `plan.processors` that gives zero once the runtime schedules the tasks, and on a kernel or a nest that other
 /// loops then replace, if all parts are compiled.
 pub const UNSCHEDULED_ONLY: &str = "unscheduled_only";
+/// On a kernel that only CUDA's devices are given, and that therefore has no portable form.
+pub const CUDA_ONLY: &str = "cuda_only";
 /// On a triangular nest that has a copy in blocks for large sizes.
 pub const BLOCKED: &str = "blocked";
 /// On a load in a nest: no store of the nest meets it, and its element exists for all values of the counters.

@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use crate::analysis::effects::{holds, slice};
 use crate::overflow::move_to_overflow;
 use crate::simplify::simplify;
-use crate::{Options, Outcome, promote_scalars, shuffle};
+use crate::{Options, Outcome, marks, promote_scalars, shuffle};
 
 /// A long loop looks at the other threads' status once in this many turns.
 const POLL_PERIOD: i64 = 256;
@@ -27,7 +27,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     portable.set_attr("sym_name", Attr::string(PORTABLE_KERNELS));
     let any_can_fail = holds(native, &[Kind::Check]);
     for kernel in portable.block(0).ops().into_iter().filter(|op| op.kind() == Kind::GpuFunc) {
-        if nv::arch_of(kernel).is_some() {
+        if nv::arch_of(kernel).is_some() || kernel.has(marks::CUDA_ONLY) {
             kernel.block(0).statements().into_iter().rev().for_each(Op::erase);
             continue;
         }

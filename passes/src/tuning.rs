@@ -57,9 +57,11 @@ knobs! {
     /// The most steps of such rows that wait in shared memory.
     GPU_RECURRENCE_STEPS = "gpu_recurrence_steps" [128, 64, 256];
     /// Whether a scan on CUDA reads its input once, with each group waiting for the totals of earlier ones.
-    GPU_SCAN_LOOKS_BACK = "gpu_scan_looks_back" [0, 1];
+    GPU_SCAN_LOOKS_BACK = "gpu_scan_looks_back" [1, 0];
     /// The most iterations that each thread has in one tile of a scan.
     GPU_SCAN_ITEMS = "gpu_scan_items" [15, 7, 11, 23];
+    /// How sparse rows use the caches: 1 lets their entries leave first, 2 keeps their gathers out of the nearest, 3 both.
+    GPU_SPARSE_CACHING = "gpu_sparse_caching" [0, 1, 2, 3];
     /// The longest side of a transposition's tile.
     GPU_TRANSPOSE_SIDE = "gpu_transpose_side" [64, 32];
 }

@@ -90,6 +90,7 @@ impl Function<'_> {
                 );
                 compute!(self, "extractvalue {{{ty}, i1}} {pair}, 0")
             }
+            _ if op.has("only_reads") => compute!(self, "load atomic {ty}, {place} {scope} monotonic, align {align}"),
             _ => {
                 let kind = match op.get("kind").as_string() {
                     kind if kind == "exchange" => "xchg".into(),

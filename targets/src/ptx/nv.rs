@@ -16,11 +16,13 @@ pub fn translate(f: &mut Function, op: Op, arch: Arch) -> Result {
     let operands = op.operands();
     match op.kind() {
         Kind::Copy => {
-            let (ty, base) = f.base(operands[0], Pointer::DEVICE);
-            let source = compute!(f, "getelementptr i8, {ty} {base}, {}", f.typed(operands[1]));
-            let source = ("l", format!("i64 {}", compute!(f, "ptrtoint {ty} {source} to i64")));
+            let source = global(f, operands[0], operands[1]);
             let inputs = [shared(f, operands[2], operands[3], 1), source, narrow(f, operands[4])];
             effect(f, "cp.async.cg.shared.global [$0], [$1], 16, $2;", &inputs);
+        }
+        Kind::Prefetch => {
+            let place = global(f, operands[0], operands[1]);
+            effect(f, "prefetch.global.L2 [$0];", &[place]);
         }
         Kind::CopyTile => copy_tile(f, op),
         Kind::Signal => {
@@ -181,4 +183,11 @@ fn assemble(f: &mut Function, text: &str, results: &[Value], inputs: &[Input], o
         let name = compute!(f, "extractvalue {ty} {all}, {position}");
         f.set(*result, name);
     }
+}
+
+/// The address of a buffer's byte.
+fn global(f: &mut Function, buffer: Value, offset: Value) -> Input {
+    let (ty, base) = f.base(buffer, Pointer::DEVICE);
+    let place = compute!(f, "getelementptr i8, {ty} {base}, {}", f.typed(offset));
+    ("l", format!("i64 {}", compute!(f, "ptrtoint {ty} {place} to i64")))
 }

@@ -11,11 +11,14 @@ use hetc_dialects::{Attr, Builder, Kind, Loop, Type, Value};
 
 use super::team::{Team, keep_if};
 use super::{MAX_GROUPS, Partials, THREADS, adjacent, shared_loops, whole_group};
+use crate::analysis::effects::written_buffers;
+use crate::analysis::stride::{Stride, Variation};
 use crate::gpu::exchange::Exchange;
 use crate::gpu::mapping::power_of_two;
 use crate::gpu::{Kernels, scratch, wide_access};
 use crate::nest;
 use crate::rows::{LongRows, Pieces, Uneven};
+use crate::tuning::GPU_SPARSE_CACHING;
 
 /// For each tier, the logarithm of its lanes, and the length above which a row has it: a team makes few rounds.
 /// A thread runs a shorter row by itself.
@@ -42,12 +45,23 @@ pub fn suits(rows: &Uneven) -> bool {
 }
 
 pub fn map(rows: Uneven, kernels: &mut Kernels) {
+    mark_loads(&rows, kernels.tuning.get(&GPU_SPARSE_CACHING));
     let always = Builder::before(rows.nest.op()).bool(true);
     if let Some(LongRows { plan, pieces, claimed }) = LongRows::cut(&rows, PIECES, always) {
         super::build(plan, None, kernels);
         build_pieces(pieces, &claimed, kernels);
     }
     build(&rows, kernels);
+}
+
+/// Tells the caches which of a row's loads come once, in order, and which gather.
+fn mark_loads(rows: &Uneven, caching: i64) {
+    let (written, along) = (written_buffers(rows.nest.op()), Variation::of(rows.inner.counters()[0]));
+    for load in Access::within(rows.inner.op()).iter().filter(|it| !written.contains(&it.buffer())) {
+        let is_own = rows.columns().is_none() && load.buffer().definition().is_none();
+        load.op.with_flag("streaming", is_own && caching & 1 != 0 && along.stride(load) == Stride::Unit);
+        load.op.with_flag("scattered", is_own && caching & 2 != 0 && along.stride(load) == Stride::Far);
+    }
 }
 
 /// A group takes a piece at a time. Most slots are empty, so only as many groups run as fill the device.

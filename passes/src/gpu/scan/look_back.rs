@@ -5,17 +5,22 @@
 //! thread of a group, and a tile takes the partials of all before it in its block, and the state that the last tile
 //! of the block before has posted.
 
-use hetc_dialects::par::Address;
+use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::Intent;
 use hetc_dialects::{Builder, Kind, Type, Value};
 
 use super::Kernels;
 use super::passes::Job;
 use super::tile::{Shape, Tile};
+use crate::analysis::effects::slice;
+use crate::analysis::stride::{Stride, Variation};
+use crate::marks;
 use crate::scan::Table;
 
 /// Set in a word that has been posted, beside 32 bits of a value. So no fence need order the two.
 const POSTED: i64 = 1 << 32;
+/// So many tiles for each multiprocessor start while memory answers.
+const PREFETCH_AHEAD: i64 = 2;
 
 /// Memory that starts as zeros, in which each entry is written once.
 struct Board {
@@ -30,12 +35,14 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
     let groups = b.times(frame.rows, tiles);
     let tickets = Board::new(b, &[Type::int(32)], b.i64(1));
     let [partials, states] = [monoid.partial_types(), monoid.state_types()].map(|types| Board::new(b, &types, groups));
-    job.launch(b, kernels, groups, shape, |b| {
+    let ahead = b.times(b.processors(), b.i64(PREFETCH_AHEAD));
+    let kernel = job.launch(b, kernels, groups, shape, |b| {
         let (tile, only) = (Tile::new(b, &job.work, shape), [b.i64(0)]);
         let (thread, is_first) = (tile.group.thread, tile.group.is_first(b));
         let (drawn, carry) =
             (Table::shared(b, "ticket", &[word], 1), Table::shared(b, "carry", &monoid.state_types(), 1));
         b.when(is_first, |b| drawn.store(b, &only, &[b.atomic("add", b.i64(1), &tickets.home(b, b.i64(0), 0))]));
+        prefetch(b, job, shape, b.plus(b.grid_position(Kind::BlockId), ahead), tiles);
         b.barrier();
         // After a failure elsewhere, the first thread may have left without drawing.
         let ticket = b.binary(Kind::MinUI, drawn.load(b, &only)[0], b.minus(groups, b.i64(1)));
@@ -70,7 +77,32 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
         let last = tile.run(b, [start, frame.length], [&carry, &before, &carry], &mapping, inputs);
         job.end(b, shape, b.equal(b.plus(number, b.i64(1)), tiles), row, &last, &mapping);
     });
+    kernel.with_flag(marks::CUDA_ONLY, true);
     [tickets, partials, states].iter().for_each(|board| _ = b.effect(Kind::Free, &[board.buffer]));
+}
+
+/// Asks for what a later tile reads, so that its total is ready sooner and at a more even time. Each thread asks for
+/// the first of a run of iterations.
+fn prefetch(b: Builder, job: &Job, shape: Shape, later: Value, tiles: Value) {
+    let (frame, summary) = (job.frame, job.work.summary);
+    b.when(b.less(later, b.times(frame.rows, tiles)), |b| {
+        let (row, number) = frame.locate(b, later, tiles);
+        let (mut mapping, along) = (frame.begin(b, row), Variation::of(summary.counters()[0]));
+        let run = b.plus(b.times(number, b.i64(shape.threads)), b.grid_position(Kind::ThreadId));
+        let iteration = b.min(b.times(run, b.i64(shape.items)), b.minus(frame.length, b.i64(1)));
+        mapping.set_all(&summary.body().arguments(), &[vec![iteration], job.work.monoid.neutral(b)].concat());
+        for load in summary.body().iter().filter_map(Access::of) {
+            let sources: Vec<_> = load.address.operands().into_iter().flat_map(|it| slice(it, summary.op())).collect();
+            if matches!(along.stride(&load), Stride::Unit | Stride::Short)
+                && sources.iter().all(|op| op.kind().is_pure())
+            {
+                b.clone_ops(&sources, &mut mapping);
+                let address = load.address.mapped(&mapping);
+                let element = b.linearize(&address.indices, &address.shape);
+                b.effect(Kind::Prefetch, &[address.buffer, b.times(element, b.i64(load.ty.bytes() as i64))]);
+            }
+        }
+    });
 }
 
 impl Board {
@@ -96,23 +128,22 @@ impl Board {
         }
     }
 
-    /// Plain loads may be stale, but mostly spare the memory an atomic on a word that many groups want.
+    /// The entry's words as they are now. The mark spares the memory an update of a word that many groups want.
     fn glimpse(&self, b: Builder, entry: Value) -> Vec<Value> {
         let words = 0..self.shape[0].as_int().unwrap_or(0) as usize;
-        words.map(|word| b.load(&self.home(b, entry, word), Type::i64())).collect()
+        let read = |word| b.atomic("umax", b.i64(0), &self.home(b, entry, word));
+        let words: Vec<_> = words.map(read).collect();
+        words.iter().filter_map(|word| word.definition()).for_each(|op| _ = op.with_flag("only_reads", true));
+        words
     }
 
     fn wait_for(&self, b: Builder, entry: Value, glimpse: &[Value]) -> Vec<Value> {
-        let homes: Vec<_> = (0..glimpse.len()).map(|word| self.home(b, entry, word)).collect();
         let types = vec![Type::i64(); glimpse.len()];
         let wait = b.create(Kind::While, glimpse, &types, &[], &[&types, &types]);
         let (test, again, words) = (b.inside(wait.block(0)), b.inside(wait.block(1)), wait.block(0).arguments());
         let all = words.iter().fold(test.i64(POSTED), |all, word| test.and(all, *word));
         test.effect(Kind::Condition, &[vec![test.equal(all, test.i64(0))], words].concat());
-        again.effect(
-            Kind::Yield,
-            &homes.iter().map(|home| again.atomic("umax", again.i64(0), home)).collect::<Vec<_>>(),
-        );
+        again.effect(Kind::Yield, &self.glimpse(again, entry));
         let mut halves = wait.results().into_iter().map(|word| b.and(word, b.i64(POSTED - 1)));
         let value = |ty: &Type| {
             let shifted =

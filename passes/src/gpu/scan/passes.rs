@@ -5,7 +5,7 @@
 //! its own.
 
 use hetc_dialects::plan::{STEERS_BARRIERS, UNROLL};
-use hetc_dialects::{Attr, Builder, Kind, Mapping, Predicate, Type, Value};
+use hetc_dialects::{Attr, Builder, Kind, Mapping, Op, Predicate, Type, Value};
 
 use super::tile::{self, Shape, Tile, Work};
 use super::{Kernels, look_back};
@@ -44,13 +44,14 @@ impl Job<'_> {
         either(b, is_small, |b, is_small| {
             if is_small {
                 let shape = self.work.shape(SMALL.threads, SMALL.items);
-                return self.launch(b, kernels, rows, shape, |b| {
+                self.launch(b, kernels, rows, shape, |b| {
                     let (tile, row) = (Tile::new(b, &self.work, shape), b.grid_position(Kind::BlockId));
                     let (mapping, tiles) = (self.frame.begin(b, row), b.divide_up(length, b.i64(shape.size())));
                     let last =
                         self.run_tiles(b, &tile, shape, [b.i64(0), tiles], &mapping.get_all(&self.inits), &mapping);
                     self.end(b, shape, b.bool(true), row, &last, &mapping);
                 });
+                return;
             }
             let are_few = b.less(rows, b.times(b.processors(), b.i64(ENOUGH_ROWS)));
             let looks_back = match self.has_effects && kernels.tuning.get(&GPU_SCAN_LOOKS_BACK) == 1 {
@@ -68,13 +69,20 @@ impl Job<'_> {
         });
     }
 
-    pub fn launch(&self, b: Builder, kernels: &mut Kernels, groups: Value, shape: Shape, body: impl FnOnce(Builder)) {
+    pub fn launch(
+        &self,
+        b: Builder,
+        kernels: &mut Kernels,
+        groups: Value,
+        shape: Shape,
+        body: impl FnOnce(Builder),
+    ) -> Op {
         let kernel = kernels.dispatch(b, groups, shape.threads, |b| {
             body(b);
             combiners::inline_all(b.block().owner());
         });
         // PoCL's optimiser packs the items' conditions into a vector, which it then loses at a barrier.
-        kernel.with_flag(STEERS_BARRIERS, true);
+        kernel.with_flag(STEERS_BARRIERS, true)
     }
 
     /// In the group that has a row's last tile, has the thread of the last iteration end the row.
