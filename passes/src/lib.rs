@@ -26,6 +26,7 @@ mod names;
 mod nest;
 mod outline;
 mod overflow;
+mod overlap;
 mod parallelize;
 mod place_transfers;
 mod portable;
@@ -123,6 +124,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("cut-tasks", cut_tasks::run, "let tasks run in parts, for several devices or little memory"),
     pass("lower-to-gpu", gpu::run, "implement each task as GPU kernels"),
     pass("lower-to-portable", portable::run, "copy the kernels for Vulkan and OpenCL, with their checks spelt out"),
+    pass("overlap-launches", overlap::run, "let CUDA's kernels of rows start while the ones before them end"),
     pass("lower-to-cpu", cpu::run, "implement each task on threads and vectors"),
     pass("expand-arithmetic", expand_arithmetic::run, "spell out the arithmetic that targets lack"),
 ];

@@ -2,6 +2,7 @@
 
 pub mod extended;
 mod nv;
+mod overlap;
 mod packs;
 
 use hetc_abi::Arch;
@@ -20,15 +21,15 @@ const RSQRT: &str = "math.rsqrt_f32";
 
 /// The module with one architecture's kernels.
 pub fn translate(module: Module, messages: &Messages, arch: Arch) -> Result<String> {
-    let (mut unit, gpu) = (Unit::default(), Gpu { messages, arch });
+    let any_can_fail = module.kernels().into_iter().any(|kernel| holds(kernel, Kind::Check));
+    let (mut unit, gpu) = (Unit::default(), Gpu { messages, arch, any_can_fail });
     if arch > Arch::Sm70 {
         unit.add(&extended::declare_shared_memory());
     }
-    let any_can_fail = module.kernels().into_iter().any(|kernel| holds(kernel, Kind::Check));
     for item in module.device_code(NATIVE_KERNELS) {
         match item.kind() {
             Kind::GpuFunc if arch_of(item).unwrap_or(Arch::Sm70) != arch || item.has(FACTORS) => {}
-            Kind::GpuFunc => gpu.kernel(&mut unit, item, any_can_fail)?,
+            Kind::GpuFunc => gpu.kernel(&mut unit, item)?,
             _ if item.symbol() == RSQRT => define_rsqrt(&mut unit, item),
             _ => unit.library_function(&gpu, item)?,
         }
@@ -48,10 +49,11 @@ fn define_rsqrt(unit: &mut Unit, source: Op) {
 struct Gpu<'a> {
     messages: &'a Messages,
     arch: Arch,
+    any_can_fail: bool,
 }
 
 impl Gpu<'_> {
-    fn kernel(&self, unit: &mut Unit, kernel: Op, follows_failures: bool) -> Result {
+    fn kernel(&self, unit: &mut Unit, kernel: Op) -> Result {
         let (mut f, mut parameters) = (Function::new(unit), vec![format!("{GLOBAL} %status")]);
         let has_barriers = holds(kernel, Kind::Barrier);
         for argument in kernel.block(0).arguments() {
@@ -68,6 +70,7 @@ impl Gpu<'_> {
             }
         }
         parameters.extend(extended::tile_map_parameters(&mut f, kernel));
+        let follows_failures = self.any_can_fail && !holds(kernel, Kind::AwaitChecks);
         if follows_failures && self.arch == Arch::Sm70 {
             leave_if_failed(&mut f, "");
         } else if follows_failures {
@@ -169,6 +172,7 @@ impl Platform for Gpu<'_> {
             }
             Kind::HasWarps => f.set(op.result(0), "true".to_owned()),
             Kind::Barrier => emit!(f, "call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"),
+            Kind::AwaitChecks => overlap::await_earlier(f, op, self.any_can_fail),
             Kind::Print => self.print(f, op),
             Kind::Alloc if constant_bytes(op).is_none() => return Err(unsupported(op)),
             Kind::Alloc if op.has("shared") && self.arch > Arch::Sm70 => extended::place_shared(f, op),

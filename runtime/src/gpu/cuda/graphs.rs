@@ -7,8 +7,8 @@ use std::ptr;
 use cudarc::driver::sys::{self, CUDA_KERNEL_NODE_PARAMS, CUDA_MEMSET_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode};
 use hetc_abi::Failure;
 
-use super::Cuda;
 use super::cards::{check, output};
+use super::{Cuda, overlap};
 use crate::gpu::driver::{Command, Graphs, Launch};
 
 const RECORD: &str = "record a graph";
@@ -30,11 +30,9 @@ impl Graphs for Cuda {
         let source = output(RECORD, |graph| unsafe { sys::cuGraphCreate(graph, 0) })?;
         let mut graph = Graph { source, nodes: Vec::new(), executable: ptr::null_mut() };
         for command in commands {
-            let earlier = &graph.nodes[graph.nodes.len().saturating_sub(1)..];
-            let (count, earlier) = (earlier.len(), earlier.first().map_or(ptr::null(), ptr::from_ref));
             let kernel = if let Command::Launch(launch) = command { Some(self.describe(launch)?) } else { None };
             let node = output(RECORD, |node| match (command, &kernel) {
-                (_, Some(kernel)) => unsafe { sys::cuGraphAddKernelNode_v2(node, source, earlier, count, kernel) },
+                (_, Some(kernel)) => unsafe { sys::cuGraphAddKernelNode_v2(node, source, ptr::null(), 0, kernel) },
                 (&Command::Zero { address, bytes }, _) => unsafe {
                     let width = bytes as usize;
                     let fill = CUDA_MEMSET_NODE_PARAMS {
@@ -45,11 +43,15 @@ impl Graphs for Cuda {
                         width,
                         height: 1,
                     };
-                    sys::cuGraphAddMemsetNode(node, source, earlier, count, &fill, self.context)
+                    sys::cuGraphAddMemsetNode(node, source, ptr::null(), 0, &fill, self.context)
                 },
                 _ => sys::CUresult::CUDA_ERROR_NOT_SUPPORTED,
             })?;
             graph.nodes.push(node);
+        }
+        for (pair, nodes) in commands.windows(2).zip(graph.nodes.windows(2)) {
+            let is_early = matches!(pair, [Command::Launch(_), Command::Launch(it)] if self.starts_early[it.kernel]);
+            check(RECORD, unsafe { overlap::connect(source, nodes[0], nodes[1], is_early) })?;
         }
         graph.executable = output(RECORD, |made| unsafe { sys::cuGraphInstantiateWithFlags(made, source, 0) })?;
         self.graphs.push(graph);
@@ -69,8 +71,8 @@ impl Graphs for Cuda {
 }
 
 impl Cuda {
-    /// It points into the launch. One of this size has run before, so the counts fit.
-    fn describe(&mut self, launch: &Launch) -> Result<CUDA_KERNEL_NODE_PARAMS, Failure> {
+    /// It points into the launch, whose counts are within CUDA's limits.
+    pub(super) fn describe(&mut self, launch: &Launch) -> Result<CUDA_KERNEL_NODE_PARAMS, Failure> {
         Ok(CUDA_KERNEL_NODE_PARAMS {
             func: self.kernels[launch.kernel],
             gridDimX: launch.groups as u32,

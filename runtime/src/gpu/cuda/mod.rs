@@ -6,6 +6,7 @@ mod cards;
 mod courier;
 mod extended;
 mod graphs;
+mod overlap;
 mod peers;
 mod streams;
 
@@ -50,6 +51,8 @@ struct Cuda {
     modules: Vec<CUmodule>,
     /// Null until the kernel's module is loaded.
     kernels: Vec<CUfunction>,
+    /// For each kernel, whether it waits for the earlier ones by itself.
+    starts_early: Vec<bool>,
     allocations: HashSet<u64>,
     /// The contexts whose memory it has asked to reach.
     peers: HashSet<usize>,
@@ -83,6 +86,7 @@ impl Cuda {
             courier: Courier::default(),
             modules: Vec::new(),
             kernels: vec![ptr::null_mut(); program.metadata().kernels.len()],
+            starts_early: vec![false; program.metadata().kernels.len()],
             allocations: HashSet::new(),
             peers: HashSet::new(),
             pinned: Vec::new(),
@@ -90,9 +94,17 @@ impl Cuda {
             tensor_maps: Vec::new(),
         };
         cuda.enter()?;
-        let prepared = cuda.streams.select(0).and_then(|()| program.ptx().map_or(Ok(()), |ptx| cuda.load(ptx, None)));
+        let prepared = cuda.streams.select(0).and_then(|()| program.ptx().map_or(Ok(()), |ptx| cuda.load_main(ptx)));
         cuda.leave();
         prepared.map(|()| cuda)
+    }
+
+    fn load_main(&mut self, ptx: &CStr) -> Result<(), Failure> {
+        let Some((ptx, waiting)) = (self.card.arch == Arch::Sm90a).then(|| overlap::turn_on(ptx)).flatten() else {
+            return self.load(ptx, None);
+        };
+        self.starts_early = self.program.metadata().kernels.iter().map(|it| waiting.contains(&*it.name)).collect();
+        self.load(&ptx, None)
     }
 
     /// The main module, or the extension for an architecture.
@@ -164,12 +176,15 @@ impl Cuda {
                  and CUDA's limit is {MAX_GROUPS} of {MAX_THREADS}"
             )));
         }
-        let (function, parameters) = (self.kernels[kernel], self.point_at_parameters(launch)?);
-        let shared = self.launch_shared_bytes(kernel);
-        let (groups, threads, stream) = (groups as u32, threads as u32, self.streams.selected());
-        check(format_args!("launch the loop on line {line}"), unsafe {
-            sys::cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, shared, stream, parameters, ptr::null_mut())
-        })
+        let (it, stream) = (self.describe(launch)?, self.streams.selected());
+        let (groups, threads, shared) = (it.gridDimX, it.blockDimX, it.sharedMemBytes);
+        let result = match self.starts_early[kernel] {
+            true => unsafe { overlap::launch_early(&it, stream) },
+            false => unsafe {
+                sys::cuLaunchKernel(it.func, groups, 1, 1, threads, 1, 1, shared, stream, it.kernelParams, it.extra)
+            },
+        };
+        check(format_args!("launch the loop on line {line}"), result)
     }
 }
 
