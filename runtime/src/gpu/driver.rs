@@ -89,7 +89,7 @@ pub trait Graphs {
     /// A loop that spends longer than this on each command gains too little from a graph.
     fn launch_bound_seconds(&self) -> f64;
     fn record(&mut self, commands: &[Command]) -> Result<(), Failure>;
-    /// Gives one launch other words, from the next replay on.
+    /// Gives one launch other words and groups, from the next replay on.
     fn revise(&mut self, graph: usize, position: usize, launch: &Launch) -> Result<(), Failure>;
     fn replay(&mut self, graph: usize) -> Result<(), Failure>;
 }

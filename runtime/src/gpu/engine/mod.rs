@@ -1,13 +1,14 @@
 //! One in-order queue, as its user sees it, that keeps a GPU and its link as busy as the order allows.
 //!
-//! Launches and fills pass through [`replay`], large copies through [`staging`], and small ones through one pinned
-//! arena. All then reach [`streams`], which asks [`hazards`] what each must follow.
+//! Launches and fills pass through [`recurring`] and [`replay`], large copies through [`staging`], and small ones
+//! through one pinned arena. All then reach [`streams`], which asks [`hazards`] what each must follow.
 
 mod copier;
 mod hazards;
 #[cfg(test)]
 mod model;
 mod pinned;
+mod recurring;
 mod replay;
 mod slots;
 mod staging;
@@ -22,7 +23,7 @@ use super::driver::{Command, Driver, Launch, Mark, Transfer};
 use crate::Program;
 use crate::profile::Timeline;
 use pinned::Pinned;
-use replay::Replay;
+use recurring::Recurring;
 use staging::{OVERLAPPED_BYTES, Staging};
 use streams::{FIRST_FREE_EVENT, Streams};
 
@@ -37,7 +38,7 @@ const FIRST_SLOT_EVENT: usize = FIRST_FREE_EVENT + 2;
 
 pub struct Engine {
     streams: Streams,
-    replay: Replay,
+    replay: Recurring,
     staging: Staging,
     arena: Pinned,
     /// How much of the arena queued copies may still use.

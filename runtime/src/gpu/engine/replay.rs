@@ -11,7 +11,7 @@ use hetc_abi::Failure;
 
 use super::PROBE_EVENT;
 use super::streams::Streams;
-use crate::gpu::driver::Command;
+use crate::gpu::driver::{Command, Graphs};
 
 const WINDOW: usize = 64;
 /// The least number of commands in a graph, and the longest period.
@@ -33,6 +33,8 @@ pub struct Replay {
     missed_windows: usize,
     /// What each graph would run now.
     graphs: Vec<Vec<Command>>,
+    /// Those that were recorded for loops.
+    own: Vec<usize>,
     /// The graph that is being gathered for.
     pattern: Option<usize>,
     gathered: Vec<Command>,
@@ -41,14 +43,14 @@ pub struct Replay {
 impl Replay {
     /// The command is a launch or a fill.
     pub fn submit(&mut self, streams: &mut Streams, command: Command) -> Result<(), Failure> {
-        if streams.is_timed() || streams.driver.graphs().is_none() {
-            return streams.submit(&command);
-        }
         if let Some(graph) = self.pattern {
             if is_alike(&command, &self.graphs[graph][self.gathered.len()]) {
                 self.gathered.push(command);
-                let is_full = self.gathered.len() == self.graphs[graph].len();
-                return if is_full { self.replay(streams, graph) } else { Ok(()) };
+                if self.gathered.len() < self.graphs[graph].len() {
+                    return Ok(());
+                }
+                let batch = std::mem::take(&mut self.gathered);
+                return self.replay(streams, graph, batch);
             }
             self.interrupt(streams)?;
         }
@@ -73,8 +75,20 @@ impl Replay {
         self.gathered.drain(..).try_for_each(|command| streams.submit(&command))
     }
 
-    fn replay(&mut self, streams: &mut Streams, graph: usize) -> Result<(), Failure> {
-        for (position, (new, old)) in self.gathered.drain(..).zip(&mut self.graphs[graph]).enumerate() {
+    pub fn graph(&self, graph: usize) -> &[Command] {
+        &self.graphs[graph]
+    }
+
+    /// A program can do without a graph that the driver has no room for.
+    pub fn record(&mut self, graphs: &mut dyn Graphs, batch: &[Command]) -> Option<usize> {
+        graphs.record(batch).ok()?;
+        self.graphs.push(batch.to_vec());
+        Some(self.graphs.len() - 1)
+    }
+
+    /// Revises the graph into the batch, and queues it.
+    pub fn replay(&mut self, streams: &mut Streams, graph: usize, batch: Vec<Command>) -> Result<(), Failure> {
+        for (position, (new, old)) in batch.into_iter().zip(&mut self.graphs[graph]).enumerate() {
             if let (Command::Launch(launch), Some(graphs)) = (&new, streams.driver.graphs())
                 && new != *old
             {
@@ -93,19 +107,15 @@ impl Replay {
         // Whole periods from the window's end, so that the next command is like the first.
         let batch = &window[WINDOW - BATCH.next_multiple_of(period)..];
         let fits = |old: &Vec<_>| old.len() == batch.len() && batch.iter().zip(old).all(|(a, b)| is_alike(a, b));
-        if let Some(graph) = self.graphs.iter().position(fits) {
+        if let Some(graph) = self.own.iter().copied().find(|graph| fits(&self.graphs[*graph])) {
             return Ok(Some(graph));
         }
         self.missed_windows += 1;
-        if self.missed_windows < WINDOWS_BEFORE_RECORDING || self.graphs.len() == MAX_GRAPHS {
+        if self.missed_windows < WINDOWS_BEFORE_RECORDING || self.own.len() == MAX_GRAPHS {
             return Ok(None);
         }
         self.missed_windows = 0;
-        // The loop can do without a graph that the driver has no room for.
-        Ok(graphs.record(batch).ok().map(|()| {
-            self.graphs.push(batch.to_vec());
-            self.graphs.len() - 1
-        }))
+        Ok(self.record(graphs, batch).inspect(|graph| self.own.push(*graph)))
     }
 }
 

@@ -138,6 +138,10 @@ impl Streams {
         self.is_busy(UPLOAD_STREAM) && self.count - self.queued[UPLOAD_STREAM] < 8
     }
 
+    pub fn home(&self) -> usize {
+        self.home
+    }
+
     pub fn is_timed(&self) -> bool {
         self.timer.is_some()
     }

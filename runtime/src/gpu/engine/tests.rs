@@ -212,6 +212,22 @@ fn a_short_loop_or_one_that_reads_back_is_not_recorded() {
 }
 
 #[test]
+fn steps_that_recur_between_reads_are_replayed_whatever_strays() {
+    let (mut twins, mut dice) = (Twins::new(0, &[8; 4]), Dice::new(1));
+    for step in 0..200 {
+        let (strays, length) = (dice.below(1000), if step % 16 == 15 { dice.below(100) } else { 100 });
+        for at in 0..length {
+            // The kernels have no period, and every third has a word of the step's own.
+            let kernel = if at.count_ones() % 2 == 0 || at == strays { MIX } else { REPORT };
+            twins.launch(kernel, 1 + at % 4, 1 + at % 3, if at % 3 == 0 { step } else { 0 });
+        }
+        twins.check(&[(STATUS, 8), (1, 8), (2, 8), (3, 8), (4, 8)]);
+    }
+    let counts = twins.counts();
+    assert!(counts.graphs == 3 && counts.replays > 450 && counts.revisions < 12 * counts.replays);
+}
+
+#[test]
 fn timing_sees_every_command_and_seldom_waits() {
     let mut twins = Twins::new(0, &[LASTING, 8]);
     twins.engine.set_timed(true);
