@@ -3,6 +3,8 @@
 pub mod extent;
 pub mod kernel;
 
+use std::collections::HashMap;
+
 use hetc_dialects::par::{Access, Address, Reduction};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
@@ -137,10 +139,12 @@ pub fn flatten(mut nest: Loop) -> Loop {
         let walks: Option<Vec<_>> =
             users.iter().map(|user| Access::of(*user).and_then(|access| Some((axis_of(&access)?, access)))).collect();
         let Some(walks) = walks.filter(|walks| !walks.is_empty()) else { break };
+        // Equal shapes stay the same values, by which later analyses know them.
+        let mut sizes = HashMap::new();
         for (axis, access) in walks {
             let mut address = access.address.clone();
             address.indices.remove(axis + 1);
-            address.shape[axis] = b.times(address.shape[axis], width);
+            address.shape[axis] = *sizes.entry(address.shape[axis]).or_insert_with_key(|rows| b.times(*rows, width));
             address.shape.remove(axis + 1);
             access.redirect(&address);
         }

@@ -46,6 +46,12 @@ knobs! {
     GPU_MAP_STEPS = "gpu_map_steps" [2, 1, 4, 8];
     /// A reduction is cut into about this many groups for each multiprocessor, a few times what is resident.
     GPU_REDUCTION_GROUPS = "gpu_reduction_groups" [32, 8, 16, 128];
+    /// Sums of 16-bit values: the groups for each multiprocessor in their one wave, or 0 for a warp a row at least.
+    GPU_NARROW_WAVE = "gpu_narrow_wave" [3, 0, 2, 4, 6];
+    /// The groups of such sums whose registers must fit on a multiprocessor.
+    GPU_NARROW_GROUPS = "gpu_narrow_groups" [3, 2, 4];
+    /// The packs that each of their lanes loads at once.
+    GPU_NARROW_STEPS = "gpu_narrow_steps" [4, 8];
     /// A row no longer than this gets one thread, if the rows fill the GPU.
     GPU_SHORT_ROW = "gpu_short_row" [8, 0, 32];
     /// The rows that one thread of a stencil takes.

@@ -13,13 +13,15 @@ use super::{Kernels, rounds, scratch, transpose, wide_access};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::{Rows, Uneven, indexed_size};
-use crate::tuning::{GPU_MAP_STEPS, GPU_REDUCTION_GROUPS, GPU_SHORT_ROW, GPU_STENCIL_ROWS};
+use crate::tuning::{GPU_MAP_STEPS, GPU_NARROW_WAVE, GPU_REDUCTION_GROUPS, GPU_SHORT_ROW, GPU_STENCIL_ROWS};
 use crate::{join_launches, nest};
 
 /// The threads that one multiprocessor keeps in flight.
 const RESIDENT_THREADS: i64 = 2048;
 /// The fewest accesses that a lane makes in one piece of a reduction.
 const REDUCTION_STEPS: i64 = 8;
+/// A light row of no more stays whole.
+const SHORT_REDUCTION_STEPS: i64 = 24;
 /// The length assumed of a row that only the data decides, unless the rows are so few that they need all their lanes.
 const UNKNOWN_LENGTH: i64 = 16;
 const FEW_ROWS: i64 = 1 << 13;
@@ -87,7 +89,7 @@ fn map_plainly(nest: Loop, kernels: &mut Kernels) {
 /// Maps a nest without cutting its rows.
 pub fn map_rows(nest: Loop, lanes_adjacent: bool, kernels: &mut Kernels) {
     let inner = kernel::shared_loops(nest);
-    let layout = (!inner.is_empty()).then(|| choose_layout(nest, &inner, lanes_adjacent, kernels.threads()));
+    let layout = (!inner.is_empty()).then(|| choose_layout(nest, &inner, lanes_adjacent, kernels));
     kernel::build(nest, layout, kernels);
 }
 
@@ -150,14 +152,15 @@ fn join_aligned_columns(rows: &Rows, kernels: &mut Kernels) {
     });
 }
 
-fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, threads: i64) -> Layout {
-    let b = Builder::before(nest.op());
+fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, kernels: &Kernels) -> Layout {
+    let (b, threads) = (Builder::before(nest.op()), kernels.threads());
     let rows = b.max(nest::iterations(b, &nest.trips()), b.i64(1));
     let steps = |inner: &Loop| {
         b.divide_up(length(b, *inner, nest), b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 }))
     };
     let useful = power_of_two(b, inner.iter().map(steps).fold(b.i64(1), |most, steps| b.max(most, steps)), threads);
-    let to_fill = power_of_two(b, b.quotient(threads_in_flight(b, nest, lanes_adjacent), rows), threads);
+    let share = b.quotient(threads_in_flight(b, nest, lanes_adjacent, kernels), rows);
+    let to_fill = power_of_two(b, share, threads);
     let reduces = inner.iter().any(|inner| inner.op().result_count() > 0);
     let wanted = match (lanes_adjacent, reduces) {
         // A warp's worth of neighbouring rows keeps the accesses whole.
@@ -166,12 +169,19 @@ fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, threads: i64)
         (true, true) => b.max(to_fill, b.max(b.min(b.quotient(useful, b.i64(4)), b.i64(32)), b.i64(2))),
         (true, false) => useful,
     };
-    Layout { lanes: b.min(wanted, useful), lanes_adjacent }
+    // Each warp's start and end take as many instructions as several of its rounds, so one wave of long warps is best.
+    let in_one_wave = b.and(b.bool(is_one_wave(nest, lanes_adjacent, kernels)), b.less(b.i64(rounds::RUN - 1), share));
+    let fitting = power_of_two(b, b.plus(b.shift_right(share, b.i64(1)), b.i64(1)), threads);
+    Layout { lanes: b.min(b.select(in_one_wave, fitting, wanted), useful), lanes_adjacent }
+}
+
+fn is_one_wave(nest: Loop, lanes_adjacent: bool, kernels: &Kernels) -> bool {
+    lanes_adjacent && rounds::is_narrow(nest) && kernels.tuning.get(&GPU_NARROW_WAVE) > 0
 }
 
 fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
     let b = Builder::before(rows.nest.op());
-    let layout = choose_layout(rows.nest, &[rows.inner], lanes_adjacent, kernels.threads());
+    let layout = choose_layout(rows.nest, &[rows.inner], lanes_adjacent, kernels);
     let map_steps = kernels.tuning.get(&GPU_MAP_STEPS);
     let width = if lanes_adjacent { wide_access::lanes(rows.inner) as i64 } else { 1 };
     let step = b.times(layout.lanes, b.i64(width));
@@ -181,19 +191,24 @@ fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
         let threads = b.times(b.min(nest::iterations(b, &rows.nest.trips()), b.i64(1 << 40)), layout.lanes);
         let wanted = b.times(b.processors(), b.i64(kernels.tuning.get(&GPU_REDUCTION_GROUPS) * kernels.threads()));
         // Rows that nearly fill the GPU are not worth a second kernel.
-        let is_full = b.less(threads_in_flight(b, rows.nest, lanes_adjacent), threads);
+        let slack = b.i64(if is_one_wave(rows.nest, lanes_adjacent, kernels) { 2 } else { 1 });
+        let is_full = b.less(b.quotient(threads_in_flight(b, rows.nest, lanes_adjacent, kernels), slack), threads);
         let pieces = b.select(is_full, b.i64(1), b.quotient(wanted, b.max(threads, b.i64(1))));
         let fewest = if kernel::is_light(rows.inner) { REDUCTION_STEPS } else { map_steps };
-        b.max(b.divide_up(b.divide_up(nest::iterations(b, &rows.inner.trips()), step), pieces), b.i64(fewest))
+        let all = b.divide_up(nest::iterations(b, &rows.inner.trips()), step);
+        // Nor are rows that take about as long as it would.
+        let is_short = b.less(all, b.i64(if kernel::is_light(rows.inner) { SHORT_REDUCTION_STEPS + 1 } else { 0 }));
+        b.max(b.select(is_short, all, b.divide_up(all, pieces)), b.i64(fewest))
     };
     let (main, finish) = rows.split(b.times(steps, step), !lanes_adjacent);
     kernel::build(main, Some(layout), kernels);
     finish.into_iter().for_each(|finish| map_rows(finish, lanes_adjacent, kernels));
 }
 
-fn threads_in_flight(b: Builder, nest: Loop, lanes_adjacent: bool) -> Value {
-    let groups = rounds::resident_groups(nest).filter(|_| lanes_adjacent);
-    b.times(b.processors(), b.i64(groups.map_or(RESIDENT_THREADS, |groups| groups * kernel::THREADS)))
+fn threads_in_flight(b: Builder, nest: Loop, lanes_adjacent: bool, kernels: &Kernels) -> Value {
+    let groups = Some(kernels.tuning.get(&GPU_NARROW_WAVE)).filter(|groups| *groups > 0).unwrap_or(3);
+    let is_narrow = lanes_adjacent && rounds::is_narrow(nest);
+    b.times(b.processors(), b.i64(if is_narrow { groups * kernel::THREADS } else { RESIDENT_THREADS }))
 }
 
 /// About how many iterations an inner loop has at most.

@@ -10,12 +10,12 @@ use super::exchange::Lanes;
 use super::{kernel, wide_access};
 use crate::analysis::effects::{has_side_effects, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
+use crate::tuning::{GPU_NARROW_GROUPS, Tuning};
 
 pub const STEPS: i64 = 4;
 /// The lanes whose packs fill a cache line.
-const RUN: i64 = 8;
-/// So many groups on a multiprocessor leave each thread 80 registers, which is enough for a nest of this weight.
-const RESIDENT: i64 = 3;
+pub const RUN: i64 = 8;
+/// Three groups on a multiprocessor leave each thread 80 registers, which is enough for a nest of this weight.
 const MAX_WEIGHT: usize = 128;
 
 /// Whether a step is a straight line of code without effects.
@@ -24,15 +24,15 @@ pub fn suits(inner: Loop) -> bool {
 }
 
 /// Unpacking narrow values takes registers, so a nest that does little else runs best with few groups in flight.
-pub fn resident_groups(nest: Loop) -> Option<i64> {
-    let [inner] = kernel::shared_loops(nest)[..] else { return None };
+pub fn is_narrow(nest: Loop) -> bool {
+    let [inner] = kernel::shared_loops(nest)[..] else { return false };
     let is_narrow = inner.op().result_count() == 1 && kernel::is_light(inner) && wide_access::lanes(inner) > 4;
-    (is_narrow && wide_access::weight(nest) <= MAX_WEIGHT).then_some(RESIDENT)
+    is_narrow && wide_access::weight(nest) <= MAX_WEIGHT
 }
 
 /// Unless it knows that it has the registers, the assembler holds loads back.
-pub fn allow_registers(kernel: Op, nest: Loop) {
-    resident_groups(nest).into_iter().for_each(|groups| kernel.set_attr(RESIDENT_GROUPS, Attr::i64(groups)));
+pub fn allow_registers(kernel: Op, tuning: &Tuning) {
+    kernel.set_attr(RESIDENT_GROUPS, Attr::i64(tuning.get(&GPU_NARROW_GROUPS)));
 }
 
 /// Marks the loads in `code` from arrays of which the nest reads no element twice, so that they displace nothing.
@@ -59,16 +59,17 @@ pub fn fold_runs(
     b: Builder,
     count: Value,
     Lanes { lane, log_count, .. }: Lanes,
+    steps: i64,
     inits: &[Value],
     mut step: impl FnMut(Builder, Value, &[Value]) -> Vec<Value>,
 ) -> (Value, Vec<Value>) {
-    let log_round = b.plus(log_count, b.i64(STEPS.ilog2().into()));
+    let log_round = b.plus(log_count, b.i64(steps.ilog2().into()));
     let rounds = b.select(b.less(log_count, b.i64(RUN.ilog2().into())), b.i64(0), b.shift_right(count, log_round));
     let within = b.and(lane, b.i64(RUN - 1));
-    let start = b.plus(b.times(b.minus(lane, within), b.i64(STEPS)), within);
+    let start = b.plus(b.times(b.minus(lane, within), b.i64(steps)), within);
     let whole = b.for_(rounds, inits, |b, round, carried| {
         let first = b.plus(b.shift_left(round, log_round), start);
-        (0..STEPS).fold(carried.to_vec(), |totals, own| step(b, b.plus(first, b.i64(own * RUN)), &totals))
+        (0..steps).fold(carried.to_vec(), |totals, own| step(b, b.plus(first, b.i64(own * RUN)), &totals))
     });
     load_first(whole.body());
     whole.op().with_flag(POLL, true).set_attr(UNROLL, Attr::i64(1));

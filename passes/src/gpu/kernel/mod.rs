@@ -21,7 +21,8 @@ use super::{Kernels, interior, mapping, rounds};
 use crate::analysis::effects::{between, holds};
 use crate::rows::{Rows, combine_partials, device_scratch, is_clamped};
 use crate::simplify::simplify;
-use crate::{nest, promote_scalars};
+use crate::tuning::GPU_NARROW_STEPS;
+use crate::{marks, nest, promote_scalars};
 
 /// The most threads in a group.
 pub const THREADS: i64 = 256;
@@ -80,7 +81,8 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
     };
     let (log_lanes, log_rows) = (log(lanes), log(rows_per_group));
     let is_wide = layout.is_some_and(|layout| layout.lanes_adjacent);
-    let is_narrow = is_wide && held.is_none() && rounds::resident_groups(nest).is_some();
+    let is_narrow = is_wide && held.is_none() && rounds::is_narrow(nest);
+    let narrow_steps = is_narrow.then(|| kernels.tuning.get(&GPU_NARROW_STEPS));
 
     let kernel = kernels.dispatch(b, groups, threads, |b| {
         let (thread, group) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));
@@ -93,7 +95,7 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
         };
         let exchange = Exchange::new(b, thread, nest);
         let mut team = Team::new(nest, &exchange, Lanes { lane, log_count: log_lanes, spacing });
-        (team.is_wide, team.is_narrow, team.held) = (is_wide, is_narrow, held);
+        (team.is_wide, team.narrow_steps, team.held) = (is_wide, narrow_steps, held);
         let first_row = b.plus(b.shift_left(group, log_rows), row_in_group);
         scratch.redirect(&buffers, first_row, b.plus(b.times(group, b.i64(threads)), thread));
         let neutrals = b.neutrals(&reductions, &nest.inits());
@@ -119,12 +121,13 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
         }
         partials.store(b, &exchange, group, &keep_if(b, team.is_leader(b), each_turn.op().results(), &neutrals));
     });
+    kernel.with_flag(marks::OVERLAPS, true);
     if Access::within(nest.op()).iter().any(is_clamped) {
         interior::skip_clamps(kernel);
         simplify(kernel);
     }
     if is_narrow {
-        rounds::allow_registers(kernel, nest);
+        rounds::allow_registers(kernel, &kernels.tuning);
     }
     if held.is_some() && promote_scalars::promote_in(kernel) {
         simplify(kernel);

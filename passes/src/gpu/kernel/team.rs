@@ -52,8 +52,8 @@ pub struct Team<'a> {
     lanes: Lanes,
     /// Whether a lane may take several neighbouring elements at once.
     pub is_wide: bool,
-    /// Whether the nest does little but sum values of fewer than 32 bits.
-    pub is_narrow: bool,
+    /// If the nest does little but sum values of fewer than 32 bits, the steps in a round.
+    pub narrow_steps: Option<i64>,
     /// Whether a lane runs several iterations [`in_step`].
     in_step: bool,
     pub held: Option<&'a Held>,
@@ -65,8 +65,8 @@ impl<'a> Team<'a> {
     /// Comes before any array moves to scratch memory, where a private one would look like a shared one.
     pub fn new(nest: Loop, exchange: &'a Exchange, lanes: Lanes) -> Self {
         let roles = nest.op().descendants().into_iter().map(|op| (op, Role::of(op, nest.op()))).collect();
-        let (is_wide, is_narrow, in_step) = (false, false, false);
-        Self { nest, roles, exchange, lanes, is_wide, is_narrow, in_step, held: None, registers: Vec::new() }
+        let (is_wide, narrow_steps, in_step) = (false, None, false);
+        Self { nest, roles, exchange, lanes, is_wide, narrow_steps, in_step, held: None, registers: Vec::new() }
     }
 
     pub fn in_step(nest: Loop, exchange: &'a Exchange, lanes: Lanes) -> Self {
@@ -205,9 +205,9 @@ impl<'a> Team<'a> {
         let Lanes { lane, log_count, .. } = self.lanes;
         let (is_short, is_packed) = (is_light(inner) && !inits.is_empty(), inits.len() > inner.op().result_count());
         let in_rounds = is_short && is_packed && rounds::suits(inner);
-        let (done, inits) = match in_rounds && self.is_narrow {
-            true => rounds::fold_runs(b, count, self.lanes, inits, &mut body),
-            false => (b.i64(0), inits.to_vec()),
+        let (done, inits) = match self.narrow_steps.filter(|_| in_rounds) {
+            Some(steps) => rounds::fold_runs(b, count, self.lanes, steps, inits, &mut body),
+            None => (b.i64(0), inits.to_vec()),
         };
         let lane = b.plus(lane, done);
         let steps = b
