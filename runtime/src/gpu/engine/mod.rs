@@ -54,7 +54,7 @@ impl Engine {
     /// The driver has been entered.
     pub fn new(mut driver: Box<dyn Driver>, program: &Program) -> Result<Self, Failure> {
         let arena = Pinned::new(driver.as_mut(), ARENA_BYTES).inspect_err(|_| driver.leave())?;
-        let (replay, staging) = (Replay::default(), Staging::new());
+        let (replay, staging) = (Recurring::default(), Staging::new());
         let streams = Streams::new(driver, program);
         Ok(Self { streams, replay, staging, arena, arena_used: 0, upload_end: None, held_upload: None, may_lag: false })
     }
