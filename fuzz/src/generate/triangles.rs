@@ -47,7 +47,7 @@ impl Generator {
         let project = |this: &mut Self, basis: &str, [k, j]: [&str; 2]| {
             let dot = this.name("dot");
             this.line(format!("var {dot} = {};", solver.ty.literal(1)));
-            this.side(solver, "", "", |this, i| this.gather(&dot, [at(this, basis, k, i), at(this, a, j, i)]));
+            this.pass(|this, i| this.gather(&dot, [at(this, basis, k, i), at(this, a, j, i)]));
             if is_in_place {
                 this.line(format!("{} = {dot};", this.element(solver, &other, &[k, j])));
             }
@@ -55,12 +55,10 @@ impl Generator {
         };
         self.side(solver, "", "", |this, k| {
             let norm = project(this, a, [k, k]);
-            this.side(solver, "", "", |this, i| {
-                this.line(format!("{} = {} ^ {norm};", at(this, q, k, i), at(this, a, k, i)))
-            });
+            this.pass(|this, i| this.line(format!("{} = {} ^ {norm};", at(this, q, k, i), at(this, a, k, i))));
             this.side(solver, k, "", |this, j| {
                 let dot = project(this, q, [k, j]);
-                this.side(solver, "", "", |this, i| this.gather(&at(this, a, j, i), [at(this, q, k, i), dot.clone()]));
+                this.pass(|this, i| this.gather(&at(this, a, j, i), [at(this, q, k, i), dot.clone()]));
             });
         });
     }
@@ -116,7 +114,8 @@ impl Generator {
     }
 
     fn by_elimination(&mut self, solver: &Solver) {
-        let a = &solver.matrix;
+        let (a, rest) = (&solver.matrix, self.chance(50).then(|| self.filled(solver.ty, &[SIDE], FEW)));
+        rest.iter().for_each(|rest| self.show(rest));
         self.side(solver, "", "", |this, k| {
             this.side(solver, k, "", |this, i| {
                 let (own, name) = (format!("{a}[{i}, {k}]"), this.name("factor"));
@@ -130,6 +129,9 @@ impl Generator {
                 this.side(solver, k, "", |this, j| {
                     this.gather(&format!("{a}[{i}, {j}]"), [factor.clone(), this.element(solver, a, &[k, j])]);
                 });
+                if let Some(rest) = &rest {
+                    this.gather(&format!("{rest}[{i}]"), [factor.clone(), this.element(solver, rest, &[k])]);
+                }
             });
         });
     }
@@ -187,6 +189,11 @@ impl Generator {
             false => index.to_string(),
         };
         subscripted(array, &indices.iter().map(index).collect::<Vec<_>>())
+    }
+
+    fn pass(&mut self, body: impl FnOnce(&mut Self, &str)) {
+        let name = self.name("i");
+        self.counted(format!("for {name} in 0..{SIDE}"), Counter::whole(&name, SIDE), |this| body(this, &name));
     }
 
     /// A loop over the steps that come `after` one variable and `before` another. An empty name is no limit.

@@ -31,6 +31,13 @@ pub struct Layer {
     pub stored: Regions,
 }
 
+impl Layer {
+    /// A vector takes only the row.
+    pub fn at(&self, indices: &[Value]) -> Address {
+        Address::new(self.buffer, &indices[..self.shape.len()], &self.shape)
+    }
+}
+
 impl<'a> Form<'a> {
     pub fn of(triangle: &'a Triangle, statements: &'a [Statement]) -> Option<Self> {
         let root = triangle.nest.op();
@@ -45,12 +52,12 @@ impl<'a> Form<'a> {
             rule.statement.loads.iter().chain([rule.store()]).try_for_each(|access| form.note(access))?;
             form.add(rule)?;
         }
-        let is_even = form.layers.iter().all(|layer| layer.shape.len() == form.rank());
-        (is_even && !form.gathers.is_empty() && form.keeps_dependences(statements)).then_some(form)
+        let is_flat = form.layers.iter().all(|layer| (1..=2).contains(&layer.shape.len()));
+        (is_flat && !form.gathers.is_empty() && form.keeps_dependences(statements)).then_some(form)
     }
 
     pub fn rank(&self) -> usize {
-        self.layers[0].shape.len()
+        self.layers.iter().map(|layer| layer.shape.len()).max().unwrap_or(0)
     }
 
     pub fn layer_of(&self, access: &Access) -> usize {
@@ -69,8 +76,7 @@ impl<'a> Form<'a> {
     }
 
     pub fn address(&self, b: Builder, layer: usize, positions: &[Value]) -> Address {
-        let indices: Vec<_> = positions.iter().map(|position| self.index(b, *position)).collect();
-        Address::new(self.layers[layer].buffer, &indices, &self.layers[layer].shape)
+        self.layers[layer].at(&positions.iter().map(|position| self.index(b, *position)).collect::<Vec<_>>())
     }
 
     pub fn precedes(&self, first: Op, second: Op) -> bool {
@@ -117,7 +123,7 @@ impl<'a> Form<'a> {
         let (b, layer) = (Builder::before(self.triangle.nest.op()), self.layer_of(one.store()));
         let column = if [one.regions, other.regions].contains(&Regions::DIAGONAL) { 1 } else { 2 };
         let probe = b.par_for(&[self.triangle.extent; 3], &[], &[], |b, at, _| {
-            let cell = |at: &[Value]| Address::new(self.layers[layer].buffer, at, &self.layers[layer].shape);
+            let cell = |at: &[Value]| self.layers[layer].at(at);
             let old = |b: Builder| b.load(&cell(&[at[1], at[column]]), self.layers[layer].ty);
             let given = |_: Builder, _: Op, _: &Mapping| None;
             let [x, y] = [one, other].map(|rule| rule.apply(b, rule.at(b, [at[0], at[1], at[column]]), &old, &given));

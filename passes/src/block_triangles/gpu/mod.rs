@@ -56,7 +56,7 @@ impl<'a> Method<'a> {
                 Self::Panels(_) => {
                     panels::launch(b, form, start, &aside);
                     let end = b.plus(start, block);
-                    b.when(b.less(end, extent), |b| products::gather(b, form, end));
+                    b.when(b.less(end, extent), |b| products::gather(b, form, end, &aside));
                 }
             }
         }));
@@ -67,7 +67,7 @@ impl<'a> Method<'a> {
                 let exists = if form.rank() == 2 { b.less(column, extent) } else { b.bool(true) };
                 b.when(b.and(layer.stored.hold(b, cell), exists), |b| {
                     let value = b.load(&Address::new(aside[number], at, shape), layer.ty);
-                    b.store(value, &form.address(b, number, &cell[..form.rank()]));
+                    b.store(value, &form.address(b, number, &cell));
                 });
             }
             Vec::new()

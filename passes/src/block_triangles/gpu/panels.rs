@@ -48,6 +48,11 @@ pub fn launch(b: Builder, form: &Form, start: Value, aside: &[Value]) {
     });
 }
 
+/// Where a finished cell of a diagonal block waits, by its positions.
+pub fn in_aside(b: Builder, form: &Form, aside: Value, [row, column]: [Value; 2]) -> Address {
+    Address::new(aside, &[row, b.remainder(column, b.i64(BLOCK))], &[form.triangle.extent, b.i64(BLOCK)])
+}
+
 /// The tiles that still gather once so many rows and columns of them are finished.
 fn tiles(form: &Form, done: i64) -> Vec<Tile> {
     let places = (done..LINE / TILE).flat_map(|row| (done..LINE / TILE).map(move |column| [row, column]));
@@ -155,9 +160,7 @@ impl Panels<'_> {
         let is_in_block = b.less(self.thread, b.i64(BLOCK));
         b.when(b.and(is_in_block, b.equal(self.group, b.i64(0))), |b| {
             for ((layer, region), value) in stored() {
-                let [row, column] = on_line(*region, positions);
-                let (at, shape) = ([row, b.minus(column, self.start)], [form.triangle.extent, b.i64(BLOCK)]);
-                b.store(*value, &Address::new(self.aside[*layer], &at, &shape));
+                b.store(*value, &in_aside(b, form, self.aside[*layer], on_line(*region, positions)));
             }
         });
         b.when(b.invert(is_in_block), |b| {
