@@ -68,6 +68,8 @@ knobs! {
     GPU_SCAN_ITEMS = "gpu_scan_items" [15, 7, 11, 23];
     /// How sparse rows use the caches: 1 lets their entries leave first, 2 keeps their gathers out of the nearest, 3 both.
     GPU_SPARSE_CACHING = "gpu_sparse_caching" [0, 1, 2, 3];
+    /// Sparse rows up to this length are laid end to end, so that a group shares out their entries evenly.
+    GPU_SPARSE_SHORT = "gpu_sparse_short" [32, 0, 64];
     /// The longest side of a transposition's tile.
     GPU_TRANSPOSE_SIDE = "gpu_transpose_side" [64, 32];
 }

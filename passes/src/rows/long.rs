@@ -198,7 +198,7 @@ impl Slots {
 }
 
 /// Whether a row's loop may run before the rest of the row, whose approach then runs a second time.
-fn can_cut(Uneven { nest, inner, effects, reads }: &Uneven) -> bool {
+pub fn can_cut(Uneven { nest, inner, effects, reads }: &Uneven) -> bool {
     let touched =
         |ops: &[Op]| ops.iter().flat_map(|op| Access::within(*op)).map(|it| it.buffer()).collect::<IndexSet<_>>();
     let (in_loop, by_loop) = (touched(&[inner.op()]), written_buffers(inner.op()));

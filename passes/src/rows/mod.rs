@@ -11,7 +11,7 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::Intent;
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Value};
 
-pub use self::long::{LongRows, Pieces};
+pub use self::long::{LongRows, Pieces, can_cut};
 pub use self::ranges::check_ranges_first;
 pub use self::uneven::{Uneven, indexed_size, is_data};
 use crate::analysis::effects::{has_side_effects, holds, same_values, written_buffers};

@@ -10,7 +10,7 @@ use super::team::{combine_all, keep_if};
 use crate::gpu::exchange::Lanes;
 use crate::gpu::wide_access;
 
-const STEPS: i64 = 4;
+pub const STEPS: i64 = 4;
 /// A heavier body is not bound by latency, and would swell the code.
 const MAX_WEIGHT: usize = 48;
 
@@ -34,19 +34,7 @@ pub fn share(b: Builder, inner: Loop, count: Value, lanes: Lanes, mapping: &Mapp
             (if step == 0 { b.bool(true) } else { b.less(position, count) }, own)
         };
         let mut iterations: Vec<_> = (0..steps).map(begin).collect();
-        for op in inner.body().statements() {
-            for (exists, own) in &mut iterations {
-                if op.kind().is_pure() {
-                    b.clone_op(op, own);
-                } else if op.kind() == Kind::Check {
-                    let condition = b.or(own.get(op.operand(0)), b.invert(*exists));
-                    b.clone_op(op, own).set_operand(0, condition);
-                } else {
-                    let results = b.or_zeros(*exists, |b| b.clone_op(op, own).results());
-                    own.set_all(&op.results(), &results);
-                }
-            }
-        }
+        run(b, inner, &mut iterations);
         let totals = |(exists, own): &(Value, Mapping)| {
             keep_if(b, *exists, own.get_all(&inner.body().yielded()), &own.get_all(&inner.carried()))
         };
@@ -54,4 +42,21 @@ pub fn share(b: Builder, inner: Loop, count: Value, lanes: Lanes, mapping: &Mapp
     });
     each.op().with_flag(POLL, true).set_attr(UNROLL, Attr::i64(1));
     combine_all(b, inner, &each.op().results())
+}
+
+/// Copies the loop's body for each iteration, which is whether it exists and its values so far.
+pub fn run(b: Builder, inner: Loop, iterations: &mut [(Value, Mapping)]) {
+    for op in inner.body().statements() {
+        for (exists, own) in &mut *iterations {
+            if op.kind().is_pure() {
+                b.clone_op(op, own);
+            } else if op.kind() == Kind::Check {
+                let condition = b.or(own.get(op.operand(0)), b.invert(*exists));
+                b.clone_op(op, own).set_operand(0, condition);
+            } else {
+                let results = b.or_zeros(*exists, |b| b.clone_op(op, own).results());
+                own.set_all(&op.results(), &results);
+            }
+        }
+    }
 }

@@ -3,6 +3,7 @@
 //! A [`team`] runs each row. Rows whose lengths are data get teams of several sizes ([`tiers`]), and a host loop that
 //! became a task gets [`one_group`].
 
+mod end_to_end;
 mod in_step;
 pub mod one_group;
 mod team;

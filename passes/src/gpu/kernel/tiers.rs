@@ -9,6 +9,7 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Type, Value};
 
+use super::end_to_end::{self, EndToEnd};
 use super::team::{Team, keep_if};
 use super::{MAX_GROUPS, Partials, THREADS, adjacent, shared_loops, whole_group};
 use crate::analysis::effects::written_buffers;
@@ -18,7 +19,7 @@ use crate::gpu::mapping::power_of_two;
 use crate::gpu::{Kernels, scratch, wide_access};
 use crate::nest;
 use crate::rows::{LongRows, Pieces, Uneven};
-use crate::tuning::GPU_SPARSE_CACHING;
+use crate::tuning::{GPU_SPARSE_CACHING, GPU_SPARSE_SHORT};
 
 /// For each tier, the logarithm of its lanes, and the length above which a row has it: a team makes few rounds.
 /// A thread runs a shorter row by itself.
@@ -46,12 +47,13 @@ pub fn suits(rows: &Uneven) -> bool {
 
 pub fn map(rows: Uneven, kernels: &mut Kernels) {
     mark_loads(&rows, kernels.tuning.get(&GPU_SPARSE_CACHING));
+    let short = Some(kernels.tuning.get(&GPU_SPARSE_SHORT)).filter(|most| *most > 0 && end_to_end::suits(&rows));
     let always = Builder::before(rows.nest.op()).bool(true);
     if let Some(LongRows { plan, pieces, claimed }) = LongRows::cut(&rows, PIECES, always) {
         super::build(plan, None, kernels);
         build_pieces(pieces, &claimed, kernels);
     }
-    build(&rows, kernels);
+    build(&rows, short, kernels);
 }
 
 /// Tells the caches which of a row's loads come once, in order, and which gather.
@@ -80,7 +82,8 @@ fn build_pieces(pieces: Loop, claimed: &Address, kernels: &mut Kernels) {
     pieces.op().erase();
 }
 
-fn build(rows: &Uneven, kernels: &mut Kernels) {
+/// Rows up to the length `short` are laid end to end.
+fn build(rows: &Uneven, short: Option<i64>, kernels: &mut Kernels) {
     let (nest, b) = (rows.nest, Builder::before(rows.nest.op()));
     let count = nest::iterations(b, &nest.trips());
     let taken = power_of_two(b, b.quotient(count, b.times(b.processors(), b.i64(GROUPS))), THREADS);
@@ -97,7 +100,7 @@ fn build(rows: &Uneven, kernels: &mut Kernels) {
             let (run, within) = (b.shift_right(thread, log_run), adjacent(b, thread, log_run).lane);
             let own = b.plus(b.shift_left(b.plus(b.times(run, groups), id), log_run), within);
             let group = Group::new(b, rows, first, left);
-            let terms = group.run(b, own, b.and(b.less(thread, taken), b.less(own, left)));
+            let terms = group.run(b, own, b.and(b.less(thread, taken), b.less(own, left)), short);
             partials.store(b, &group.exchange, b.plus(first_group, id), &terms);
         });
         let bytes: u64 = Access::within(rows.inner.op()).iter().map(|access| access.ty.bytes()).sum();
@@ -135,14 +138,20 @@ impl<'a> Group<'a> {
     }
 
     /// Runs the rows of all threads. Returns what this one's gives the nest's accumulators.
-    fn run(&self, b: Builder, own: Value, exists: Value) -> Vec<Value> {
+    fn run(&self, b: Builder, own: Value, exists: Value, short: Option<i64>) -> Vec<Value> {
         let (Uneven { nest, inner, .. }, row) = (self.rows, b.plus(self.first, own));
         let is_counter = b.less(self.thread, b.i64(TIERS.len() as i64));
         b.when(is_counter, |b| _ = b.store(b.zero(Type::int(32)), &self.count_of(b, self.thread)));
+        let joined = short.map(|_| EndToEnd::new(b, self.rows, self.thread));
         b.barrier();
-        let length =
-            b.or_zeros(exists, |b| self.rows.approach(b, row, |_, mapping| mapping.get_all(&inner.trips())))[0];
-        let passed = TIERS.map(|(_, least)| b.less(b.max(b.i64(least), self.alone(b)), length));
+        let wanted: Vec<_> = inner.trips().into_iter().chain(joined.iter().flat_map(|it| it.inputs.clone())).collect();
+        let found = b.or_zeros(exists, |b| self.rows.approach(b, row, |_, mapping| mapping.get_all(&wanted)));
+        // A tier that would have few lengths left gives them to the next.
+        let skips_first = short.is_some_and(|most| 2 * most >= TIERS[1].1);
+        let limit = |tier: usize| if tier <= usize::from(skips_first) { short } else { None }.unwrap_or(TIERS[tier].1);
+        let passed = [0, 1, 2].map(|tier| b.less(b.max(b.i64(limit(tier)), self.alone(b)), found[0]));
+        let length = b.select(passed[0], b.i64(0), b.max(found[0], b.i64(0)));
+        let joined = joined.map(|joined| (joined.lay(b, length, &found[1..]), joined));
         b.when(passed[0], |b| {
             let beyond = passed[1..].iter().map(|passes| b.convert(Kind::ExtUI, *passes, Type::i64()));
             self.list(b, beyond.fold(b.i64(0), |tier, more| b.plus(tier, more)), own);
@@ -151,8 +160,21 @@ impl<'a> Group<'a> {
 
         let neutrals = b.neutrals(&nest.reductions(), &nest.inits());
         let alone = Team::in_step(*nest, &self.exchange, adjacent(b, self.thread, b.i64(0)));
-        let terms = alone.row(b, row, &neutrals, b.and(exists, b.invert(passed[0])));
-        (0..).zip(TIERS).for_each(|(tier, (log_lanes, _))| self.run_tier(b, b.i64(tier), b.i64(log_lanes), &neutrals));
+        let is_own = b.and(exists, b.invert(passed[0]));
+        let terms = match joined {
+            Some((place, joined)) => {
+                let totals = joined.run_loops(b, place);
+                b.branch(
+                    is_own,
+                    |b, runs| if runs { joined.finish(b, row, &neutrals, &totals) } else { neutrals.clone() },
+                )
+            }
+            None => alone.row(b, row, &neutrals, is_own),
+        };
+        (0..)
+            .zip(TIERS)
+            .skip(skips_first.into())
+            .for_each(|(tier, (log_lanes, _))| self.run_tier(b, b.i64(tier), b.i64(log_lanes), &neutrals));
         if terms.is_empty() {
             return terms;
         }
