@@ -192,7 +192,7 @@ impl Generator {
     }
 
     fn pass(&mut self, body: impl FnOnce(&mut Self, &str)) {
-        let name = self.name("i");
+        let name = self.name("j");
         self.counted(format!("for {name} in 0..{SIDE}"), Counter::whole(&name, SIDE), |this| body(this, &name));
     }
 
