@@ -12,9 +12,12 @@ use indexmap::IndexMap;
 use terms::Terms;
 
 use crate::analysis::facts::comparison;
+use crate::{join_launches, scan};
 
 /// The iterations assumed of a loop that the data steers, and that has no known limit.
 const UNKNOWN_TRIPS: i64 = 64;
+/// One group of a GPU runs a loop whose launches were joined.
+const GROUP_THREADS: i64 = 256;
 /// The operations in a float built-in.
 const CALL_OPERATIONS: i64 = 20;
 
@@ -119,6 +122,10 @@ impl<'a> Plan<'a> {
                 self.buffers.entry(launch.operand(buffer.position())).or_default().bytes.get_or_insert(size);
             }
         }
+        if task.block(0).iter().filter_map(Loop::parallel).any(join_launches::is_joined) {
+            let most = self.terms.on_gpu_else_one(GROUP_THREADS);
+            tally.width = self.terms.apply(Operator::Min, tally.width, most);
+        }
         self.loads.push(TaskLoad { runs, width: tally.width, operations: tally.operations, bytes, style: style(task) });
     }
 
@@ -137,7 +144,7 @@ impl<'a> Plan<'a> {
                 *all = self.terms.apply(Operator::Add, *all, accessed);
             }
             for (inner, times) in self.enter(op) {
-                let is_parallel = matches!(op.kind(), Kind::ParFor | Kind::Kernel);
+                let is_parallel = matches!(op.kind(), Kind::ParFor | Kind::Kernel) || scan::is_marked(op);
                 let (runs, width) =
                     (self.terms.times(runs, times), if is_parallel { self.terms.times(width, times) } else { width });
                 self.work(inner, runs, width, tally);
@@ -217,7 +224,10 @@ fn style(task: Op) -> Style {
     let depth = |op: Op| op.ancestors().chain([op]).filter_map(Loop::of).map(Loop::depth).sum::<usize>();
     let deepest = task.descendants().into_iter().filter(|op| op.kind().is_loop()).max_by_key(|op| depth(*op));
     let is_straight = |op: &Op| op.descendants().iter().all(|it| it.region_count() == 0 && it.kind() != Kind::Atomic);
-    match deepest.filter(|op| op.kind() == Kind::ParFor).filter(is_straight) {
+    match deepest
+        .filter(|op| op.kind() == Kind::ParFor || op.kind() == Kind::For && op.result_count() == 0)
+        .filter(is_straight)
+    {
         Some(sum) if sum.result_count() == 1 && sum.parent().is_some_and(|cell| depth(cell) >= 2) => Style::Product,
         Some(_) => Style::Vector,
         None => Style::Scalar,

@@ -9,6 +9,9 @@ use indexmap::IndexSet;
 use crate::analysis::facts::comparison;
 use crate::marks;
 
+/// Terms are `f64`, so adding this rounds to a whole number.
+const NO_FRACTION: i64 = 3 << 51;
+
 #[derive(Default)]
 pub struct Terms {
     pub all: IndexSet<Term>,
@@ -59,6 +62,12 @@ impl Terms {
 
     pub fn times(&mut self, lhs: TermId, rhs: TermId) -> TermId {
         self.apply(Operator::Multiply, lhs, rhs)
+    }
+
+    pub fn on_gpu_else_one(&mut self, count: i64) -> TermId {
+        let is_gpu = self.add(Term::IsGpu);
+        let on_gpu = self.apply_constant(Operator::Multiply, is_gpu, count);
+        self.apply_constant(Operator::Max, on_gpu, 1)
     }
 
     /// The chances of a branch's two sides.
@@ -132,18 +141,45 @@ impl Terms {
             }
             kind @ (Kind::ShlI | Kind::ShrSI | Kind::ShrUI) => {
                 let factor = 1 << op.operand(1).as_int().filter(|count| (0..63).contains(count))?;
-                let operator = if kind == Kind::ShlI { Multiply } else { Divide };
-                return Some(self.apply_constant(operator, self.of(op.operand(0))?, factor));
+                let (value, factor) = (self.of(op.operand(0))?, self.constant(factor));
+                return Some(if kind == Kind::ShlI { self.times(value, factor) } else { self.quotient(value, factor) });
+            }
+            Kind::DivSI | Kind::DivUI => return Some(self.quotient(self.of(op.operand(0))?, self.of(op.operand(1))?)),
+            Kind::RemSI | Kind::RemUI => return Some(self.remainder(self.of(op.operand(0))?, self.of(op.operand(1))?)),
+            Kind::AndI => {
+                let (value, mask) = (self.of(op.operand(0))?, op.operand(1).as_int()?);
+                let modulus = if mask < 0 { mask.checked_neg() } else { mask.checked_add(1) };
+                let modulus = self.constant(modulus.filter(|it| it.count_ones() == 1)?);
+                let low = self.remainder(value, modulus);
+                return Some(if mask < 0 { self.apply(Subtract, value, low) } else { low });
+            }
+            Kind::XorI if op.operand(1).as_int() == Some(-1) => {
+                return Some(self.apply(Subtract, self.of(op.operand(1))?, self.of(op.operand(0))?));
             }
             Kind::AddI => Add,
             Kind::SubI => Subtract,
             Kind::MulI => Multiply,
-            Kind::DivSI | Kind::DivUI => Divide,
             Kind::MinSI | Kind::MinUI => Min,
             Kind::MaxSI | Kind::MaxUI => Max,
             _ => return None,
         };
         Some(self.apply(operator, self.of(op.operand(0))?, self.of(op.operand(1))?))
+    }
+
+    /// Rounds down.
+    fn quotient(&mut self, dividend: TermId, divisor: TermId) -> TermId {
+        let spare = self.apply_constant(Operator::Subtract, divisor, 1);
+        let half = self.apply_constant(Operator::Divide, spare, 2);
+        let lowered = self.apply(Operator::Subtract, dividend, half);
+        let near = self.apply(Operator::Divide, lowered, divisor);
+        let whole = self.apply_constant(Operator::Add, near, NO_FRACTION);
+        self.apply_constant(Operator::Subtract, whole, NO_FRACTION)
+    }
+
+    fn remainder(&mut self, dividend: TermId, divisor: TermId) -> TermId {
+        let quotient = self.quotient(dividend, divisor);
+        let multiple = self.times(quotient, divisor);
+        self.apply(Operator::Subtract, dividend, multiple)
     }
 
     fn comparison(&mut self, test: Op) -> Option<TermId> {

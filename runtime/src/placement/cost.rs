@@ -1,4 +1,4 @@
-//! Turns an [`Estimate`] into seconds. The rates are round figures for a current server core and multiprocessor.
+//! Turns an [`Estimate`] into seconds. The rates are round figures from an H100, an H200 and their hosts.
 
 use hetc_abi::estimate::{Estimate, Style, TaskLoad};
 
@@ -14,39 +14,43 @@ pub struct Cost {
 struct Rates {
     /// Operations a second for one processor, in each [`Style`].
     operations: [f64; 3],
-    /// Operations a second for one iteration alone.
-    alone: f64,
+    /// The iterations that it takes to keep one processor busy.
+    busy_width: f64,
     /// Bytes a second for one processor, and for all.
     bandwidth: [f64; 2],
     /// A task with fewer bytes than this for each processor finds them in a cache.
     cached_bytes: f64,
     start_seconds: f64,
+    /// What a task pays besides to use more than one processor.
+    sharing_seconds: f64,
 }
 
 const CPU: Rates = Rates {
-    operations: [5e9, 2e10, 2e11],
-    alone: 5e9,
-    bandwidth: [1e10, 8e10],
+    operations: [5e9, 2e10, 1.1e11],
+    busy_width: 1.0,
+    bandwidth: [1e10, 9e10],
     cached_bytes: 1e6,
     start_seconds: 2e-7,
+    sharing_seconds: 3e-6,
 };
 const GPU: Rates = Rates {
     operations: [1e11, 2e11, 7e11],
-    alone: 1e8,
+    busy_width: 400.0,
     bandwidth: [2e10, 4e12],
     cached_bytes: 2e5,
     start_seconds: 4e-6,
+    sharing_seconds: 0.0,
 };
 
 /// The staged copies between the sides.
-const LINK_BYTES_PER_SECOND: f64 = 2.5e10;
+const LINK_BYTES_PER_SECOND: f64 = 3.3e10;
 const COPY_SECONDS: f64 = 1e-5;
 
 impl Cost {
     pub fn of(estimate: &Estimate, words: &[u64], processors: u64, is_gpu: bool) -> Self {
         let (values, rates) = (estimate.evaluate(words, processors, is_gpu), if is_gpu { GPU } else { CPU });
         let run = |task: &TaskLoad| values[task.runs] * rates.seconds(task, &values, processors as f64);
-        let on_host = values[estimate.host_operations] / CPU.alone;
+        let on_host = values[estimate.host_operations] / CPU.operations[0];
         let mut cost = Self { edges: 0.0, work: on_host + estimate.tasks.iter().map(run).sum::<f64>() };
         for copy in estimate.copies.iter().filter(|_| is_gpu) {
             let seconds = values[copy.runs] * (COPY_SECONDS + values[copy.bytes].max(0.0) / LINK_BYTES_PER_SECOND);
@@ -69,8 +73,11 @@ impl Rates {
             Style::Vector => vector,
             Style::Product => product,
         };
-        let computing = values[task.operations] / (each * processors).min(self.alone * values[task.width]);
         let bytes = if values[task.bytes] < self.cached_bytes * processors { 0.0 } else { values[task.bytes] };
-        self.start_seconds + computing.max(bytes / (self.bandwidth[0] * processors).min(self.bandwidth[1]))
+        let on = |processors: f64| {
+            let computing = values[task.operations] / (each * processors.min(values[task.width] / self.busy_width));
+            computing.max(bytes / (self.bandwidth[0] * processors).min(self.bandwidth[1]))
+        };
+        self.start_seconds + on(1.0).min(self.sharing_seconds + on(processors))
     }
 }

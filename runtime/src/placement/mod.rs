@@ -19,6 +19,10 @@ use crate::threads::{self, lock};
 const TRIAL_CALLS: u32 = 2;
 /// A side that is predicted to be this many times slower is not tried.
 const DOUBT: f64 = 3.0;
+/// The model can be far out, so after many long calls the doubt grows, by one for so many of them, up to a limit.
+const CALLS_PER_DOUBT: f64 = 8.0;
+const MOST_DOUBT: f64 = 30.0;
+const LONG_SECONDS: f64 = 5e-4;
 /// Calls are of one size if their estimates agree to a quarter of an octave.
 const CLASSES_PER_OCTAVE: f64 = 4.0;
 
@@ -68,8 +72,10 @@ impl Placement {
         // Where the work is known, a slow call says only that this side is slow.
         let scale = (measured(first) - cost(first).edges).max(0.0) / cost(first).work;
         let scale = if forecast.is_guess { scale } else { scale.min(1.0) };
+        let may_win = measured(first) > cost(second).edges.max(LONG_SECONDS);
+        let earned = if may_win { f64::from(record(first).calls) / CALLS_PER_DOUBT } else { 0.0 };
         let is_better = match record(second).calls < TRIAL_CALLS {
-            true => cost(second).edges + cost(second).work * scale < DOUBT * measured(first),
+            true => cost(second).edges + cost(second).work * scale < earned.clamp(DOUBT, MOST_DOUBT) * measured(first),
             false => measured(second) < measured(first),
         };
         if is_better { second } else { first }
@@ -117,14 +123,18 @@ mod tests {
 
     use super::*;
 
-    /// The sides of six calls, given each side's estimated work and its true seconds. A side's first call is slow.
     fn sides(estimated: [f64; 2], edges: f64, actual: [f64; 2], is_guess: bool) -> Vec<Side> {
+        sides_of(6, estimated, edges, actual, is_guess)
+    }
+
+    /// The sides of some calls, given each side's estimated work and its true seconds. A side's first call is slow.
+    fn sides_of(calls: usize, estimated: [f64; 2], edges: f64, actual: [f64; 2], is_guess: bool) -> Vec<Side> {
         let mut costs = [Cost::default(); 2];
         costs[Host as usize] = Cost { edges: 0.0, work: estimated[0] };
         costs[Device as usize] = Cost { edges, work: estimated[1] };
         let (placement, forecast, mut sides) =
             (Placement::new(100), Forecast { entry: 0, costs, is_guess, has_tasks: true }, Vec::new());
-        for _ in 0..6 {
+        for _ in 0..calls {
             let side = placement.choose(&forecast);
             let warming = if sides.contains(&side) { 0.0 } else { 100.0 };
             placement.record(&forecast, side, actual[usize::from(side == Device)] + warming);
@@ -148,6 +158,17 @@ mod tests {
     #[test]
     fn more_work_than_estimated_can_repay_the_transfers() {
         assert_eq!(sides([1.0, 0.1], 5.0, [30.0, 8.0], true), [Host, Host, Device, Device, Device, Device]);
+    }
+
+    #[test]
+    fn many_calls_earn_a_trial_of_a_side_that_may_be_misjudged() {
+        let on_gpu = |estimated, edges, actual| {
+            sides_of(300, estimated, edges, actual, false).into_iter().filter(|side| *side == Device).count()
+        };
+        assert!(on_gpu([1.0, 10.0], 0.1, [1.0, 0.5]) > 200);
+        assert_eq!(on_gpu([1.0, 10.0], 0.1, [1.0, 10.1]), 2);
+        assert_eq!(on_gpu([1.0, 0.1], 5.0, [1.0, 5.1]), 0);
+        assert_eq!(on_gpu([1.0, 50.0], 0.1, [1.0, 50.1]), 0);
     }
 
     #[test]
