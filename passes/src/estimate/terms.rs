@@ -188,9 +188,15 @@ impl Terms {
         if rhs.defined_by(Kind::AddI).is_some_and(|sum| sum.operand(0).defined_by(Kind::Ctlz).is_some()) {
             return Some(self.constant(1));
         }
-        let [x, y] = [lhs, rhs].map(|side| self.typical.get(&side).filter(|it| it.is_exact).map(|it| it.term));
-        let (below, above) = (self.apply(Operator::Less, x?, y?), self.apply(Operator::Less, y?, x?));
+        let [x, y] = [*self.typical.get(&lhs)?, *self.typical.get(&rhs)?];
+        let (below, above) = (self.apply(Operator::Less, x.term, y.term), self.apply(Operator::Less, y.term, x.term));
         let differs = self.apply(Operator::Add, below, above);
+        // Most iterations agree with the typical one, unless it has a tie between two values that vary.
+        if !x.is_exact && !y.is_exact && !matches!(predicate, Predicate::Eq | Predicate::Ne) {
+            let ties = self.complement(differs);
+            let half = self.apply_constant(Operator::Divide, ties, 2);
+            return Some(self.apply(Operator::Add, below, half));
+        }
         Some(match predicate {
             Predicate::Slt | Predicate::Ult => below,
             Predicate::Ne => differs,
