@@ -190,6 +190,19 @@ impl Generator {
                 });
             }
         });
+        // The last sweep may take this in, unless its later steps would see the new elements.
+        if self.chance(50) {
+            let range = self.pick(&[format!("1..{M}"), format!("0..{M} - 1")]);
+            self.over(N, &format!("0..{N}"), |this, i| {
+                this.over(M, &range, |this, j| {
+                    let [x, y] = [0, 1].map(|table| match is_transposed[table] {
+                        true => format!("{}[{j}, {i}]", tables[table]),
+                        false => format!("{}[{i}, {j}]", tables[table]),
+                    });
+                    this.line(format!("{} = {x} - {y};", this.pick(&[&x, &y])));
+                })
+            });
+        }
     }
 
     fn table(&mut self, style: Style, sizes: &[Size]) -> String {

@@ -6,11 +6,12 @@ use std::collections::HashSet;
 use hetc_dialects::par::{Access, source_name};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
-use super::{Fuser, cost, temporaries};
+use super::{Fuser, cost, epilogue, temporaries};
 use crate::analysis::dependence::{Dependences, Meeting, Order};
 use crate::analysis::effects::holds;
 use crate::analysis::linear::Ranges;
 use crate::outline;
+use crate::rows::shared_loops;
 use crate::simplify::simplify;
 
 /// The most pairs of accesses that are compared to line two nests up.
@@ -56,6 +57,9 @@ impl Fuser {
         let shares_rows = cost::shares_rows(merged, first_half);
         simplify(merged.op());
         self.join_statements(merged.body());
+        if shared_loops(halves[0]).is_empty() && shared_loops(merged).len() == 1 {
+            epilogue::absorb(merged);
+        }
         simplify(merged.op());
         temporaries::shrink(merged, halves[0].op(), |buffer| self.users(buffer));
         cost::check_mapping(merged, halves, shares_rows)

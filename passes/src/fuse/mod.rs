@@ -12,6 +12,7 @@
 mod branches;
 mod checks;
 mod cost;
+mod epilogue;
 mod merge;
 mod moves;
 mod order;

@@ -19,6 +19,7 @@ mod tiling;
 use band::Band;
 use carried::{Carried, Total};
 use domain::Domain;
+pub use forms::length;
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Position, Value};
 use indexmap::IndexSet;
 use skewing::{Distances, Skew};
