@@ -41,5 +41,6 @@ pub fn multiply(b: Builder, formats: [Format; 2], [left, right]: [Vec<Vec<Value>
 
 /// A stage's slot in a ring of `stages`, and how many laps came before.
 pub fn slot(b: Builder, number: Value, stages: i64) -> (Value, Value) {
-    super::job::divide(b, number, b.i64(stages))
+    let (laps, slot) = super::job::divide(b, number, b.i64(stages));
+    (slot, laps)
 }
