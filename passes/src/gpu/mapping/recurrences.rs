@@ -5,6 +5,7 @@
 //! one. Groups are then one warp, and hold fewer rows where that reaches more multiprocessors.
 
 mod chain;
+mod plan;
 mod staged;
 
 use hetc_dialects::par::Access;

@@ -10,6 +10,9 @@ use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
 use crate::reciprocal;
 
+/// A batch's loop and branches cost as much as several light steps. Its operands and results wait in registers.
+const BATCH_BYTES: u64 = 384;
+
 pub struct Chain {
     pub steps: Loop,
     /// The values that it takes from other threads.
@@ -99,6 +102,13 @@ impl Chain {
         let output =
             |it: &Access| (Stream { value: it.op.operand(0), loads: Vec::new(), layout: layout_of(it.op) }, it.op);
         Some(Self { steps, inputs, outputs: stores.iter().map(output).collect(), divisions })
+    }
+
+    /// The steps that are written out together.
+    pub fn batch(&self) -> i64 {
+        let streams = self.inputs_of(false).chain(self.outputs.iter().map(|(output, _)| output));
+        let bytes = streams.map(|stream| stream.value.ty().bytes()).sum::<u64>().max(1);
+        1 << (BATCH_BYTES / bytes).clamp(8, 32).ilog2()
     }
 
     pub fn inputs_of(&self, is_shared: bool) -> impl Iterator<Item = &Stream> {

@@ -7,29 +7,9 @@ use hetc_dialects::plan::{RESIDENT_GROUPS, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Type, Value};
 
 use super::chain::{Chain, Layout, Stream, copy_once};
+use super::plan::{Plan, THREADS};
 use crate::analysis::effects::slice;
-use crate::distribute::forward::carry_stored_values;
 use crate::gpu::Kernels;
-use crate::rows::is_long_loop;
-use crate::simplify::simplify;
-use crate::tuning::{GPU_RECURRENCE_ROWS, GPU_RECURRENCE_STEPS};
-
-const THREADS: i64 = 256;
-const SHARED_BYTES: i64 = 32_000;
-const FEWEST_STEPS: i64 = 32;
-/// How many groups fit on a multiprocessor, by the most bytes that a thread fetches ahead.
-const RESIDENT: [(i64, i64); 2] = [(64, 4), (256, 2)];
-/// The steps whose operands an owner reads together.
-const BATCH: i64 = 8;
-
-struct Plan {
-    nest: Loop,
-    chains: Vec<Chain>,
-    ty: Type,
-    /// Of a group, and in a stretch.
-    rows: i64,
-    steps: i64,
-}
 
 struct Group<'a> {
     plan: &'a Plan,
@@ -60,49 +40,6 @@ pub fn dispatch(b: Builder, nest: Loop, rows: Value, kernels: &mut Kernels) -> b
     plan.is_some()
 }
 
-impl Plan {
-    fn of(nest: Loop, kernels: &Kernels) -> Option<Self> {
-        let loops = || nest.body().ops().into_iter().filter(|op| is_long_loop(*op)).filter_map(Loop::of);
-        loops().for_each(|steps| _ = carry_stored_values(steps));
-        simplify(nest.op());
-        let mut accesses: Vec<_> = loops().flat_map(|steps| Access::within(steps.op())).collect();
-        accesses.sort_by_key(Access::reads);
-        let ty = accesses.first().map(|access| access.ty).filter(|ty| ty.as_vector().is_none() && ty.bits() >= 32)?;
-        let chains = loops().map(|steps| Chain::of(steps, nest, ty)).collect::<Option<_>>()?;
-        let [rows, steps] = [&GPU_RECURRENCE_ROWS, &GPU_RECURRENCE_STEPS].map(|knob| kernels.tuning.get(knob));
-        let mut plan = Self { nest, chains, ty, rows, steps };
-        while plan.shared_bytes() > SHARED_BYTES || plan.resident_groups().is_none() {
-            plan.steps = Some(plan.steps / 2).filter(|steps| *steps >= FEWEST_STEPS)?;
-        }
-        Some(plan)
-    }
-
-    /// The padding puts neighbouring threads on different banks, whichever way they go.
-    fn shape(&self, is_shared: bool) -> [i64; 3] {
-        let streams =
-            |chain: &Chain| chain.inputs_of(is_shared).count().max(if is_shared { 1 } else { chain.outputs.len() });
-        let most = self.chains.iter().map(streams).fold(1, usize::max) as i64;
-        [most, if is_shared { 1 } else { self.rows }, self.steps + 8 / self.ty.bytes() as i64]
-    }
-
-    fn shared_bytes(&self) -> i64 {
-        [false, true].iter().map(|it| self.shape(*it).iter().product::<i64>()).sum::<i64>() * self.ty.bytes() as i64
-    }
-
-    fn resident_groups(&self) -> Option<i64> {
-        let bytes = |input: &Stream| {
-            input.loads.iter().map(|it| it.ty().bytes().max(4) as i64).sum::<i64>() * self.turns(input)
-        };
-        let most = self.chains.iter().map(|chain| chain.inputs.iter().map(bytes).sum()).fold(0, i64::max);
-        RESIDENT.into_iter().find(|(limit, _)| most <= *limit).map(|(_, groups)| groups)
-    }
-
-    /// How many of a stretch's values each thread moves.
-    fn turns(&self, stream: &Stream) -> i64 {
-        if stream.layout == Layout::Shared { 1 } else { self.rows * self.steps / THREADS }
-    }
-}
-
 impl Group<'_> {
     fn run(&self, b: Builder) {
         let (nest, is_owner) = (self.plan.nest, b.less(self.thread, self.count));
@@ -127,8 +64,8 @@ impl Group<'_> {
             let ahead = self.fetch(b, chain, b.plus(start, length));
             b.barrier();
             let count = b.select(is_owner, b.min(b.minus(trips, start), length), b.i64(0));
-            let batches = b.for_(b.divide_up(count, b.i64(BATCH)), state, |b, batch, state| {
-                let first = b.times(batch, b.i64(BATCH));
+            let batches = b.for_(b.divide_up(count, b.i64(chain.batch())), state, |b, batch, state| {
+                let first = b.times(batch, b.i64(chain.batch()));
                 self.run_batch(b, chain, mapping, [start, first, b.minus(count, first)], state)
             });
             batches.op().set_attr(UNROLL, Attr::i64(1));
@@ -159,10 +96,10 @@ impl Group<'_> {
                 .zip(values)
                 .for_each(|(at, value)| _ = b.store(*value, &self.home(b, false, at, [self.thread, step])));
         };
-        let steps: Vec<_> = (0..BATCH).map(|more| b.plus(first, b.i64(more))).collect();
-        let inputs: Vec<_> = steps.iter().map(|step| read(b, *step)).collect();
-        let (mut next, mut outputs, mut is_sure) = (state.to_vec(), Vec::new(), b.less(b.i64(BATCH - 1), left));
-        for (step, inputs) in steps.iter().zip(&inputs) {
+        let steps: Vec<_> = (0..chain.batch()).map(|more| b.plus(first, b.i64(more))).collect();
+        let (mut next, mut outputs, mut is_sure) = (state.to_vec(), Vec::new(), b.less(b.i64(chain.batch() - 1), left));
+        for step in &steps {
+            let inputs = &read(b, *step);
             let (state, values) = chain.step(b, row, b.plus(start, *step), [&next, inputs], Some(&mut is_sure));
             next = state;
             outputs.push(values);
@@ -172,7 +109,7 @@ impl Group<'_> {
                 steps.iter().zip(&outputs).for_each(|(step, values)| write(b, *step, values));
                 return next.clone();
             }
-            let each = b.for_(b.min(left, b.i64(BATCH)), state, |b, more, state| {
+            let each = b.for_(b.min(left, b.i64(chain.batch())), state, |b, more, state| {
                 let step = b.plus(first, more);
                 let (state, values) = chain.step(b, row, b.plus(start, step), [state, &read(b, step)], None);
                 write(b, step, &values);
