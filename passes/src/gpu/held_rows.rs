@@ -66,9 +66,10 @@ pub fn specialise(nest: Loop, threads: i64, mut map: impl FnMut(Loop, &Held)) {
         let b = Builder::before(nest.op());
         let is_whole = |size: &Value| b.equal(b.and(*size, b.i64(width as i64 - 1)), b.i64(0));
         let is_short = b.less(length, b.i64((steps * width) as i64 * threads + 1));
-        // A few short rows end sooner with an access for each lane.
+        // A few short rows end sooner with an access for each lane, unless their own arrays would then need memory.
         let rows = nest::iterations(b, &nest.trips());
-        let shortest = b.select(b.less(rows, b.processors()), b.i64(threads), b.i64(SHORT_ROW));
+        let are_few = b.and(b.less(rows, b.processors()), b.bool(!holds(nest.op(), &[Kind::Alloc])));
+        let shortest = b.select(are_few, b.i64(threads), b.i64(SHORT_ROW));
         let is_worthwhile = b.less(shortest, length);
         let are_countable = b.less(rows, b.i64(i32::MAX.into()));
         let fits = b.and(
