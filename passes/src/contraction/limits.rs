@@ -65,6 +65,11 @@ impl Contraction {
         !self.limits.is_empty()
     }
 
+    /// Whether the steps that tiles need depend on i.
+    pub fn has_uneven_rows(&self) -> bool {
+        self.limits.iter().any(|limit| limit.slopes[2] != 0 && limit.slopes[0] != 0)
+    }
+
     /// Whether tiles need more steps as they go along i or j.
     pub fn grows_along(&self, side: usize) -> bool {
         self.limits.iter().any(|limit| limit.slopes[2] != 0 && limit.slopes[side] > 0)

@@ -45,7 +45,7 @@ const DOUBLE_WARPS: [warps::Tiling; 2] = [
     warps::Tiling { speed: speed([128, 64], 101, 2), warp: [32, 32], stages: 3 },
 ];
 const DOUBLE_WARP_GROUPS: [warp_groups::Tiling; 2] = [
-    warp_groups::Tiling { speed: speed([64, 64], 100, 2), stages: 4, is_persistent: false },
+    warp_groups::Tiling { speed: speed([64, 64], 109, 2), stages: 4, is_persistent: false },
     warp_groups::Tiling { speed: speed([64, 128], 115, 2), stages: 3, is_persistent: false },
 ];
 /// These three give their rates for halves.
@@ -94,7 +94,7 @@ const fn speed(cells: [i64; 2], rate: i64, busy_groups: i64) -> Speed {
 /// Those for any GPU come first. Where every target has matrix units, they are only a last resort.
 pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options: &Options) -> Vec<Variant> {
     let archs = [Arch::Sm80, Arch::Sm90a].into_iter().filter(|arch| options.archs.contains(*arch));
-    let newer: Vec<_> =
+    let mut newer: Vec<_> =
         archs.flat_map(|arch| formats.map_or(Vec::new(), |it| newer_variants(it, arch, options))).collect();
     let types = [contraction.accumulator_type(), contraction.operand_type(0), contraction.operand_type(1)];
     let mut ordinary =
@@ -102,6 +102,8 @@ pub fn variants(contraction: &Contraction, formats: Option<[Format; 2]>, options
     if contraction.is_limited() {
         // The largest tile leaves a thread no registers for a triangle's masks.
         ordinary.truncate(2);
+        // Small tiles of doubles are nearly as fast, and waste less at a diagonal.
+        newer.retain(|it| formats != Some([Format::F64; 2]) || it.speed().cells == [64; 2]);
     }
     if !newer.is_empty() && !options.archs.contains(Arch::Sm70) && formats != Some([Format::F32; 2]) {
         ordinary.truncate(1);

@@ -12,6 +12,8 @@ use crate::rows::device_scratch;
 
 /// Tiles go down a band of this many rows before they go across, so that those in flight share the L2 cache.
 const BAND_ROWS: i64 = 2048;
+/// Where rows differ in the length of their sums, a band has only so many tiles, so that the last ones are all short.
+const UNEVEN_BAND_TILES: i64 = 4;
 /// Cells are finished together until their code comes to this many operations.
 const MAX_FINISHING_WEIGHT: usize = 256;
 const CALL_WEIGHT: usize = 12;
@@ -116,7 +118,8 @@ impl<'a> Grid<'a> {
         let (rest, tile) = divide(b, number, b.times(down, across));
         let (piece, batch) =
             if job.batches.as_int() == Some(1) { (rest, b.i64(0)) } else { divide(b, rest, job.batches) };
-        let band_tiles = b.i64(BAND_ROWS / self.cells[0]);
+        let band_tiles =
+            b.i64(if job.contraction.has_uneven_rows() { UNEVEN_BAND_TILES } else { BAND_ROWS / self.cells[0] });
         let (band, in_band) = divide(b, tile, b.times(b.min(band_tiles, down), across));
         let top = b.times(band, band_tiles);
         let (column, row) = divide(b, in_band, b.min(band_tiles, b.minus(down, top)));
