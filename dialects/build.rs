@@ -5,7 +5,7 @@ use std::{env, path::PathBuf, process::Command};
 fn main() {
     println!("cargo::rerun-if-changed=tablegen");
     println!("cargo::rerun-if-changed=cpp");
-    let llvm = PathBuf::from(env::var("MLIR_SYS_220_PREFIX").unwrap_or_else(|_| "/usr/lib/llvm-22".into()));
+    let llvm = PathBuf::from(hetc_find_llvm::PREFIX);
     let out = PathBuf::from(env::var("OUT_DIR").expect("cargo sets OUT_DIR"));
     for dialect in ["Code", "Par", "Plan", "Nv"] {
         let name = dialect.to_lowercase();
