@@ -28,7 +28,7 @@ impl Generator {
             match self.below(10) {
                 0..=2 => self.loops(1, write),
                 3 => self.rounds("2", write),
-                4 => self.nearest(),
+                4 => self.pick(&[Self::nearest, Self::nearest, Self::sum_over_pairs])(self),
                 _ => write(self),
             }
         }
@@ -82,6 +82,21 @@ impl Generator {
             });
             let label = this.place(&labels, std::slice::from_ref(&i)).text;
             this.line(format!("{label} = 100 * {best} + {at};"));
+        });
+    }
+
+    /// Each row sums over the same elements.
+    fn sum_over_pairs(&mut self) {
+        let [i, j, sum] = ["body", "other", "sum"].map(|prefix| self.name(prefix));
+        let (rows, length) = (self.size(), self.size());
+        let (others, totals) = (self.source(&[Axis::Plain(length)], I64), self.target(&[Axis::Plain(rows)], Some(I64)));
+        self.counted(format!("for {i} in 0..{rows}"), Counter::whole(&i, rows), |this| {
+            let own = this.place(&totals, std::slice::from_ref(&i)).text;
+            this.line(format!("var {sum} = {};", this.pick(&["0", &own])));
+            this.counted(format!("for {j} in 0..{length}"), Counter::whole(&j, length), |this| {
+                this.line(format!("{sum} += {}[{j}] ^ {};", others.name, this.pick(&[&i, &own])));
+            });
+            this.line(format!("{own} += {sum};"));
         });
     }
 

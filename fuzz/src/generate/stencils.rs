@@ -54,8 +54,8 @@ impl Generator {
             if sizes.first() == sizes.last() && this.chance(60) {
                 at.reverse();
             }
-            if edge >= 2 && this.chance(20) {
-                return this.window(&cell, from, at, radius, ty);
+            if edge != 1 && this.chance(20) {
+                return this.window(&cell, from, at, radius, ty, (edge == 0).then_some(sizes));
             }
             let neighbour = |_| {
                 let index = |(name, size): (&String, &Size)| {
@@ -76,10 +76,13 @@ impl Generator {
         });
     }
 
-    /// A loop over the neighbours along one axis.
-    fn window(&mut self, cell: &str, from: &str, mut at: Vec<String>, radius: usize, ty: Type) {
+    /// A loop over the neighbours along one axis, which are clamped if there are `sizes`.
+    fn window(&mut self, cell: &str, from: &str, mut at: Vec<String>, radius: usize, ty: Type, sizes: Option<&[Size]>) {
         let ([total, tap], axis) = (["total", "j"].map(|prefix| self.name(prefix)), self.below(at.len()));
         at[axis] += &format!(" + {tap} - {radius}");
+        if let Some(sizes) = sizes {
+            at[axis] = format!("clamp({}, 0, {} - 1)", at[axis], sizes[axis]);
+        }
         let end = self.pick(&[(2 * radius + 1).to_string(), format!("{OFFSET} + 1")]);
         self.line(format!("var {total} = {};", ty.literal(0)));
         self.counted(format!("for {tap} in 0..{end}"), Counter::whole(&tap, Size::Constant(3)), |this| {

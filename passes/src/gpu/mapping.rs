@@ -9,7 +9,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 use super::held_rows::{self, Held};
 use super::kernel::{self, Layout};
 use super::stencil::{self, Tiled};
-use super::{Kernels, rounds, scratch, transpose, wide_access};
+use super::{Kernels, pairs, rounds, scratch, transpose, wide_access};
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::{Rows, Uneven, indexed_size};
@@ -43,7 +43,7 @@ pub fn map_task(nest: Loop, kernels: &mut Kernels) {
         None => {
             held_rows::specialise(nest, kernels.threads(), |copy, held| map_held_rows(copy, held, kernels));
             transpose::tile(nest, kernels);
-            map_plainly(nest, kernels);
+            map_plainly(pairs::join(nest), kernels);
         }
     }
 }

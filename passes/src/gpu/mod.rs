@@ -18,6 +18,7 @@ mod jam;
 mod kernel;
 mod mapping;
 mod packs;
+mod pairs;
 mod product;
 mod rounds;
 mod scan;

@@ -9,10 +9,11 @@ use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Predicate, Value};
 
 use super::packs::join_accesses;
-use crate::analysis::effects::{holds, written_buffers};
+use crate::analysis::effects::{between, holds, written_buffers};
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
 use crate::nest;
+use crate::rows::as_clamp;
 use crate::simplify::simplify;
 
 /// The iterations in a block that lies along the array.
@@ -60,7 +61,7 @@ pub fn tile(nest: Loop, rows: i64) -> Option<Tiled> {
 }
 
 fn suits(nest: Loop) -> bool {
-    let (ops, ranges, accesses) = (nest.op().descendants(), Ranges::default(), Access::within(nest.op()));
+    let (ops, ranges, accesses) = (nest.op().descendants(), Ranges::default(), without_clamps(nest));
     let along = Variation::of(nest.counters()[nest.depth() - 1]);
     let is_displaced = |index: &Value| {
         let form = ranges.expansion(*index);
@@ -81,6 +82,35 @@ fn suits(nest: Loop) -> bool {
         && ops.iter().all(is_rectangular)
         && accesses.iter().all(|access| along.stride(access) != Stride::Far)
         && accesses.iter().any(|it| along.stride(it) == Stride::Unit && it.address.indices.iter().any(is_displaced))
+}
+
+/// The nest's accesses, with those of a window of unknown size as they are far from the edges.
+fn without_clamps(nest: Loop) -> Vec<Access> {
+    let is_long = |outer: Op| Loop::of(outer).is_some_and(|each| each.trips().iter().any(|it| !it.is_constant()));
+    let moves = |value: &Value| value.is_defined_inside(nest.op()) && !value.is_constant();
+    let clamped = |index: &Value| {
+        let operands: Vec<_> = as_clamp(*index)?.operands().into_iter().filter(moves).collect();
+        (operands.len() == 1).then(|| operands[0])
+    };
+    let mut accesses = Access::within(nest.op());
+    for access in accesses.iter_mut().filter(|access| between(access.op, nest.op()).any(is_long)) {
+        for index in &mut access.address.indices {
+            *index = std::iter::successors(Some(*index), clamped).last().unwrap_or(*index);
+        }
+    }
+    accesses
+}
+
+/// The loops that move a window along the same axis as the block's `counter` does, so that its iterations read the same
+/// elements a few steps apart.
+fn sliding_loops(nest: Loop, counter: Value) -> Vec<Loop> {
+    let (ranges, accesses) = (Ranges::default(), without_clamps(nest));
+    let forms: Vec<_> = accesses.iter().flat_map(|it| &it.address.indices).map(|it| ranges.expansion(*it)).collect();
+    let slides = |inner: &Loop| {
+        let step = inner.counters()[inner.depth() - 1];
+        forms.iter().any(|form| form.coefficient(counter) == 1 && form.coefficient(step).unsigned_abs() == 1)
+    };
+    nest.op().descendants().into_iter().filter_map(Loop::of).filter(slides).collect()
 }
 
 fn unroll_windows(nest: Loop) {
@@ -109,6 +139,8 @@ fn in_blocks(b: Builder, nest: Loop, block: i64) -> Loop {
     let (mut trips, size) = (nest.trips(), b.i64(block));
     let count = nest::iterations(b, &trips[axis..=axis]);
     trips[axis] = b.divide_up(b.plus(count, lead), size);
+    let sliding = sliding_loops(nest, nest.counters()[axis]);
+    let takes_packs = |inner: Loop| if is_packed { inner.depth() == 1 } else { sliding.contains(&inner) };
     let tiled = b.par_for(&trips, &nest.reductions(), &nest.inits(), |b, counters, carried| {
         let first = b.minus(b.times(counters[axis], size), lead);
         let at = |position: Value| [&counters[..axis], &[position], &counters[axis + 1..]].concat();
@@ -124,7 +156,7 @@ fn in_blocks(b: Builder, nest: Loop, block: i64) -> Loop {
                 let start = if position == 0 { carried.to_vec() } else { b.neutrals(&nest.reductions(), carried) };
                 mapping.set_all(&nest.body().arguments(), &[at(b.plus(first, b.i64(position))), start].concat());
             }
-            let each = clone_in_step(b, nest.body(), &mut mappings, is_packed);
+            let each = clone_in_step(b, nest.body(), &mut mappings, &takes_packs);
             each.into_iter().reduce(|lhs, rhs| b.combine(&nest.reductions(), &lhs, &rhs)).unwrap_or_default()
         })
     });
@@ -142,7 +174,12 @@ fn in_blocks(b: Builder, nest: Loop, block: i64) -> Loop {
 }
 
 /// Copies a block for each mapping, an operation at a time, and returns what each copy yields.
-fn clone_in_step(b: Builder, block: Block, mappings: &mut [Mapping], is_packed: bool) -> Vec<Vec<Value>> {
+fn clone_in_step(
+    b: Builder,
+    block: Block,
+    mappings: &mut [Mapping],
+    takes_packs: &dyn Fn(Loop) -> bool,
+) -> Vec<Vec<Value>> {
     for op in block.statements() {
         let Some(inner) = Loop::of(op) else {
             mappings.iter_mut().for_each(|mapping| _ = b.clone_op(op, mapping));
@@ -154,11 +191,13 @@ fn clone_in_step(b: Builder, block: Block, mappings: &mut [Mapping], is_packed: 
                 let own = &carried[at * op.result_count()..][..op.result_count()];
                 mapping.set_all(&inner.body().arguments(), &[counters, own].concat());
             }
-            clone_in_step(b, inner.body(), mappings, is_packed).concat()
+            clone_in_step(b, inner.body(), mappings, takes_packs).concat()
         };
         let results = match inner.trips()[..] {
-            [trips] if is_packed && !inner.body().iter().any(|op| op.kind().is_loop()) => {
-                in_packs(b, trips, &inits, &mut step)
+            [ref outer @ .., last] if takes_packs(inner) && !inner.body().iter().any(|op| op.kind().is_loop()) => {
+                nested(b, outer, &[], &inits, &mut |b, outer, carried| {
+                    in_packs(b, last, carried, &mut |b, own, carried| step(b, &[outer, own].concat(), carried))
+                })
             }
             _ => nested(b, &inner.trips(), &[], &inits, &mut step),
         };

@@ -6,8 +6,8 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Type, Value};
 use crate::analysis::effects::slice;
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
-use crate::names;
 use crate::rows::Rows;
+use crate::{names, nest};
 
 const WIDEST_BYTES: u64 = 16;
 const MAX_LANES: u64 = 8;
@@ -87,24 +87,26 @@ pub fn across_rows(rows: &Rows) -> Option<(usize, Vec<Access>)> {
     (is_light && wide.iter().all(is_plain)).then_some((lanes, wide))
 }
 
-/// A copy of the nest in which each row stands for `lanes` neighbouring ones. Their number must divide the last count.
+/// A copy of the nest in which each row stands for `lanes` neighbouring ones. With `wide` loads, their number must divide
+/// the last count. Otherwise rows beyond it repeat an earlier one, and have no effect.
 pub fn join_rows(b: Builder, rows: &Rows, lanes: usize, wide: &[Access]) -> Loop {
     let (mut trips, inner, count) = (rows.nest.trips(), rows.inner, b.i64(lanes as i64));
-    let columns = trips.pop().map(|columns| b.quotient(b.max(columns, b.i64(0)), count));
-    trips.extend(columns);
+    let columns = nest::iterations(b, &trips.split_off(trips.len() - 1));
+    trips.push(b.divide_up(columns, count));
     b.par_for(&trips, &[], &[], |b, counters, _| {
         let (outer, pack) = counters.split_at(counters.len() - 1);
-        let begin = |lane| rows.begin(b, &[outer, &[b.plus(b.times(pack[0], count), b.i64(lane as i64))]].concat());
+        let column = |lane| b.plus(b.times(pack[0], count), b.i64(lane as i64));
+        let exists = |lane| if lane > 0 && wide.is_empty() { b.less(column(lane), columns) } else { b.bool(true) };
+        let begin = |lane| rows.begin(b, &[outer, &[b.select(exists(lane), column(lane), column(0))]].concat());
         let mut mappings: Vec<_> = (0..lanes).map(begin).collect();
         let inits: Vec<_> = mappings.iter().flat_map(|mapping| mapping.get_all(&inner.inits())).collect();
         let joined = b.par_for(&inner.trips(), &inner.reductions().repeat(lanes), &inits, |b, step, carried| {
             clone_in_step(b, inner, wide, &step.repeat(lanes), carried, &mut mappings)
         });
         let (results, each) = (joined.op().results(), inner.op().result_count());
-        mappings
-            .iter_mut()
-            .enumerate()
-            .for_each(|(lane, mapping)| rows.end(b, &results[lane * each..][..each], mapping));
+        mappings.iter_mut().enumerate().for_each(|(lane, mapping)| {
+            b.when(exists(lane), |b| rows.end(b, &results[lane * each..][..each], mapping))
+        });
         Vec::new()
     })
 }
