@@ -9,7 +9,7 @@ use hetc_abi::Arch;
 use hetc_abi::call::{ring, status};
 use hetc_dialects::nv::arch_of;
 use hetc_dialects::par::{Access, constant_bytes};
-use hetc_dialects::plan::{FACTORS, NATIVE_KERNELS, RESIDENT_GROUPS, group_size};
+use hetc_dialects::plan::{FACTORS, NATIVE_KERNELS, POLL, RESIDENT_GROUPS, group_size};
 use hetc_dialects::{Kind, Module, Op, Value};
 
 use crate::Messages;
@@ -76,7 +76,7 @@ impl Gpu<'_> {
         } else if follows_failures {
             leave_together_if_failed(&mut f);
         }
-        if holds(kernel, Kind::Check) {
+        if holds(kernel, Kind::Check) || self.any_can_fail && kernel.has(POLL) {
             f.enable_polling();
         }
         f.statements(self, kernel.block(0))?;

@@ -19,12 +19,11 @@ pub fn stream(f: &mut Function, load: Op, place: &str) -> Option<String> {
     Some(compute!(f, "bitcast <4 x i32> {vector} to {}", type_name(ty)))
 }
 
-/// The same for one scalar. A `scattered` load is seldom near another, so it passes the first-level cache by.
+/// The same for one scalar.
 pub fn scalar(f: &mut Function, load: Op, place: &str) -> Option<String> {
-    let policy = [("streaming", "cs.nc"), ("scattered", "cg.nc")].into_iter().find(|(mark, _)| load.has(mark))?.1;
-    let ty = load.result(0).ty();
+    let ty = Some(load.result(0).ty()).filter(|_| load.has("streaming"))?;
     let (bits, class) = [(32, 'r'), (64, 'l')].into_iter().find(|it| ty == ty.lane() && ty.bits() == it.0)?;
-    let text = format!("\"ld.global.{policy}.b{bits} $0, [$1];\", \"={class},l\"");
+    let text = format!("\"ld.global.cs.nc.b{bits} $0, [$1];\", \"={class},l\"");
     let word = compute!(f, "call i{bits} asm {text}({place}) nounwind willreturn memory(argmem: read)");
     Some(compute!(f, "bitcast i{bits} {word} to {}", type_name(ty)))
 }

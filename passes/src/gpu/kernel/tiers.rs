@@ -19,7 +19,7 @@ use crate::gpu::mapping::power_of_two;
 use crate::gpu::{Kernels, scratch, wide_access};
 use crate::nest;
 use crate::rows::{LongRows, Pieces, Uneven};
-use crate::tuning::{GPU_SPARSE_CACHING, GPU_SPARSE_SHORT};
+use crate::tuning::GPU_SPARSE_SHORT;
 
 /// For each tier, the logarithm of its lanes, and the length above which a row has it: a team makes few rounds.
 /// A thread runs a shorter row by itself.
@@ -46,7 +46,7 @@ pub fn suits(rows: &Uneven) -> bool {
 }
 
 pub fn map(rows: Uneven, kernels: &mut Kernels) {
-    mark_loads(&rows, kernels.tuning.get(&GPU_SPARSE_CACHING));
+    mark_streams(&rows);
     let short = Some(kernels.tuning.get(&GPU_SPARSE_SHORT)).filter(|most| *most > 0 && end_to_end::suits(&rows));
     let always = Builder::before(rows.nest.op()).bool(true);
     if let Some(LongRows { plan, pieces, claimed }) = LongRows::cut(&rows, PIECES, always) {
@@ -56,13 +56,12 @@ pub fn map(rows: Uneven, kernels: &mut Kernels) {
     build(&rows, short, kernels);
 }
 
-/// Tells the caches which of a row's loads come once, in order, and which gather.
-fn mark_loads(rows: &Uneven, caching: i64) {
+/// Lets the entries, which are read once, leave the caches before what they gather does.
+fn mark_streams(rows: &Uneven) {
     let (written, along) = (written_buffers(rows.nest.op()), Variation::of(rows.inner.counters()[0]));
     for load in Access::within(rows.inner.op()).iter().filter(|it| !written.contains(&it.buffer())) {
-        let is_own = rows.columns().is_none() && load.buffer().definition().is_none();
-        load.op.with_flag("streaming", is_own && caching & 1 != 0 && along.stride(load) == Stride::Unit);
-        load.op.with_flag("scattered", is_own && caching & 2 != 0 && along.stride(load) == Stride::Far);
+        let is_read_once = rows.columns().is_none() && load.buffer().definition().is_none();
+        load.op.with_flag("streaming", is_read_once && along.stride(load) == Stride::Unit);
     }
 }
 

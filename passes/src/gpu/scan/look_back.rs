@@ -5,9 +5,11 @@
 //! thread of a group, and a tile takes the partials of all before it in its block, and the state that the last tile
 //! of the block before has posted.
 
+use std::ops::Range;
+
 use hetc_dialects::par::{Access, Address};
-use hetc_dialects::plan::Intent;
-use hetc_dialects::{Builder, Kind, Type, Value};
+use hetc_dialects::plan::{Intent, POLL, RESIDENT_GROUPS};
+use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
 use super::Kernels;
 use super::passes::Job;
@@ -16,16 +18,21 @@ use crate::analysis::effects::slice;
 use crate::analysis::stride::{Stride, Variation};
 use crate::marks;
 use crate::scan::Table;
+use crate::tuning::GPU_ONE_PASS_AHEAD;
 
 /// Set in a word that has been posted, beside 32 bits of a value. So no fence need order the two.
 const POSTED: i64 = 1 << 32;
-/// So many tiles for each multiprocessor start while memory answers.
-const PREFETCH_AHEAD: i64 = 2;
+/// Groups wait for much of their time, so with a state of few bytes a multiprocessor is to hold at least so many.
+const RESIDENT: i64 = 4;
+const NARROW_STATE: u64 = 8;
+/// What one prefetch brings.
+const SECTOR_BYTES: i64 = 32;
 
-/// Memory that starts as zeros, in which each entry is written once.
+/// Some rows of a table of words that starts as zeros, with a column for each tile. Each word is written once.
 struct Board {
     buffer: Value,
     types: Vec<Type>,
+    rows: Range<i64>,
     shape: [Value; 2],
 }
 
@@ -33,16 +40,19 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
     let (monoid, frame, word) = (job.work.monoid, job.frame, Type::i64());
     let tiles = b.divide_up(frame.length, b.i64(shape.size()));
     let groups = b.times(frame.rows, tiles);
-    let tickets = Board::new(b, &[Type::int(32)], b.i64(1));
-    let [partials, states] = [monoid.partial_types(), monoid.state_types()].map(|types| Board::new(b, &types, groups));
-    let ahead = b.times(b.processors(), b.i64(PREFETCH_AHEAD));
+    let [tickets, partials, states] =
+        Board::allocate(b, [vec![Type::int(32)], monoid.partial_types(), monoid.state_types()], groups);
+    let ahead = b.times(b.processors(), b.i64(kernels.tuning.get(&GPU_ONE_PASS_AHEAD)));
     let kernel = job.launch(b, kernels, groups, shape, |b| {
-        let (tile, only) = (Tile::new(b, &job.work, shape), [b.i64(0)]);
+        let (mut tile, only) = (Tile::new(b, &job.work, shape), [b.i64(0)]);
+        tile.group.has_warps = true;
         let (thread, is_first) = (tile.group.thread, tile.group.is_first(b));
         let (drawn, carry) =
             (Table::shared(b, "ticket", &[word], 1), Table::shared(b, "carry", &monoid.state_types(), 1));
         b.when(is_first, |b| drawn.store(b, &only, &[b.atomic("add", b.i64(1), &tickets.home(b, b.i64(0), 0))]));
-        prefetch(b, job, shape, b.plus(b.grid_position(Kind::BlockId), ahead), tiles);
+        if ahead.as_int() != Some(0) {
+            prefetch(b, job, shape, b.plus(b.grid_position(Kind::BlockId), ahead), tiles);
+        }
         b.barrier();
         // After a failure elsewhere, the first thread may have left without drawing.
         let ticket = b.binary(Kind::MinUI, drawn.load(b, &only)[0], b.minus(groups, b.i64(1)));
@@ -77,44 +87,58 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
         let last = tile.run(b, [start, frame.length], [&carry, &before, &carry], &mapping, inputs);
         job.end(b, shape, b.equal(b.plus(number, b.i64(1)), tiles), row, &last, &mapping);
     });
-    kernel.with_flag(marks::CUDA_ONLY, true);
-    [tickets, partials, states].iter().for_each(|board| _ = b.effect(Kind::Free, &[board.buffer]));
+    // Threads that left after another kernel's failure may never post what this one waits for.
+    kernel.with_flag(marks::CUDA_ONLY, true).with_flag(POLL, true);
+    if monoid.partial_types().iter().map(|ty| ty.bytes()).sum::<u64>() <= NARROW_STATE {
+        kernel.set_attr(RESIDENT_GROUPS, Attr::i64(RESIDENT));
+    }
+    b.effect(Kind::Free, &[tickets.buffer]);
 }
 
-/// Asks for what a later tile reads, so that its total is ready sooner and at a more even time. Each thread asks for
-/// the first of a run of iterations.
+/// Asks for what a later tile reads, so that its total is ready sooner and at a more even time.
 fn prefetch(b: Builder, job: &Job, shape: Shape, later: Value, tiles: Value) {
     let (frame, summary) = (job.frame, job.work.summary);
+    let along = Variation::of(summary.counters()[0]);
     b.when(b.less(later, b.times(frame.rows, tiles)), |b| {
         let (row, number) = frame.locate(b, later, tiles);
-        let (mut mapping, along) = (frame.begin(b, row), Variation::of(summary.counters()[0]));
-        let run = b.plus(b.times(number, b.i64(shape.threads)), b.grid_position(Kind::ThreadId));
-        let iteration = b.min(b.times(run, b.i64(shape.items)), b.minus(frame.length, b.i64(1)));
-        mapping.set_all(&summary.body().arguments(), &[vec![iteration], job.work.monoid.neutral(b)].concat());
+        let (mut mapping, start) = (frame.begin(b, row), b.times(number, b.i64(shape.size())));
         for load in summary.body().iter().filter_map(Access::of) {
             let sources: Vec<_> = load.address.operands().into_iter().flat_map(|it| slice(it, summary.op())).collect();
-            if matches!(along.stride(&load), Stride::Unit | Stride::Short)
-                && sources.iter().all(|op| op.kind().is_pure())
-            {
+            let is_dense = matches!(along.stride(&load), Stride::Unit | Stride::Short);
+            if !is_dense || !sources.iter().all(|op| op.kind().is_pure()) {
+                continue;
+            }
+            let (bytes, thread) = (load.ty.bytes() as i64, b.grid_position(Kind::ThreadId));
+            let gap = SECTOR_BYTES / bytes;
+            for first in (0..shape.size()).step_by((gap * shape.threads) as usize) {
+                let place = b.min(b.plus(b.times(thread, b.i64(gap)), b.i64(first)), b.i64(shape.size() - 1));
+                let iteration = b.min(b.plus(start, place), b.minus(frame.length, b.i64(1)));
+                mapping.set_all(&summary.body().arguments(), &[vec![iteration], job.work.monoid.neutral(b)].concat());
                 b.clone_ops(&sources, &mut mapping);
                 let address = load.address.mapped(&mapping);
                 let element = b.linearize(&address.indices, &address.shape);
-                b.effect(Kind::Prefetch, &[address.buffer, b.times(element, b.i64(load.ty.bytes() as i64))]);
+                b.effect(Kind::Prefetch, &[address.buffer, b.times(element, b.i64(bytes))]);
             }
         }
     });
 }
 
 impl Board {
-    fn new(b: Builder, types: &[Type], entries: Value) -> Self {
-        let shape = [b.i64(types.iter().map(|ty| i64::from(ty.bits().div_ceil(32))).sum()), entries];
+    /// The boards share one buffer, which one fill clears.
+    fn allocate(b: Builder, types: [Vec<Type>; 3], entries: Value) -> [Self; 3] {
+        let words = |types: &Vec<Type>| types.iter().map(|ty| i64::from(ty.bits().div_ceil(32))).sum::<i64>();
+        let (shape, mut end) = ([b.i64(types.iter().map(words).sum()), entries], 0);
         let buffer = b.alloc("board", &shape, 8);
         b.transfer(Kind::Upload, buffer, Intent::Update);
-        Self { buffer, types: types.to_vec(), shape }
+        types.map(|types| {
+            let rows = end..end + words(&types);
+            end = rows.end;
+            Self { buffer, types, rows, shape }
+        })
     }
 
     fn home(&self, b: Builder, entry: Value, word: usize) -> Address {
-        Address::new(self.buffer, &[b.i64(word as i64), entry], &self.shape)
+        Address::new(self.buffer, &[b.i64(self.rows.start + word as i64), entry], &self.shape)
     }
 
     fn post(&self, b: Builder, entry: Value, values: &[Value]) {
@@ -130,7 +154,7 @@ impl Board {
 
     /// The entry's words as they are now. The mark spares the memory an update of a word that many groups want.
     fn glimpse(&self, b: Builder, entry: Value) -> Vec<Value> {
-        let words = 0..self.shape[0].as_int().unwrap_or(0) as usize;
+        let words = 0..(self.rows.end - self.rows.start) as usize;
         let read = |word| b.atomic("umax", b.i64(0), &self.home(b, entry, word));
         let words: Vec<_> = words.map(read).collect();
         words.iter().filter_map(|word| word.definition()).for_each(|op| _ = op.with_flag("only_reads", true));

@@ -10,7 +10,7 @@ use hetc_dialects::{Attr, Builder, Kind, Mapping, Op, Predicate, Type, Value};
 use super::tile::{self, Shape, Tile, Work};
 use super::{Kernels, look_back};
 use crate::scan::{Frame, Scan, Table, combiners};
-use crate::tuning::{GPU_SCAN_ITEMS, GPU_SCAN_LOOKS_BACK};
+use crate::tuning::{GPU_ONE_PASS_ITEMS, GPU_SCAN_ITEMS, GPU_SCAN_LOOKS_BACK};
 
 const THREADS: i64 = 256;
 /// For rows that would leave most of a large tile empty.
@@ -63,7 +63,12 @@ impl Job<'_> {
                 false => b.bool(false),
             };
             either(b, looks_back, |b, looks_back| match looks_back {
-                true => look_back::build(b, self, large, kernels),
+                true => look_back::build(
+                    b,
+                    self,
+                    self.work.shape(THREADS, kernels.tuning.get(&GPU_ONE_PASS_ITEMS)),
+                    kernels,
+                ),
                 false => self.in_pieces(b, large, are_few, kernels),
             });
         });
