@@ -22,6 +22,8 @@ const RESIDENT_THREADS: i64 = 2048;
 const REDUCTION_STEPS: i64 = 8;
 /// A light row of no more stays whole.
 const SHORT_REDUCTION_STEPS: i64 = 24;
+/// A map gives a row so few lanes that they need about this many steps. Then its last piece leaves few of them idle.
+const MAP_ROW_STEPS: i64 = 8;
 /// The length assumed of a row that only the data decides, unless the rows are so few that they need all their lanes.
 const UNKNOWN_LENGTH: i64 = 16;
 const FEW_ROWS: i64 = 1 << 13;
@@ -181,11 +183,16 @@ fn is_one_wave(nest: Loop, lanes_adjacent: bool, kernels: &Kernels) -> bool {
 
 fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
     let b = Builder::before(rows.nest.op());
-    let layout = choose_layout(rows.nest, &[rows.inner], lanes_adjacent, kernels);
+    let mut layout = choose_layout(rows.nest, &[rows.inner], lanes_adjacent, kernels);
     let map_steps = kernels.tuning.get(&GPU_MAP_STEPS);
     let width = if lanes_adjacent { wide_access::lanes(rows.inner) as i64 } else { 1 };
+    let is_map = rows.inner.op().result_count() == 0 && rows.epilogue.is_empty() && lanes_adjacent;
+    if is_map {
+        let few = b.quotient(nest::iterations(b, &rows.inner.trips()), b.i64(width * MAP_ROW_STEPS));
+        layout.lanes = b.min(layout.lanes, power_of_two(b, b.max(few, b.i64(32)), kernels.threads()));
+    }
     let step = b.times(layout.lanes, b.i64(width));
-    let steps = if rows.inner.op().result_count() == 0 && rows.epilogue.is_empty() && lanes_adjacent {
+    let steps = if is_map {
         b.i64(map_steps)
     } else {
         let threads = b.times(b.min(nest::iterations(b, &rows.nest.trips()), b.i64(1 << 40)), layout.lanes);
