@@ -17,17 +17,24 @@ pub fn reciprocal(b: Builder, divisor: Value) -> Value {
     b.select(is_moderate(b, divisor), exact, b.zero(divisor.ty()))
 }
 
+/// The quotient, and whether it is right.
+pub fn quick(b: Builder, dividend: Value, divisor: Value, reciprocal: Value) -> [Value; 2] {
+    let (fma, zero) = (|x, y, z| b.value(Kind::Fma, &[x, y, z], divisor.ty(), &[]), b.zero(divisor.ty()));
+    let guess = b.binary(Kind::MulF, dividend, reciprocal);
+    let quotient = fma(fma(b.unary(Kind::NegF, divisor), guess, dividend), reciprocal, guess);
+    // The correction would lose a zero's sign.
+    let is_zero = b.compare_floats(FloatPredicate::Oeq, dividend, zero);
+    let is_exact = b.and(is_zero, b.compare_floats(FloatPredicate::Une, reciprocal, zero));
+    [b.select(is_zero, guess, quotient), b.or(is_exact, is_moderate(b, guess))]
+}
+
 /// Each dividend comes with whether its quotient matters.
 pub fn quotients(b: Builder, dividends: &[[Value; 2]], divisor: Value, reciprocal: Value) -> Vec<Value> {
-    let (fma, mut are_right) = (|x, y, z| b.value(Kind::Fma, &[x, y, z], divisor.ty(), &[]), b.bool(true));
-    let quick = |[dividend, matters]: &[Value; 2]| {
-        let guess = b.binary(Kind::MulF, *dividend, reciprocal);
-        are_right = b.and(are_right, b.or(is_moderate(b, guess), b.invert(*matters)));
-        fma(fma(b.unary(Kind::NegF, divisor), guess, *dividend), reciprocal, guess)
-    };
-    let quick: Vec<_> = dividends.iter().map(quick).collect();
-    b.branch(are_right, |b, are_right| match are_right {
-        true => quick.clone(),
+    let attempts: Vec<_> = dividends.iter().map(|[dividend, _]| quick(b, *dividend, divisor, reciprocal)).collect();
+    let are_right =
+        attempts.iter().zip(dividends).map(|([_, is_right], [_, matters])| b.or(*is_right, b.invert(*matters)));
+    b.branch(b.all(are_right), |b, are_right| match are_right {
+        true => attempts.iter().map(|[quotient, _]| *quotient).collect(),
         false => dividends.iter().map(|[dividend, _]| b.binary(Kind::DivF, *dividend, divisor)).collect(),
     })
 }

@@ -10,6 +10,7 @@ mod lines;
 mod panels;
 mod products;
 mod rule;
+mod run;
 mod vector;
 
 pub use form::Form;
@@ -25,21 +26,21 @@ use crate::nest::kernel::for_one_gpu;
 pub const FEWEST_STEPS: i64 = 8;
 
 pub enum Method<'a> {
-    Panels(&'a Form<'a>),
+    Panels { form: &'a Form<'a>, strict_float: bool },
     Vector { form: &'a Form<'a>, inputs: Prepared<'a>, chunk: i64 },
 }
 
 impl<'a> Method<'a> {
     pub fn of(form: &'a Form<'a>, strict_float: bool) -> Option<Self> {
         if form.rank() == 2 {
-            return panels::suits(form).then_some(Self::Panels(form));
+            return panels::suits(form).then_some(Self::Panels { form, strict_float });
         }
         let inputs = Prepared::of(form, strict_float)?;
         Some(Self::Vector { form, chunk: vector::chunk(form, &inputs)?, inputs })
     }
 
     pub fn form(&self) -> &Form<'a> {
-        let (Self::Panels(form) | Self::Vector { form, .. }) = self;
+        let (Self::Panels { form, .. } | Self::Vector { form, .. }) = self;
         form
     }
 
@@ -53,8 +54,8 @@ impl<'a> Method<'a> {
             let start = b.times(number, block);
             match self {
                 Self::Vector { inputs, chunk, .. } => vector::launch(b, form, inputs, *chunk, start, &aside),
-                Self::Panels(_) => {
-                    panels::launch(b, form, start, &aside);
+                Self::Panels { strict_float, .. } => {
+                    panels::launch(b, form, start, &aside, *strict_float);
                     let end = b.plus(start, block);
                     b.when(b.less(end, extent), |b| products::gather(b, form, end, &aside));
                 }

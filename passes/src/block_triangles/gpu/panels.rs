@@ -1,16 +1,19 @@
 //! The kernel that makes a block of steps of a factorisation, in the diagonal block and both panels.
 //!
 //! Each group has the diagonal block and a *strip* of each panel in its registers, so it waits for no other. Together
-//! these are a small square matrix without its last corner, which is dealt out to the threads in tiles. In a step, the
-//! lines go through shared memory to a thread for each position, which finishes them for all to gather.
+//! these are a small square matrix without its last corner, which is dealt out to the threads in tiles. The lines of a
+//! [`Run`] of steps go through shared memory to a thread for each position, which finishes them for all to gather.
+
+use std::collections::HashMap;
 
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Mapping, Op, Value};
 
 use super::form::Form;
-use super::lines::{Cell, Finished, Inputs, region_of};
+use super::lines::{Cell, region_of};
 use super::rule::{Regions, Role};
+use super::run::{Entry, Run, entry, on_line, region_at};
 use crate::nest::kernel::gpu_kernel;
 
 pub const BLOCK: i64 = 64;
@@ -22,6 +25,12 @@ const LINE: i64 = BLOCK + STRIP;
 const MAX_HELD_BYTES: u64 = 512;
 const MAX_WEIGHT: usize = 1200;
 const MAX_LAYERS: usize = 4;
+/// The padding spreads a run's lines over the banks.
+const PITCH: i64 = LINE + 2;
+const SHARED_BYTES: u64 = 32 << 10;
+/// The steps in a run, if their lines fit and their finishes are light.
+const RUN: i64 = 4;
+const MAX_RUN_WEIGHT: usize = 48;
 
 /// A layer, and the row and column of one of its tiles.
 type Tile = (usize, [i64; 2]);
@@ -39,12 +48,18 @@ pub fn suits(form: &Form) -> bool {
 }
 
 /// The diagonal block goes to `aside`, since other groups may not have read it yet.
-pub fn launch(b: Builder, form: &Form, start: Value, aside: &[Value]) {
+pub fn launch(b: Builder, form: &Form, start: Value, aside: &[Value], strict_float: bool) {
     let beyond = b.minus(b.minus(form.triangle.extent, start), b.i64(BLOCK));
+    let bytes = form.layers.iter().map(|it| it.ty.bytes().max(4) * if it.gathered == Regions::NONE { 1 } else { 2 });
+    let weight: usize = form.finishes.iter().map(|rule| rule.sources().len()).sum();
+    let fits = bytes.sum::<u64>() * (RUN * 2 * PITCH) as u64 <= SHARED_BYTES;
+    let run = if fits && weight <= MAX_RUN_WEIGHT { RUN } else { 1 };
     gpu_kernel(b, b.divide_up(b.max(beyond, b.i64(1)), b.i64(STRIP)), TILE * TILE, |b, group, thread| {
-        let lines = |name| form.layers.iter().map(|it| b.shared(name, &[b.i64(2), b.i64(LINE)], it.ty)).collect();
+        let shape = [run, 2, PITCH].map(|size| b.i64(size));
+        let [raw, finished] =
+            ["raw", "finished"].map(|name| form.layers.iter().map(|it| b.shared(name, &shape, it.ty)).collect());
         let place = [b.quotient(thread, b.i64(TILE)), b.remainder(thread, b.i64(TILE))];
-        Panels { form, start, aside, group, thread, place, raw: lines("raw"), finished: lines("finished") }.run(b);
+        Panels { form, run, strict_float, start, aside, group, thread, place, raw, finished }.build(b);
     });
 }
 
@@ -67,19 +82,22 @@ fn regions_of([row, column]: [i64; 2]) -> Regions {
 
 struct Panels<'a> {
     form: &'a Form<'a>,
+    /// The steps in a run.
+    run: i64,
+    strict_float: bool,
     start: Value,
     aside: &'a [Value],
     group: Value,
     thread: Value,
     /// The thread's row and column in each tile.
     place: [Value; 2],
-    /// For each layer, the step's two lines. The pivot is in the one down the column.
+    /// For each layer, the two lines of each step of the run. A pivot is in the one down the column.
     raw: Vec<Value>,
     finished: Vec<Value>,
 }
 
 impl Panels<'_> {
-    fn run(&self, b: Builder) {
+    fn build(&self, b: Builder) {
         let (form, last) = (self.form, b.minus(self.form.triangle.extent, b.i64(1)));
         let load = |(layer, place): Tile| {
             let positions = self.slots(b, place).map(|slot| b.min(self.position(b, slot), last));
@@ -90,16 +108,24 @@ impl Panels<'_> {
             let (tiles, values): (Vec<_>, Vec<_>) =
                 held.into_iter().filter(|((_, place), _)| place.iter().all(|at| *at >= done)).unzip();
             let left = b.minus(b.minus(form.triangle.extent, self.start), b.i64(done * TILE));
-            let steps = b.for_(b.min(left, b.i64(TILE)), &values, |b, within, values| {
-                let slot = b.plus(within, b.i64(done * TILE));
+            let runs = b.divide_up(b.max(b.min(left, b.i64(TILE)), b.i64(0)), b.i64(self.run));
+            let each = b.for_(runs, &values, |b, number, values| {
+                let within = b.times(number, b.i64(self.run));
+                let first = b.plus(within, b.i64(done * TILE));
                 self.publish(b, done, within, &tiles, values);
                 b.barrier();
-                b.when(b.less(self.thread, b.i64(LINE)), |b| self.finish(b, slot));
+                let is_in_line = b.and(b.invert(b.less(self.thread, first)), b.less(self.thread, b.i64(LINE)));
+                b.when(b.and(is_in_line, self.exists(b, self.thread)), |b| self.finish(b, first));
                 b.barrier();
-                tiles.iter().zip(values).map(|(tile, old)| self.gather(b, slot, *tile, *old)).collect()
+                let steps = b.for_(b.i64(self.run), values, |b, step, values| {
+                    tiles.iter().zip(values).map(|(tile, old)| self.gather(b, [first, step], *tile, *old)).collect()
+                });
+                steps.op().set_attr(UNROLL, Attr::i64(self.run));
+                self.store(b, first);
+                steps.op().results()
             });
-            steps.op().set_attr(UNROLL, Attr::i64(1));
-            held = tiles.into_iter().zip(steps.op().results()).collect();
+            each.op().set_attr(UNROLL, Attr::i64(1));
+            held = tiles.into_iter().zip(each.op().results()).collect();
         }
     }
 
@@ -107,43 +133,55 @@ impl Panels<'_> {
         for (axis, line, regions) in
             [(1, Regions::LOWER, Regions::LOWER.with(Regions::DIAGONAL)), (0, Regions::UPPER, Regions::UPPER)]
         {
-            b.when(b.equal(self.place[axis], within), |b| {
+            let step = b.remainder(self.place[axis], b.i64(self.run));
+            b.when(b.equal(b.minus(self.place[axis], step), within), |b| {
                 for ((layer, place), value) in tiles.iter().zip(values) {
                     if place[axis] == done && self.form.layers[*layer].gathered.meets(regions) {
-                        b.store(*value, &in_line(b, &self.raw, (*layer, line), self.slots(b, *place)[1 - axis]));
+                        b.store(
+                            *value,
+                            &self.in_line(b, &self.raw, (*layer, line), step, self.slots(b, *place)[1 - axis]),
+                        );
                     }
                 }
             });
         }
     }
 
-    /// Each thread finishes the pivot for itself.
-    fn finish(&self, b: Builder, slot: Value) {
-        let (form, positions) = (self.form, [b.plus(self.start, slot), self.position(b, self.thread)]);
-        let raw = |b: Builder, (layer, region): Cell| {
-            let from = if region == Regions::DIAGONAL { slot } else { self.thread };
+    fn finish(&self, b: Builder, first: Value) {
+        let (form, own) = (self.form, self.run as usize);
+        let slots: Vec<_> = (0..self.run).map(|step| b.plus(first, b.i64(step))).chain([self.thread]).collect();
+        let in_run = slots[..own].iter().map(|slot| b.plus(self.start, *slot));
+        let positions: Vec<_> = in_run.chain([self.position(b, self.thread)]).collect();
+        let load = |b: Builder, (layer, [row, column]): Entry| {
+            let (region, last) = (region_at([row, column]), b.minus(form.triangle.extent, b.i64(1)));
             let address = match form.layers[layer].gathered.meets(region) {
-                true => in_line(b, &self.raw, (layer, region), from),
-                false => form.address(b, layer, &on_line(region, positions)),
+                true => {
+                    self.in_line(b, &self.raw, (layer, region), b.i64(row.min(column) as i64), slots[row.max(column)])
+                }
+                false => form.address(b, layer, &[row, column].map(|at| b.min(positions[at], last))),
             };
             b.load(&address, form.layers[layer].ty)
         };
-        let of_pivot = Inputs { positions: [positions[0]; 2], raw: &raw, given: &|_, _, _, _, _| None };
-        let pivot = Finished::pivot(b, form, &of_pivot);
-        let raw = |b: Builder, cell: Cell| match cell.1 {
-            Regions::DIAGONAL => pivot.get(b, cell, &of_pivot),
-            _ => raw(b, cell),
-        };
-        let inputs = Inputs { positions, raw: &raw, ..of_pivot };
-        b.when(b.and(b.less(slot, self.thread), b.less(positions[1], form.triangle.extent)), |b| {
-            let lines = Finished::lines(b, form, &inputs);
-            self.keep(b, &[Regions::LOWER, Regions::UPPER], positions, |b, cell| lines.get(b, cell, &inputs));
-        });
-        b.when(b.equal(slot, self.thread), |b| self.keep(b, &[Regions::DIAGONAL], positions, raw));
+        // All loads come first, so that no step waits for one. Those that nothing needs go again.
+        let places = (0..=own).flat_map(|row| (0..=own).map(move |column| [row, column])).filter(|it| *it != [own; 2]);
+        let entries = places.flat_map(|place| (0..form.layers.len()).map(move |layer| (layer, place)));
+        let raw: HashMap<_, _> = entries.map(|entry| (entry, load(b, entry))).collect();
+
+        let cells = self.kept_cells();
+        let wanted: Vec<_> = (0..own).flat_map(|step| cells.iter().map(move |cell| entry(*cell, step, own))).collect();
+        let run = Run { form, positions: positions.clone(), raw: &|_, entry| raw[&entry] };
+        let values = run.finish(b, &wanted, self.strict_float);
+        for (step, values) in (0..).zip(values.chunks(cells.len())) {
+            let is_pivot = b.equal(slots[step], self.thread);
+            for (cell, value) in cells.iter().zip(values) {
+                let address = self.in_line(b, &self.finished, *cell, b.i64(step as i64), self.thread);
+                b.when(b.or(is_pivot, b.bool(cell.1 != Regions::DIAGONAL)), |b| _ = b.store(*value, &address));
+            }
+        }
     }
 
-    /// Stores finished cells for the gathers, and for good.
-    fn keep(&self, b: Builder, regions: &[Regions], positions: [Value; 2], value: impl Fn(Builder, Cell) -> Value) {
+    /// Those that are gathered from or stored. A pivot comes after the line that it replaces a cell of.
+    fn kept_cells(&self) -> Vec<Cell> {
         let form = self.form;
         let is_read = |cell: Cell| {
             form.gathers.iter().any(|rule| {
@@ -151,36 +189,48 @@ impl Panels<'_> {
                 lines.any(|load| (form.layer_of(load), region_of(&rule.roles(load))) == cell)
             })
         };
-        let cells = (0..form.layers.len()).flat_map(|layer| regions.iter().map(move |region| (layer, *region)));
-        let cells: Vec<_> = cells.map(|cell| (cell, value(b, cell))).collect();
-        for (cell, value) in cells.iter().filter(|(cell, _)| is_read(*cell)) {
-            b.store(*value, &in_line(b, &self.finished, *cell, self.thread));
-        }
-        let stored = || cells.iter().filter(|((layer, region), _)| form.layers[*layer].stored.meets(*region));
-        let is_in_block = b.less(self.thread, b.i64(BLOCK));
-        b.when(b.and(is_in_block, b.equal(self.group, b.i64(0))), |b| {
-            for ((layer, region), value) in stored() {
-                b.store(*value, &in_aside(b, form, self.aside[*layer], on_line(*region, positions)));
+        let regions = [Regions::LOWER, Regions::UPPER, Regions::DIAGONAL];
+        let cells = (0..form.layers.len()).flat_map(|layer| regions.map(|region| (layer, region)));
+        cells.filter(|cell| form.layers[cell.0].stored.meets(cell.1) || is_read(*cell)).collect()
+    }
+
+    /// Stores a run's finished cells for good.
+    fn store(&self, b: Builder, first: Value) {
+        let (form, step) = (self.form, b.remainder(self.thread, b.i64(self.run)));
+        let (own, along) = (b.plus(first, step), b.quotient(self.thread, b.i64(self.run)));
+        let stored: Vec<_> =
+            self.kept_cells().into_iter().filter(|cell| form.layers[cell.0].stored.meets(cell.1)).collect();
+        let copy = |b: Builder, cell: Cell, slot: Value, target: &dyn Fn([Value; 2]) -> Address| {
+            let value = b.load(&self.in_line(b, &self.finished, cell, step, slot), form.layers[cell.0].ty);
+            b.store(value, &target(on_line(cell.1, [b.plus(self.start, own), self.position(b, slot)])));
+        };
+        let in_strip = b.plus(along, b.i64(BLOCK));
+        b.when(b.and(b.less(along, b.i64(STRIP)), self.exists(b, in_strip)), |b| {
+            for cell in stored.iter().filter(|cell| cell.1 != Regions::DIAGONAL) {
+                copy(b, *cell, in_strip, &|positions| form.address(b, cell.0, &positions));
             }
         });
-        b.when(b.invert(is_in_block), |b| {
-            for ((layer, region), value) in stored().filter(|((_, region), _)| *region != Regions::DIAGONAL) {
-                b.store(*value, &form.address(b, *layer, &on_line(*region, positions)));
+        b.when(b.all([b.equal(self.group, b.i64(0)), b.less(along, b.i64(BLOCK)), self.exists(b, along)]), |b| {
+            for cell in &stored {
+                let is_due = if cell.1 == Regions::DIAGONAL { b.equal(own, along) } else { b.less(own, along) };
+                b.when(is_due, |b| {
+                    copy(b, *cell, along, &|positions| in_aside(b, form, self.aside[cell.0], positions))
+                });
             }
         });
     }
 
     /// What a cell holds that is finished, or in no gather's regions, does not matter.
-    fn gather(&self, b: Builder, slot: Value, (layer, place): Tile, old: Value) -> Value {
+    fn gather(&self, b: Builder, [first, step]: [Value; 2], (layer, place): Tile, old: Value) -> Value {
         let (form, [row, column]) = (self.form, self.slots(b, place));
-        let slots = [slot, row, column];
+        let slots = [b.plus(first, step), row, column];
         let rules = form.gathers.iter().filter(|rule| form.layer_of(rule.store()) == layer);
         let results = rules.filter(|rule| rule.regions.meets(regions_of(place))).map(|rule| {
             let given = |b: Builder, op: Op, _: &Mapping| {
                 let load = rule.cell_load(op)?;
                 let roles = rule.roles(load);
-                let along = roles.iter().find(|role| **role != Role::Step).map_or(slot, |role| slots[*role as usize]);
-                let line = in_line(b, &self.finished, (form.layer_of(load), region_of(&roles)), along);
+                let (cell, along) = ((form.layer_of(load), region_of(&roles)), slots[Role::along(&roles) as usize]);
+                let line = self.in_line(b, &self.finished, cell, step, along);
                 Some(if rule.is_own(load) { old } else { b.load(&line, load.ty) })
             };
             let indices = slots.map(|slot| form.index(b, self.position(b, slot)));
@@ -200,16 +250,13 @@ impl Panels<'_> {
         let skipped = b.select(b.less(slot, b.i64(BLOCK)), b.i64(0), b.times(self.group, b.i64(STRIP)));
         b.plus(b.plus(self.start, skipped), slot)
     }
-}
 
-fn in_line(b: Builder, lines: &[Value], (layer, region): Cell, slot: Value) -> Address {
-    Address::new(lines[layer], &[b.i64((region == Regions::UPPER).into()), slot], &[b.i64(2), b.i64(LINE)])
-}
+    fn exists(&self, b: Builder, slot: Value) -> Value {
+        b.less(self.position(b, slot), self.form.triangle.extent)
+    }
 
-fn on_line(region: Regions, [step, position]: [Value; 2]) -> [Value; 2] {
-    match region {
-        Regions::LOWER => [position, step],
-        Regions::UPPER => [step, position],
-        _ => [step, step],
+    fn in_line(&self, b: Builder, lines: &[Value], (layer, region): Cell, step: Value, slot: Value) -> Address {
+        let line = b.i64((region == Regions::UPPER).into());
+        Address::new(lines[layer], &[step, line, slot], &[self.run, 2, PITCH].map(|size| b.i64(size)))
     }
 }

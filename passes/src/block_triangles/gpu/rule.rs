@@ -54,6 +54,13 @@ pub enum Role {
     Column,
 }
 
+impl Role {
+    /// The one that goes along a line, or the step for a pivot.
+    pub fn along(roles: &[Self]) -> Self {
+        roles.iter().copied().find(|role| *role != Self::Step).unwrap_or(Self::Step)
+    }
+}
+
 #[derive(Clone)]
 pub struct Rule<'a> {
     triangle: &'a Triangle,
@@ -170,10 +177,14 @@ impl<'a> Rule<'a> {
             return self.compute(b, store.operand(0), &mut mapping, given);
         };
         let condition = self.compute(b, outer.operand(0), &mut mapping, given);
-        b.branch(condition, |b, is_then| match store.ancestor_in(outer.block(usize::from(!is_then))) {
-            Some(_) => vec![self.within(b, inner, mapping.clone(), old, given)],
-            None => vec![old(b)],
-        })[0]
+        let side = |b: Builder, is_then: bool| match store.ancestor_in(outer.block(usize::from(!is_then))) {
+            Some(_) => self.within(b, inner, mapping.clone(), old, given),
+            None => old(b),
+        };
+        match condition.as_int() {
+            Some(known) => side(b, known != 0),
+            None => b.branch(condition, |b, is_then| vec![side(b, is_then)])[0],
+        }
     }
 
     fn role(&self, variable: Value) -> Role {
