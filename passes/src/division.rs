@@ -4,39 +4,50 @@
 //! Raina, "Accelerating correctly rounded floating-point division when the divisor is known in advance"). That needs
 //! moderate exponents, so other cases get an ordinary division.
 
-use hetc_dialects::{Builder, FloatPredicate, Kind, Op, Value};
+use std::cell::Cell;
+
+use hetc_dialects::{Block, Builder, FloatPredicate, Kind, Op, Value};
+
+/// Builds quick divisions in one block, and notes whether all were right.
+pub struct Attempt {
+    block: Block,
+    are_right: Cell<Value>,
+}
 
 /// Whether the operation is such a division. Some devices round a fused multiply and add twice, so strict code has none.
 pub fn suits(op: Op, strict_float: bool) -> bool {
     op.kind() == Kind::DivF && op.result(0).ty().bits() >= 32 && !strict_float
 }
 
-/// It is zero if the divisor is extreme.
 pub fn reciprocal(b: Builder, divisor: Value) -> Value {
-    let exact = b.binary(Kind::DivF, power_of_two(b, divisor, 0), divisor);
-    b.select(is_moderate(b, divisor), exact, b.zero(divisor.ty()))
+    b.binary(Kind::DivF, power_of_two(b, divisor, 0), divisor)
 }
 
-/// The quotient, and whether it is right.
-pub fn quick(b: Builder, dividend: Value, divisor: Value, reciprocal: Value) -> [Value; 2] {
-    let (fma, zero) = (|x, y, z| b.value(Kind::Fma, &[x, y, z], divisor.ty(), &[]), b.zero(divisor.ty()));
-    let guess = b.binary(Kind::MulF, dividend, reciprocal);
-    let quotient = fma(fma(b.unary(Kind::NegF, divisor), guess, dividend), reciprocal, guess);
-    // The correction would lose a zero's sign.
-    let is_zero = b.compare_floats(FloatPredicate::Oeq, dividend, zero);
-    let is_exact = b.and(is_zero, b.compare_floats(FloatPredicate::Une, reciprocal, zero));
-    [b.select(is_zero, guess, quotient), b.or(is_exact, is_moderate(b, guess))]
+/// Builds some arithmetic with quick divisions, and again without them for when one was wrong.
+pub fn attempt(b: Builder, build: impl Fn(Builder, Option<&Attempt>) -> Vec<Value>) -> Vec<Value> {
+    let attempt = Attempt { block: b.block(), are_right: Cell::new(b.bool(true)) };
+    let (quick, are_right) = (build(b, Some(&attempt)), attempt.are_right.get());
+    if are_right.is_constant() {
+        return quick;
+    }
+    b.branch(are_right, |b, are_right| if are_right { quick.clone() } else { build(b, None) })
 }
 
-/// Each dividend comes with whether its quotient matters.
-pub fn quotients(b: Builder, dividends: &[[Value; 2]], divisor: Value, reciprocal: Value) -> Vec<Value> {
-    let attempts: Vec<_> = dividends.iter().map(|[dividend, _]| quick(b, *dividend, divisor, reciprocal)).collect();
-    let are_right =
-        attempts.iter().zip(dividends).map(|([_, is_right], [_, matters])| b.or(*is_right, b.invert(*matters)));
-    b.branch(b.all(are_right), |b, are_right| match are_right {
-        true => attempts.iter().map(|[quotient, _]| *quotient).collect(),
-        false => dividends.iter().map(|[dividend, _]| b.binary(Kind::DivF, *dividend, divisor)).collect(),
-    })
+impl Attempt {
+    pub fn can_divide(&self, b: Builder) -> bool {
+        b.block() == self.block
+    }
+
+    pub fn divide(&self, b: Builder, [dividend, divisor, reciprocal]: [Value; 3], matters: Value) -> Value {
+        let fma = |x, y, z| b.value(Kind::Fma, &[x, y, z], divisor.ty(), &[]);
+        let guess = b.binary(Kind::MulF, dividend, reciprocal);
+        let quotient = fma(fma(b.unary(Kind::NegF, divisor), guess, dividend), reciprocal, guess);
+        let is_zero = b.compare_floats(FloatPredicate::Oeq, dividend, b.zero(divisor.ty()));
+        let is_right = b.and(is_moderate(b, divisor), b.or(is_zero, is_moderate(b, guess)));
+        self.are_right.set(b.and(self.are_right.get(), b.or(is_right, b.invert(matters))));
+        // The correction would lose a zero's sign.
+        b.select(is_zero, guess, quotient)
+    }
 }
 
 fn is_moderate(b: Builder, value: Value) -> Value {

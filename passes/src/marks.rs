@@ -30,7 +30,7 @@ pub const LIKELY_TO_FAIL: &str = "likely_to_fail";
 pub const DECLARED: &str = "declared";
 /// On the branch between a loop's fast and checked copies. The checked one is right whatever the condition.
 pub const VERSIONED: &str = "versioned";
-/// On a kernel of rows, whose speed does not depend on which multiprocessors its groups are given early.
+/// On a kernel, such as one of rows, whose speed does not depend on which multiprocessors its groups are given early.
 pub const OVERLAPS: &str = "overlaps";
 /// On a nest: the place in the source, as `file:line:column`, of each nest that was fused into it.
 pub const FUSED: &str = "fused";

@@ -12,7 +12,7 @@ use super::Kernels;
 use super::scratch::Scratch;
 use crate::overflow::{add_overflow_parameter, overflow_bytes};
 use crate::rows::device_scratch;
-use crate::{nest, wavefront};
+use crate::{marks, nest, wavefront};
 
 /// The most that NVIDIA's Vulkan driver is known to give a thread.
 const THREAD_STACK_BYTES: u64 = 8000;
@@ -65,7 +65,7 @@ fn dispatch(
         });
         b.absorb_block(kernel.body(), &ids.concat());
     });
-    registers::unroll_loops_over_arrays(built);
+    registers::unroll_loops_over_arrays(built.with_flag(marks::OVERLAPS, kernel.op().has(marks::OVERLAPS)));
     kernel.op().attr(RESIDENT_GROUPS).into_iter().for_each(|groups| built.set_attr(RESIDENT_GROUPS, groups));
     let is_it = |op: &Op| op.kind() == Kind::Dispatch && op.callee() == built.symbol();
     if let Some((bytes, dispatch)) = overflow_bytes(built).zip(b.block().iter().find(is_it)) {

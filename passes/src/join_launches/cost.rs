@@ -64,8 +64,11 @@ impl Cost {
         b.less(self.largest, b.i64(ONE_THREAD))
     }
 
-    pub fn steps_in_batch(&self, b: Builder) -> Value {
-        b.quotient(b.i64(BATCH), self.span)
+    /// Where no nest holds a loop, a thread makes at least two operations in each turn of any of its own.
+    pub fn steps_in_batch(&self, b: Builder, repetition: Op) -> Value {
+        let mut nests = repetition.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor);
+        let is_flat = nests.all(|nest| !nest.descendants().iter().any(|op| op.kind().is_loop()));
+        b.quotient(b.i64(BATCH << u8::from(is_flat)), self.span)
     }
 
     fn then(self, b: Builder, next: Self) -> Self {

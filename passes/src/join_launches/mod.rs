@@ -142,7 +142,12 @@ fn add_alternative(repetition: Op, on_gpu: bool) {
     let is_small = b.select(is_gpu, b.and(b.bool(on_gpu), cost.suits_one_group(b)), cost.suits_one_thread(b));
     let results = b.branch(b.all([steps.is_valid, is_long, is_small]), |b, joins| {
         if joins {
-            return batches::build(b, &steps, b.select(is_gpu, worst.steps_in_batch(b), b.i64(1 << 40)), on_gpu);
+            return batches::build(
+                b,
+                &steps,
+                b.select(is_gpu, worst.steps_in_batch(b, steps.repetition), b.i64(1 << 40)),
+                on_gpu,
+            );
         }
         b.insert(repetition.with_flag(LAUNCHED, true));
         repetition.results()

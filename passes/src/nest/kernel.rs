@@ -8,7 +8,8 @@ use crate::marks;
 pub fn gpu_kernel(b: Builder, groups: Value, threads: i64, body: impl FnOnce(Builder, Value, Value)) -> Op {
     let one = b.i64(1);
     let trips = [one, one, groups, one, one, b.i64(threads)];
-    let kernel = for_one_gpu(b.create(Kind::Kernel, &trips, &[], &[], &[&[Type::i64(); 6]]));
+    let kernel =
+        for_one_gpu(b.create(Kind::Kernel, &trips, &[], &[], &[&[Type::i64(); 6]])).with_flag(marks::OVERLAPS, true);
     let (inside, ids) = (b.inside(kernel.block(0)), kernel.block(0).arguments());
     body(inside, ids[2], ids[5]);
     inside.effect(Kind::ParYield, &[]);
@@ -24,4 +25,9 @@ pub fn for_one_gpu(op: Op) -> Op {
 pub fn runs_whole(b: Builder) -> Value {
     let flags = [marks::GPU_ONLY, marks::UNSCHEDULED_ONLY].map(|flag| (flag, Attr::unit()));
     b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &flags))
+}
+
+/// A small number in 32 bits, where a GPU compares it in one instruction.
+pub fn narrow(b: Builder, number: Value) -> Value {
+    b.convert(Kind::TruncI, number, Type::int(32))
 }

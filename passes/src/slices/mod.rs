@@ -6,12 +6,17 @@
 
 mod totals;
 
+use std::collections::HashMap;
+
 use hetc_dialects::par::{Access, Address, Reduction};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 use totals::Totals;
 
+use crate::analysis::effects::slice;
+use crate::analysis::linear::Ranges;
 use crate::analysis::stride::Variation;
 use crate::division;
+use crate::nest::kernel::narrow;
 
 pub const THREADS: i64 = 256;
 pub const MAX_ROWS: i64 = 8;
@@ -59,6 +64,14 @@ pub fn is_plain(op: Op) -> bool {
     op.kind().is_pure() || matches!(op.kind(), Kind::Load | Kind::Store)
 }
 
+/// If the operation computes an index that goes forwards or backwards with the counter alone: its step.
+fn slope_of(op: Op, pass: Loop) -> Option<i64> {
+    let is_sum = |op: &Op| matches!(op.kind(), Kind::AddI | Kind::SubI | Kind::Constant);
+    let index =
+        op.results().pop().filter(|index| index.ty() == Type::i64() && slice(*index, pass.op()).iter().all(is_sum))?;
+    Some(Ranges::default().expansion(index).coefficient(pass.counters()[0])).filter(|slope| slope.unsigned_abs() == 1)
+}
+
 impl Slices {
     /// `b` stands at the start of the kernel.
     pub fn new(b: Builder, thread: Value, [count, batch]: [i64; 2], rows: i64) -> Self {
@@ -71,7 +84,7 @@ impl Slices {
 
     /// Whether the thread's element of a slice is among so many.
     pub fn is_within(&self, b: Builder, slice: i64, count: Value) -> Value {
-        let left = b.convert(Kind::TruncI, b.minus(b.max(count, b.i64(0)), self.thread), Type::int(32));
+        let left = narrow(b, b.minus(b.max(count, b.i64(0)), self.thread));
         b.less(b.int(left.ty(), slice * THREADS), left)
     }
 
@@ -81,9 +94,15 @@ impl Slices {
         let mut sums = b.neutrals(&reductions, &pass.inits()).repeat(rows.len());
         for first in (0..self.count).step_by(self.batch as usize) {
             let is_due = if first == 0 { b.bool(true) } else { b.less(b.i64(first * THREADS), trips) };
+            let batch = |b: Builder, trips: Option<Value>| {
+                self.in_step(b, pass, &mut self.begin(b, pass, first, trips, rows), sums.clone(), registers)
+            };
+            let is_full = b.less(b.i64((first + self.batch) * THREADS - 1), trips);
             sums = b.branch(is_due, |b, is_due| match is_due {
-                true => self.in_step(b, pass, &mut self.begin(b, pass, first, trips, rows), sums.clone(), registers),
                 false => sums.clone(),
+                // Several rows share their tests, and would swell the code.
+                true if rows.len() > 1 || self.count == self.batch => batch(b, Some(trips)),
+                true => b.branch(is_full, |b, is_full| batch(b, (!is_full).then_some(trips))),
             });
         }
         for (slot, reduction) in reductions.into_iter().enumerate() {
@@ -95,10 +114,11 @@ impl Slices {
         }
     }
 
-    /// The iterations of a batch, slice by slice.
-    fn begin(&self, b: Builder, pass: Loop, first: i64, trips: Value, rows: &[Row]) -> Vec<Iteration> {
+    /// The iterations of a batch, slice by slice. Without trips, all are in range.
+    fn begin(&self, b: Builder, pass: Loop, first: i64, trips: Option<Value>, rows: &[Row]) -> Vec<Iteration> {
         let of_slice = |slice: i64| {
-            let (element, is_in_range) = (self.element(b, slice), self.is_within(b, slice, trips));
+            let (element, is_in_range) =
+                (self.element(b, slice), trips.map_or(b.bool(true), |it| self.is_within(b, slice, it)));
             rows.iter().enumerate().map(move |(row, Row { mapping, exists })| {
                 let mut mapping = mapping.clone();
                 mapping.set(pass.counters()[0], element);
@@ -119,27 +139,61 @@ impl Slices {
     ) -> Vec<Value> {
         let carried: Vec<_> = pass.carried().into_iter().map(Variation::of).collect();
         let accumulates = |op: &Op| op.operands().into_iter().any(|it| carried.iter().any(|sum| sum.contains(it)));
-        let (late, early): (Vec<_>, Vec<_>) = pass.body().statements().into_iter().partition(accumulates);
+        // With the terms in it, a slice's branch stays one, where selections would cost more than the sums.
+        let is_term = |op: &Op| op.kind() == Kind::MulF && op.result(0).users().iter().all(accumulates);
+        let (late, early): (Vec<_>, Vec<_>) =
+            pass.body().statements().into_iter().partition(|op| accumulates(op) || is_term(op));
         for op in early {
+            if let Some(slope) = slope_of(op, pass) {
+                self.shift(b, pass, op.result(0), slope, all);
+                continue;
+            }
             let divisor = division::suits(op, self.strict_float).then(|| all[0].mapping.get(op.operand(1)));
             match divisor.filter(|divisor| all.iter().all(|it| it.mapping.get(op.operand(1)) == *divisor)) {
                 Some(divisor) => {
-                    let dividends: Vec<_> = all.iter().map(|it| [it.mapping.get(op.operand(0)), it.exists]).collect();
-                    let quotients = division::quotients(b, &dividends, divisor, division::reciprocal(b, divisor));
+                    let quotients = division::attempt(b, |b, attempt| {
+                        let quick = attempt.map(|attempt| (attempt, division::reciprocal(b, divisor)));
+                        let divide = |it: &Iteration| match (quick, it.mapping.get(op.operand(0))) {
+                            (Some((attempt, reciprocal)), x) => attempt.divide(b, [x, divisor, reciprocal], it.exists),
+                            (None, x) => b.binary(Kind::DivF, x, divisor),
+                        };
+                        all.iter().map(divide).collect()
+                    });
                     all.iter_mut().zip(quotients).for_each(|(it, quotient)| it.mapping.set(op.result(0), quotient));
                 }
                 None => all.chunk_by_mut(|x, y| x.slice == y.slice).for_each(|rows| self.copy(b, op, rows, registers)),
             }
         }
-        for Iteration { row, is_in_range, mapping, .. } in all {
-            let own = &mut sums[*row * carried.len()..][..carried.len()];
-            mapping.set_all(&pass.carried(), own);
-            b.clone_ops(&late, mapping);
-            own.iter_mut()
-                .zip(pass.body().yielded())
-                .for_each(|(sum, new)| *sum = b.select(*is_in_range, mapping.get(new), *sum));
+        for rows in all.chunk_by_mut(|x, y| x.slice == y.slice).filter(|_| !carried.is_empty()) {
+            sums = b.branch(rows[0].is_in_range, |b, is_in_range| {
+                let add = |(Iteration { mapping, .. }, own): (&mut Iteration, &[Value])| {
+                    mapping.set_all(&pass.carried(), own);
+                    b.clone_ops(&late, mapping);
+                    mapping.get_all(&pass.body().yielded())
+                };
+                if is_in_range {
+                    rows.iter_mut().zip(sums.chunks(carried.len())).flat_map(add).collect()
+                } else {
+                    sums.clone()
+                }
+            });
         }
         sums
+    }
+
+    /// Spells an index as the first slice's and a constant, which then becomes part of an instruction.
+    fn shift(&self, b: Builder, pass: Loop, index: Value, slope: i64, all: &mut [Iteration]) {
+        let mut firsts = HashMap::new();
+        for Iteration { row, slice: number, mapping, .. } in all {
+            let inputs = slice(index, pass.op());
+            let first = *firsts.entry(*row).or_insert_with(|| {
+                let mut first = mapping.clone();
+                first.set(pass.counters()[0], self.thread);
+                b.clone_ops(&inputs, &mut first);
+                first.get(index)
+            });
+            mapping.set(index, b.plus(first, b.i64(slope * *number * THREADS)));
+        }
     }
 
     /// Copies an operation for the rows of one slice.

@@ -5,7 +5,7 @@ use hetc_dialects::{Builder, Kind, Mapping, Op, Value};
 use indexmap::IndexSet;
 
 use super::form::Form;
-use super::rule::{Given, Rule};
+use super::rule::Rule;
 use crate::analysis::effects::{between, holds, slice};
 use crate::block_triangles::expand::changeable_values;
 use crate::division;
@@ -54,27 +54,9 @@ impl<'a> Prepared<'a> {
         Some(inputs)
     }
 
-    /// As [`Given`], where the finishes' inputs have these values, and `read` gives the cells.
-    pub fn in_finish(
-        &self,
-        b: Builder,
-        rule: &Rule,
-        op: Op,
-        mapping: &Mapping,
-        values: &[Value],
-        read: Given,
-    ) -> Option<Value> {
-        let find = |value: Value, is_reciprocal: bool| {
-            let is_it = |it: &Input| it.serves(rule) && (it.value, it.is_reciprocal) == (value, is_reciprocal);
-            self.of_finishes.iter().position(is_it).map(|at| values[at])
-        };
-        find(op.result(0), false).or_else(|| {
-            let reciprocal = (op.kind() == Kind::DivF).then(|| find(op.operand(1), true))??;
-            let mut mapping = mapping.clone();
-            Input::give(&self.of_finishes, values, rule, &mut mapping);
-            let dividend = rule.compute(b, op.operand(0), &mut mapping, read);
-            Some(division::quotients(b, &[[dividend, b.bool(true)]], mapping.get(op.operand(1)), reciprocal)[0])
-        })
+    /// Where a finish's input is among them: the value, or its reciprocal.
+    pub fn find(&self, rule: &Rule, value: Value, is_reciprocal: bool) -> Option<usize> {
+        self.of_finishes.iter().position(|it| it.serves(rule) && (it.value, it.is_reciprocal) == (value, is_reciprocal))
     }
 }
 

@@ -57,7 +57,10 @@ impl<'a> Method<'a> {
                 Self::Panels { strict_float, .. } => {
                     panels::launch(b, form, start, &aside, *strict_float);
                     let end = b.plus(start, block);
-                    b.when(b.less(end, extent), |b| products::gather(b, form, end, &aside));
+                    let left_to_next = if panels::catches_up(form) { b.and(end, block) } else { b.i64(0) };
+                    b.when(b.and(b.less(end, extent), b.equal(left_to_next, b.i64(0))), |b| {
+                        products::gather(b, form, end, &aside)
+                    });
                 }
             }
         }));

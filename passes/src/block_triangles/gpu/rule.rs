@@ -14,7 +14,7 @@ use crate::block_triangles::order::Statement;
 use crate::block_triangles::triangle::Triangle;
 
 /// Some of the cells below, on and above the diagonal, counting in the steps' direction. A vector is a diagonal.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Regions(u8);
 
 impl Regions {

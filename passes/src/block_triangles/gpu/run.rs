@@ -3,7 +3,6 @@
 //! It works on a tiny matrix, whose rows and columns are the run's steps and then its own position. So every thread
 //! factors the run's diagonal block for itself, which takes less time than barriers between the steps would.
 
-use std::cell::Cell as Flag;
 use std::collections::HashMap;
 
 use hetc_dialects::{Builder, Kind, Mapping, Op, Value};
@@ -11,7 +10,7 @@ use hetc_dialects::{Builder, Kind, Mapping, Op, Value};
 use super::form::Form;
 use super::lines::{Cell, Finished, Inputs, region_of};
 use super::rule::{Given, Regions, Role, Rule};
-use crate::division;
+use crate::division::{self, Attempt};
 
 /// A layer, and a row and a column of the tiny matrix.
 pub type Entry = (usize, [usize; 2]);
@@ -44,35 +43,27 @@ pub fn region_at([row, column]: [usize; 2]) -> Regions {
 impl Run<'_> {
     /// The finished values of some entries. The divisions by a pivot share its reciprocal, and one test at the end.
     pub fn finish(&self, b: Builder, wanted: &[Entry], strict_float: bool) -> Vec<Value> {
-        let are_right = Flag::new(b.bool(true));
-        let quick = self.attempt(b, wanted, &are_right, strict_float);
-        if are_right.get().is_constant() {
-            return quick;
-        }
-        b.branch(
-            are_right.get(),
-            |b, is_right| if is_right { quick.clone() } else { self.attempt(b, wanted, &are_right, true) },
-        )
+        division::attempt(b, |b, attempt| self.compute(b, wanted, attempt.filter(|_| !strict_float)))
     }
 
-    fn attempt(&self, top: Builder, wanted: &[Entry], are_right: &Flag<Value>, is_strict: bool) -> Vec<Value> {
-        let (b, form, last) = (top, self.form, self.positions.len() - 1);
+    fn compute(&self, b: Builder, wanted: &[Entry], attempt: Option<&Attempt>) -> Vec<Value> {
+        let (form, last) = (self.form, self.positions.len() - 1);
         let mut entries = Entries { run: self, known: HashMap::new() };
         for (step, along) in (0..last).flat_map(|step| (step..=last).map(move |along| (step, along))) {
             let positions = [self.positions[step], self.positions[along]];
             let is_later = if along == last { b.less(positions[0], positions[1]) } else { b.bool(true) };
             let exists = b.and(is_later, b.less(positions[1], form.triangle.extent));
             let given = |b: Builder, rule: &Rule, op: Op, mapping: &Mapping, given: Given| {
-                let is_quick = division::suits(op, is_strict) && b.block() == top.block();
-                let mut mapping = (is_quick || op.kind() == Kind::Load).then(|| mapping.clone())?;
+                let attempt = attempt.filter(|attempt| division::suits(op, false) && attempt.can_divide(b));
+                let mut mapping = (attempt.is_some() || op.kind() == Kind::Load).then(|| mapping.clone())?;
                 let inputs: Vec<_> =
                     op.operands().into_iter().map(|it| rule.compute(b, it, &mut mapping, given)).collect();
-                if !is_quick {
-                    return b.or_zeros(exists, |b| b.clone_op(op, &mut mapping).results()).pop();
-                }
-                let [quotient, is_right] = division::quick(b, inputs[0], inputs[1], division::reciprocal(b, inputs[1]));
-                are_right.set(b.and(are_right.get(), b.or(is_right, b.invert(exists))));
-                Some(quotient)
+                Some(match attempt {
+                    Some(attempt) => {
+                        attempt.divide(b, [inputs[0], inputs[1], division::reciprocal(b, inputs[1])], exists)
+                    }
+                    None => b.or_zeros(exists, |b| b.clone_op(op, &mut mapping).results())[0],
+                })
             };
             let raw = |b: Builder, cell: Cell| entries.get(b, entry(cell, step, along));
             let inputs = Inputs { positions, raw: &raw, given: &given };

@@ -6,13 +6,14 @@
 
 use hetc_dialects::par::Address;
 use hetc_dialects::plan::UNROLL;
-use hetc_dialects::{Attr, Builder, Mapping, Op, Value};
+use hetc_dialects::{Attr, Builder, Kind, Mapping, Op, Value};
 
 use super::form::Form;
 use super::inputs::{Input, Prepared};
 use super::lines::{Cell, Finished, Inputs};
 use super::rule::{Given, Regions, Rule};
-use crate::nest::kernel::gpu_kernel;
+use crate::division::{self, Attempt};
+use crate::nest::kernel::{gpu_kernel, narrow};
 
 pub const BLOCK: i64 = 192;
 const STRIP: i64 = 32;
@@ -125,9 +126,11 @@ impl Solver<'_> {
     /// The thread's operands of the chunk that starts at this slot.
     fn fetch(&self, b: Builder, first: Value) -> Vec<Value> {
         let one = |(at, [row, step]): (usize, [Value; 2])| {
-            let (step, position) = (b.plus(first, step), self.position(b, row));
-            let is_due = b.and(b.less(step, b.min(row, b.i64(BLOCK))), b.less(position, self.form.triangle.extent));
-            let indices = [b.plus(self.start, step), position].map(|position| self.form.index(b, position));
+            let position = self.position(b, row);
+            let steps = b.select(b.less(position, self.form.triangle.extent), b.min(row, b.i64(BLOCK)), b.i64(0));
+            let is_due = b.less(narrow(b, first), narrow(b, b.minus(steps, step)));
+            let indices =
+                [b.plus(b.plus(self.start, step), first), position].map(|position| self.form.index(b, position));
             b.or_zeros(is_due, |b| vec![self.inputs.of_gathers[at].compute(b, indices)])[0]
         };
         self.shares(b).into_iter().map(one).collect()
@@ -163,22 +166,40 @@ impl Solver<'_> {
         let in_run = |at: usize| (slots[at], load(&self.raw, own, slots[at]), operands(slots[at], &slots[..at]));
         let mut rows: Vec<_> = (0..slots.len()).map(in_run).collect();
         rows.push((self.thread, own.to_vec(), operands(self.thread, &slots)));
-        for (at, slot) in slots.iter().enumerate() {
-            rows[at].1 = self.finish(b, *slot, &rows[at].1, &pivots[at]);
-            let finished = rows[at].1.clone();
-            for (row, cells, operands) in &mut rows[at + 1..] {
-                *cells = self.gather(b, [*slot, *row], cells, &finished, &operands[at]);
+        division::attempt(b, |b, attempt| {
+            let mut rows = rows.clone();
+            for (at, slot) in slots.iter().enumerate() {
+                rows[at].1 = self.finish(b, *slot, &rows[at].1, &pivots[at], attempt);
+                let finished = rows[at].1.clone();
+                for (row, cells, operands) in &mut rows[at + 1..] {
+                    *cells = self.gather(b, [*slot, *row], cells, &finished, &operands[at]);
+                }
             }
-        }
-        let (_, gathered, _) = rows.pop().expect("the thread's row");
-        rows.iter().fold(gathered, |others, (slot, finished, _)| {
-            finished.iter().zip(others).map(|(own, other)| b.select(b.equal(*slot, self.thread), *own, other)).collect()
+            let (_, gathered, _) = rows.pop().expect("the thread's row");
+            let keep = |others: Vec<Value>, (slot, finished, _): &(Value, Vec<Value>, _)| {
+                let is_own = b.equal(narrow(b, *slot), narrow(b, self.thread));
+                finished.iter().zip(others).map(|(own, other)| b.select(is_own, *own, other)).collect()
+            };
+            rows.iter().fold(gathered, keep)
         })
     }
 
-    fn finish(&self, b: Builder, slot: Value, cells: &[Value], pivots: &[Value]) -> Vec<Value> {
-        let given = |b: Builder, rule: &Rule, op: Op, mapping: &Mapping, read: Given| {
-            self.inputs.in_finish(b, rule, op, mapping, pivots, read)
+    fn finish(
+        &self,
+        b: Builder,
+        slot: Value,
+        cells: &[Value],
+        pivots: &[Value],
+        attempt: Option<&Attempt>,
+    ) -> Vec<Value> {
+        let given = |b: Builder, rule: &Rule, op: Op, mapping: &Mapping, given: Given| {
+            let input = |value, is_reciprocal| self.inputs.find(rule, value, is_reciprocal).map(|at| pivots[at]);
+            input(op.result(0), false).or_else(|| {
+                let attempt = attempt.filter(|attempt| op.kind() == Kind::DivF && attempt.can_divide(b))?;
+                let (divisor, reciprocal) = (input(op.operand(1), false)?, input(op.operand(1), true)?);
+                let dividend = rule.compute(b, op.operand(0), &mut mapping.clone(), given);
+                Some(attempt.divide(b, [dividend, divisor, reciprocal], b.bool(true)))
+            })
         };
         let raw = |_: Builder, (layer, _): Cell| cells[layer];
         let inputs = Inputs { positions: [b.plus(self.start, slot); 2], raw: &raw, given: &given };

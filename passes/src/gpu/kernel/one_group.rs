@@ -40,8 +40,9 @@ struct Group<'a> {
     top: Block,
     thread: Value,
     exchange: Exchange,
-    /// The buffers that were used since the last barrier, each with whether it was written.
-    touched: HashSet<(Value, bool)>,
+    /// The buffers that were used since the last barrier, each with whether it was written, and whether only by the
+    /// owners of its elements.
+    touched: HashSet<(Value, bool, bool)>,
 }
 
 impl Group<'_> {
@@ -100,11 +101,13 @@ impl Group<'_> {
 
     fn statement(&mut self, b: Builder, op: Op, is_active: Value, mapping: &mut Mapping) -> Vec<Value> {
         self.await_others(b, op);
-        let is_shared = |access: &Access| !self.vectors.is_some_and(|it| it.registers.contains(&access.buffer()));
-        let touched: Vec<_> = Access::within(op).into_iter().filter(is_shared).collect();
-        self.touched.extend(touched.iter().map(|access| (access.buffer(), access.writes())));
+        self.touched.extend(self.uses(op));
         if let Some(nest) = Loop::parallel(op) {
             return self.nest(b, nest, is_active, mapping);
+        }
+        if let Some((vectors, store)) = self.vectors.zip(Access::of(op)).filter(|(it, store)| it.is_by_owner(store)) {
+            vectors.store(b, mapping.get(op.operand(0)), &store.address.mapped(mapping), is_active);
+            return Vec::new();
         }
         if !has_side_effects(op) {
             return b.or_zeros(is_active, |b| b.clone_op(op, mapping).results());
@@ -157,10 +160,19 @@ impl Group<'_> {
 
     /// Builds a barrier if other threads may still be at what the operation touches.
     fn await_others(&mut self, b: Builder, op: Op) {
-        let was = |access: &Access, written| self.touched.contains(&(access.buffer(), written));
-        if Access::within(op).iter().any(|access| was(access, true) || access.writes() && was(access, false)) {
+        let meets = |(buffer, writes, is_by_owner): (Value, bool, bool)| {
+            self.touched.iter().any(|other| other.0 == buffer && (writes || other.1) && !(is_by_owner && other.2))
+        };
+        if self.uses(op).into_iter().any(meets) {
             self.barrier(b);
         }
+    }
+
+    fn uses(&self, op: Op) -> Vec<(Value, bool, bool)> {
+        let is_shared = |access: &Access| !self.vectors.is_some_and(|it| it.registers.contains(&access.buffer()));
+        let describe =
+            |it: Access| (it.buffer(), it.writes(), self.vectors.is_some_and(|vectors| vectors.is_by_owner(&it)));
+        Access::within(op).into_iter().filter(is_shared).map(describe).collect()
     }
 
     fn barrier(&mut self, b: Builder) {

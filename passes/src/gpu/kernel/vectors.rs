@@ -1,10 +1,12 @@
 //! Keeps the short vectors of a joined loop inside its group, for all the steps of a launch.
 //!
 //! A vector that the nests touch only at their own element stays in registers, and as many others as fit in shared
-//! memory. The nests then run as [`slices`].
+//! memory. One of those that the nests write only at their own element is *mirrored* in registers too. The nests then run as [`slices`].
+
+use std::collections::HashMap;
 
 use hetc_dialects::par::{Access, Address, source_name};
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Predicate, Value};
 use indexmap::IndexMap;
 
 use super::one_group;
@@ -27,6 +29,8 @@ pub struct Vectors {
     pub slices: Slices,
     /// The arrays of each thread's registers.
     pub registers: Vec<Value>,
+    /// For each mirrored vector in shared memory, its registers.
+    mirrors: HashMap<Value, Value>,
 }
 
 impl Vectors {
@@ -34,6 +38,24 @@ impl Vectors {
         self.registers
             .contains(&access.buffer())
             .then(|| Address::new(access.buffer(), &[b.i64(slice)], &[b.i64(SLICES)]))
+    }
+
+    /// Whether the access to a mirrored vector is made by the thread that has the element in its registers.
+    pub fn is_by_owner(&self, access: &Access) -> bool {
+        self.mirrors.contains_key(&access.buffer()) && access.writes()
+    }
+
+    /// Builds such a store, which stands outside the nests. Filling all the registers is quicker than choosing one.
+    pub fn store(&self, b: Builder, value: Value, address: &Address, is_active: Value) {
+        let is_owner = b.equal(b.remainder(address.indices[0], b.i64(THREADS)), self.slices.thread);
+        b.when(b.and(is_active, is_owner), |b| {
+            b.store(value, address);
+            for slice in 0..SLICES {
+                let element = Address { indices: vec![self.slices.element(b, slice)], ..address.clone() };
+                let register = Address::new(self.mirrors[&address.buffer], &[b.i64(slice)], &[b.i64(SLICES)]);
+                b.store(b.load(&element, value.ty()), &register);
+            }
+        });
     }
 }
 
@@ -90,29 +112,54 @@ fn build(b: Builder, original: Loop, kernels: &mut Kernels) {
         let mut slices = Slices::new(b, thread, [SLICES, BATCH], 1);
         slices.strict_float = strict_float;
         let task = Loop::of(b.clone_op(original.op(), &mut Mapping::default())).expect("a loop");
-        let (mut vectors, mut room) = (Vectors { slices, registers: Vec::new() }, [SHARED_BYTES, REGISTER_BYTES]);
+        let mut vectors = Vectors { slices, registers: Vec::new(), mirrors: HashMap::new() };
+        let (top, mut room) = (Builder::before(task.op()), [SHARED_BYTES, REGISTER_BYTES]);
         for (buffer, accesses) in find(task).unwrap_or_default() {
-            let is_own = |access: &Access| {
-                let pass = access.op.parent().and_then(Loop::parallel).filter(|pass| *pass != task);
-                pass.is_some_and(|pass| pass.counters() == access.address.indices)
+            let (is_private, ty, name) =
+                (accesses.iter().all(|it| is_own(it, task)), accesses[0].ty, source_name(buffer));
+            let mut take = |is_private: bool| {
+                room[usize::from(is_private)] = room[usize::from(is_private)].checked_sub(ty.bytes().max(4))?;
+                if is_private {
+                    vectors.registers.push(top.alloc(&name, &[top.i64(SLICES)], ty.bytes()));
+                    return vectors.registers.last().copied();
+                }
+                let memory = top.shared(&name, &[top.i64(CAPACITY)], ty);
+                memory.definition().map(|alloc| alloc.with_flag(marks::DECLARED, true).result(0))
             };
-            let (is_private, ty, name) = (accesses.iter().all(is_own), accesses[0].ty, source_name(buffer));
-            let Some(left) = room[usize::from(is_private)].checked_sub(ty.bytes().max(4)) else { continue };
-            room[usize::from(is_private)] = left;
-            let top = Builder::before(task.op());
-            let home = match is_private {
-                true => top.alloc(&name, &[top.i64(SLICES)], ty.bytes()),
-                false => top.shared(&name, &[top.i64(CAPACITY)], ty),
-            };
-            home.definition().into_iter().for_each(|alloc: Op| _ = alloc.with_flag(marks::DECLARED, !is_private));
-            vectors.registers.extend(is_private.then_some(home));
+            let Some(home) = take(is_private) else { continue };
             move_vector(task, &accesses, home, top.i64(CAPACITY));
+            // The group takes apart only the loops and branches that hold nests.
+            let is_lone = |it: &Access| {
+                it.op.parent().is_some_and(|op| op.descendants().iter().any(|op| op.kind() == Kind::ParFor))
+            };
+            let can_mirror = !is_private && accesses.iter().all(|it| !it.writes() || is_own(it, task) || is_lone(it));
+            if let Some(registers) = can_mirror.then(|| take(true)).flatten() {
+                mirror(task, home, registers);
+                vectors.mirrors.insert(home, registers);
+            }
         }
         one_group::run(b, task, thread, Some(&vectors));
         task.op().erase();
     });
     promote_scalars::promote_in(kernel);
     explicit::build(Loop::of(kernel).expect("a kernel"), kernels);
+}
+
+/// Whether it is a nest's access to its own element.
+fn is_own(access: &Access, task: Loop) -> bool {
+    let pass = access.op.parent().and_then(Loop::parallel).filter(|pass| *pass != task);
+    pass.is_some_and(|pass| pass.counters() == access.address.indices)
+}
+
+/// Lets the nests read their own elements from registers, and store them there too.
+fn mirror(task: Loop, memory: Value, registers: Value) {
+    for access in Access::within(task.op()).iter().filter(|it| it.buffer() == memory && is_own(it, task)) {
+        let register = Address { buffer: registers, ..access.address.clone() };
+        match access.writes() {
+            true => _ = Builder::after(access.op).store(access.op.operand(0), &register),
+            false => access.redirect(&register),
+        }
+    }
 }
 
 /// Lets the task work on a copy, which it fills first and writes back last.

@@ -4,16 +4,19 @@
 //! these are a small square matrix without its last corner, which is dealt out to the threads in tiles. The lines of a
 //! [`Run`] of steps go through shared memory to a thread for each position, which finishes them for all to gather.
 
+mod memory;
+
 use std::collections::HashMap;
 
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::UNROLL;
 use hetc_dialects::{Attr, Builder, Mapping, Op, Value};
+use indexmap::IndexSet;
 
 use super::form::Form;
 use super::lines::{Cell, region_of};
 use super::rule::{Regions, Role};
-use super::run::{Entry, Run, entry, on_line, region_at};
+use super::run::{Entry, Run, entry, region_at};
 use crate::nest::kernel::gpu_kernel;
 
 pub const BLOCK: i64 = 64;
@@ -68,6 +71,18 @@ pub fn in_aside(b: Builder, form: &Form, aside: Value, [row, column]: [Value; 2]
     Address::new(aside, &[row, b.remainder(column, b.i64(BLOCK))], &[form.triangle.extent, b.i64(BLOCK)])
 }
 
+/// Whether the kernel does the work of the thinnest products, which would take longer to launch.
+pub fn catches_up(form: &Form) -> bool {
+    operands(form).iter().all(|(_, region)| *region != Regions::DIAGONAL)
+}
+
+/// The lines and pivots that the gathers read.
+fn operands(form: &Form) -> IndexSet<Cell> {
+    let loads = form.gathers.iter().flat_map(|rule| rule.statement.loads.iter().map(move |load| (rule, load)));
+    let lines = loads.filter(|(rule, load)| !rule.is_own(load));
+    lines.map(|(rule, load)| (form.layer_of(load), region_of(&rule.roles(load)))).collect()
+}
+
 /// The tiles that still gather once so many rows and columns of them are finished.
 fn tiles(form: &Form, done: i64) -> Vec<Tile> {
     let places = (done..LINE / TILE).flat_map(|row| (done..LINE / TILE).map(move |column| [row, column]));
@@ -99,11 +114,13 @@ struct Panels<'a> {
 impl Panels<'_> {
     fn build(&self, b: Builder) {
         let (form, last) = (self.form, b.minus(self.form.triangle.extent, b.i64(1)));
-        let load = |(layer, place): Tile| {
-            let positions = self.slots(b, place).map(|slot| b.min(self.position(b, slot), last));
-            ((layer, place), b.load(&form.address(b, layer, &positions), form.layers[layer].ty))
+        let load = |(layer, place): &Tile| {
+            let positions = self.slots(b, *place).map(|slot| b.min(self.position(b, slot), last));
+            b.load(&form.address(b, *layer, &positions), form.layers[*layer].ty)
         };
-        let mut held: Vec<_> = tiles(form, 0).into_iter().map(load).collect();
+        let all = tiles(form, 0);
+        let mut held: Vec<_> =
+            all.iter().copied().zip(self.catch_up(b, &all, all.iter().map(load).collect())).collect();
         for done in 0..BLOCK / TILE {
             let (tiles, values): (Vec<_>, Vec<_>) =
                 held.into_iter().filter(|((_, place), _)| place.iter().all(|at| *at >= done)).unzip();
@@ -117,12 +134,9 @@ impl Panels<'_> {
                 let is_in_line = b.and(b.invert(b.less(self.thread, first)), b.less(self.thread, b.i64(LINE)));
                 b.when(b.and(is_in_line, self.exists(b, self.thread)), |b| self.finish(b, first));
                 b.barrier();
-                let steps = b.for_(b.i64(self.run), values, |b, step, values| {
-                    tiles.iter().zip(values).map(|(tile, old)| self.gather(b, [first, step], *tile, *old)).collect()
-                });
-                steps.op().set_attr(UNROLL, Attr::i64(self.run));
+                let values = self.gather_run(b, first, &tiles, values);
                 self.store(b, first);
-                steps.op().results()
+                values
             });
             each.op().set_attr(UNROLL, Attr::i64(1));
             held = tiles.into_iter().zip(each.op().results()).collect();
@@ -182,42 +196,18 @@ impl Panels<'_> {
 
     /// Those that are gathered from or stored. A pivot comes after the line that it replaces a cell of.
     fn kept_cells(&self) -> Vec<Cell> {
-        let form = self.form;
-        let is_read = |cell: Cell| {
-            form.gathers.iter().any(|rule| {
-                let mut lines = rule.statement.loads.iter().filter(|load| !rule.is_own(load));
-                lines.any(|load| (form.layer_of(load), region_of(&rule.roles(load))) == cell)
-            })
-        };
+        let (form, operands) = (self.form, operands(self.form));
         let regions = [Regions::LOWER, Regions::UPPER, Regions::DIAGONAL];
         let cells = (0..form.layers.len()).flat_map(|layer| regions.map(|region| (layer, region)));
-        cells.filter(|cell| form.layers[cell.0].stored.meets(cell.1) || is_read(*cell)).collect()
+        cells.filter(|cell| form.layers[cell.0].stored.meets(cell.1) || operands.contains(cell)).collect()
     }
 
-    /// Stores a run's finished cells for good.
-    fn store(&self, b: Builder, first: Value) {
-        let (form, step) = (self.form, b.remainder(self.thread, b.i64(self.run)));
-        let (own, along) = (b.plus(first, step), b.quotient(self.thread, b.i64(self.run)));
-        let stored: Vec<_> =
-            self.kept_cells().into_iter().filter(|cell| form.layers[cell.0].stored.meets(cell.1)).collect();
-        let copy = |b: Builder, cell: Cell, slot: Value, target: &dyn Fn([Value; 2]) -> Address| {
-            let value = b.load(&self.in_line(b, &self.finished, cell, step, slot), form.layers[cell.0].ty);
-            b.store(value, &target(on_line(cell.1, [b.plus(self.start, own), self.position(b, slot)])));
-        };
-        let in_strip = b.plus(along, b.i64(BLOCK));
-        b.when(b.and(b.less(along, b.i64(STRIP)), self.exists(b, in_strip)), |b| {
-            for cell in stored.iter().filter(|cell| cell.1 != Regions::DIAGONAL) {
-                copy(b, *cell, in_strip, &|positions| form.address(b, cell.0, &positions));
-            }
+    fn gather_run(&self, b: Builder, first: Value, tiles: &[Tile], values: &[Value]) -> Vec<Value> {
+        let steps = b.for_(b.i64(self.run), values, |b, step, values| {
+            tiles.iter().zip(values).map(|(tile, old)| self.gather(b, [first, step], *tile, *old)).collect()
         });
-        b.when(b.all([b.equal(self.group, b.i64(0)), b.less(along, b.i64(BLOCK)), self.exists(b, along)]), |b| {
-            for cell in &stored {
-                let is_due = if cell.1 == Regions::DIAGONAL { b.equal(own, along) } else { b.less(own, along) };
-                b.when(is_due, |b| {
-                    copy(b, *cell, along, &|positions| in_aside(b, form, self.aside[cell.0], positions))
-                });
-            }
-        });
+        steps.op().set_attr(UNROLL, Attr::i64(self.run));
+        steps.op().results()
     }
 
     /// What a cell holds that is finished, or in no gather's regions, does not matter.
