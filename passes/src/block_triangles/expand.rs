@@ -61,7 +61,7 @@ fn home_of(inner: Loop, slot: usize) -> Option<Access> {
     let is_apart =
         |other: Access| other.op == load.op || dependences.meeting(&store, &other, Order::Same) == Meeting::Never;
     let is_alone = init.uses().len() == 1 && { meanwhile }.all(is_apart);
-    is_alone.then(|| Access { address: load.address, ..store })
+    is_alone.then_some(Access { address: load.address, ..store })
 }
 
 /// The values that are computed from what the nest writes.

@@ -19,9 +19,11 @@ pub struct Inputs<'a> {
     pub positions: [Value; 2],
     /// A cell before this stage.
     pub raw: &'a dyn Fn(Builder, Cell) -> Value,
-    /// As [`Given`], for all but cells. Its last argument gives the operands.
-    pub given: &'a dyn Fn(Builder, &Rule, Op, &Mapping, Given) -> Option<Value>,
+    pub given: GivenByRule<'a>,
 }
+
+/// As [`Given`], for all but cells. Its last argument gives the operands.
+type GivenByRule<'a> = &'a dyn Fn(Builder, &Rule, Op, &Mapping, Given) -> Option<Value>;
 
 impl Inputs<'_> {
     fn give(&self, b: Builder, rule: &Rule, op: Op, mapping: &Mapping, read: Given) -> Option<Value> {
