@@ -74,9 +74,14 @@ impl Placement {
         let scale = if forecast.is_guess { scale } else { scale.min(1.0) };
         let may_win = measured(first) > cost(second).edges.max(LONG_SECONDS);
         let earned = if may_win { f64::from(record(first).calls) / CALLS_PER_DOUBT } else { 0.0 };
+        let expected = cost(second).edges + cost(second).work * scale;
+        // A side that should win may have been still warming up, or disturbed. It gets more calls, ever more rarely.
+        let is_owed = expected < measured(first)
+            && measured(second).is_finite()
+            && record(second).calls <= TRIAL_CALLS + record(first).calls.ilog2();
         let is_better = match record(second).calls < TRIAL_CALLS {
-            true => cost(second).edges + cost(second).work * scale < earned.clamp(DOUBT, MOST_DOUBT) * measured(first),
-            false => measured(second) < measured(first),
+            true => expected < earned.clamp(DOUBT, MOST_DOUBT) * measured(first),
+            false => is_owed || measured(second) < measured(first),
         };
         if is_better { second } else { first }
     }
@@ -169,6 +174,13 @@ mod tests {
         assert_eq!(on_gpu([1.0, 10.0], 0.1, [1.0, 10.1]), 2);
         assert_eq!(on_gpu([1.0, 0.1], 5.0, [1.0, 5.1]), 0);
         assert_eq!(on_gpu([1.0, 50.0], 0.1, [1.0, 50.1]), 0);
+    }
+
+    #[test]
+    fn a_side_that_should_win_gets_more_calls() {
+        let sides = sides_of(1000, [1.0, 0.1], 4.0, [8.0, 9.0], false);
+        assert_eq!(sides[..7], [Host, Host, Device, Device, Device, Device, Host]);
+        assert_eq!(sides.iter().filter(|side| **side == Device).count(), 12);
     }
 
     #[test]
