@@ -38,10 +38,12 @@ impl<'w> Function<'w> {
         Some(self.writer.glsl(Glsl::Fma, &[factor, self.lane(product.operand(1), lane), addend]))
     }
 
-    /// NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so no use may see one.
+    /// NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so no use may see one. It also makes 0
+    /// of any shifts that it recognises as reversing 16 bits.
     fn guarded(&self, op: Op, lane: usize) -> Option<Id<'w>> {
         let value = self.scalar(op, lane)?;
-        Some(if matches!(value.ty.bits(), 8..=32) && may_negate(op) { self.hidden(value) } else { value })
+        let is_at_risk = matches!(value.ty.bits(), 8..=32) && may_negate(op) || may_reverse(op);
+        Some(if is_at_risk { self.hidden(value) } else { value })
     }
 
     fn scalar(&self, op: Op, lane: usize) -> Option<Id<'w>> {
@@ -106,6 +108,15 @@ fn may_negate(op: Op) -> bool {
         Kind::AddI => op.operands().iter().filter_map(|it| it.defined_by(Kind::XorI)).any(takes_all_ones),
         _ => false,
     }
+}
+
+/// Whether it joins bits that were moved up to others.
+fn may_reverse(op: Op) -> bool {
+    let is_shifted = |value: &Value| value.defined_by(Kind::ShlI).is_some();
+    let is_masked = |value: &Value| value.defined_by(Kind::AndI).is_some_and(|it| it.operands().iter().any(is_shifted));
+    let joins =
+        op.kind() == Kind::OrI || matches!(op.kind(), Kind::AddI | Kind::XorI) && op.result(0).ty().bits() == 16;
+    joins && op.operands().iter().any(|value| is_shifted(value) || is_masked(value))
 }
 
 /// The binary operations that SPIR-V does not have for booleans.
