@@ -68,8 +68,6 @@ knobs! {
     GPU_SCAN_ITEMS = "gpu_scan_items" [15, 7, 11, 23];
     /// The same, for a scan in one pass.
     GPU_ONE_PASS_ITEMS = "gpu_one_pass_items" [23, 15, 19, 27];
-    /// How many tiles for each multiprocessor such a scan prefetches ahead.
-    GPU_ONE_PASS_AHEAD = "gpu_one_pass_ahead" [2, 0, 1, 4];
     /// Sparse rows up to this length are laid end to end, so that a group shares out their entries evenly.
     GPU_SPARSE_SHORT = "gpu_sparse_short" [32, 0, 16, 64];
     /// The longest side of a transposition's tile.

@@ -53,9 +53,9 @@ pub fn holds(kernel: Op, kind: Kind) -> bool {
     kernel.descendants().iter().any(|op| op.kind() == kind)
 }
 
-/// Any use of a parameter but a load, a copy or a prefetch counts as writing it.
+/// Any use of a parameter but a load or a copy counts as writing it.
 fn parameters(kernel: Op) -> Vec<KernelParameter> {
-    let reads = [Kind::Load, Kind::Copy, Kind::TileMap, Kind::Prefetch];
+    let reads = [Kind::Load, Kind::Copy, Kind::TileMap];
     let others = kernel.descendants().into_iter().filter(|op| !reads.contains(&op.kind()));
     let written: HashSet<Value> = others.flat_map(|op| op.operands()).collect();
     let describe = |value: Value| match value.ty() {

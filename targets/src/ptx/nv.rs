@@ -20,10 +20,6 @@ pub fn translate(f: &mut Function, op: Op, arch: Arch) -> Result {
             let inputs = [shared(f, operands[2], operands[3], 1), source, narrow(f, operands[4])];
             effect(f, "cp.async.cg.shared.global [$0], [$1], 16, $2;", &inputs);
         }
-        Kind::Prefetch => {
-            let place = global(f, operands[0], operands[1]);
-            effect(f, "prefetch.global.L2 [$0];", &[place]);
-        }
         Kind::CopyTile => copy_tile(f, op),
         Kind::Signal => {
             let inputs = [shared(f, operands[0], operands[1], 8), narrow(f, operands[2])];

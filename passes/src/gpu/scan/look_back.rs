@@ -7,26 +7,21 @@
 
 use std::ops::Range;
 
-use hetc_dialects::par::{Access, Address};
+use hetc_dialects::par::Address;
 use hetc_dialects::plan::{Intent, POLL, RESIDENT_GROUPS};
 use hetc_dialects::{Attr, Builder, Kind, Type, Value};
 
 use super::Kernels;
 use super::passes::Job;
 use super::tile::{Shape, Tile};
-use crate::analysis::effects::slice;
-use crate::analysis::stride::{Stride, Variation};
 use crate::marks;
 use crate::scan::Table;
-use crate::tuning::GPU_ONE_PASS_AHEAD;
 
 /// Set in a word that has been posted, beside 32 bits of a value. So no fence need order the two.
 const POSTED: i64 = 1 << 32;
 /// Groups wait for much of their time, so with a state of few bytes a multiprocessor is to hold at least so many.
 const RESIDENT: i64 = 4;
 const NARROW_STATE: u64 = 8;
-/// What one prefetch brings.
-const SECTOR_BYTES: i64 = 32;
 
 /// Some rows of a table of words that starts as zeros, with a column for each tile. Each word is written once.
 struct Board {
@@ -42,7 +37,6 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
     let groups = b.times(frame.rows, tiles);
     let [tickets, partials, states] =
         Board::allocate(b, [vec![Type::int(32)], monoid.partial_types(), monoid.state_types()], groups);
-    let ahead = b.times(b.processors(), b.i64(kernels.tuning.get(&GPU_ONE_PASS_AHEAD)));
     let kernel = job.launch(b, kernels, groups, shape, |b| {
         let (mut tile, only) = (Tile::new(b, &job.work, shape), [b.i64(0)]);
         tile.group.has_warps = true;
@@ -50,9 +44,6 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
         let (drawn, carry) =
             (Table::shared(b, "ticket", &[word], 1), Table::shared(b, "carry", &monoid.state_types(), 1));
         b.when(is_first, |b| drawn.store(b, &only, &[b.atomic("add", b.i64(1), &tickets.home(b, b.i64(0), 0))]));
-        if ahead.as_int() != Some(0) {
-            prefetch(b, job, shape, b.plus(b.grid_position(Kind::BlockId), ahead), tiles);
-        }
         b.barrier();
         // After a failure elsewhere, the first thread may have left without drawing.
         let ticket = b.binary(Kind::MinUI, drawn.load(b, &only)[0], b.minus(groups, b.i64(1)));
@@ -93,34 +84,6 @@ pub fn build(b: Builder, job: &Job, shape: Shape, kernels: &mut Kernels) {
         kernel.set_attr(RESIDENT_GROUPS, Attr::i64(RESIDENT));
     }
     b.effect(Kind::Free, &[tickets.buffer]);
-}
-
-/// Asks for what a later tile reads, so that its total is ready sooner and at a more even time.
-fn prefetch(b: Builder, job: &Job, shape: Shape, later: Value, tiles: Value) {
-    let (frame, summary) = (job.frame, job.work.summary);
-    let along = Variation::of(summary.counters()[0]);
-    b.when(b.less(later, b.times(frame.rows, tiles)), |b| {
-        let (row, number) = frame.locate(b, later, tiles);
-        let (mut mapping, start) = (frame.begin(b, row), b.times(number, b.i64(shape.size())));
-        for load in summary.body().iter().filter_map(Access::of) {
-            let sources: Vec<_> = load.address.operands().into_iter().flat_map(|it| slice(it, summary.op())).collect();
-            let is_dense = matches!(along.stride(&load), Stride::Unit | Stride::Short);
-            if !is_dense || !sources.iter().all(|op| op.kind().is_pure()) {
-                continue;
-            }
-            let (bytes, thread) = (load.ty.bytes() as i64, b.grid_position(Kind::ThreadId));
-            let gap = SECTOR_BYTES / bytes;
-            for first in (0..shape.size()).step_by((gap * shape.threads) as usize) {
-                let place = b.min(b.plus(b.times(thread, b.i64(gap)), b.i64(first)), b.i64(shape.size() - 1));
-                let iteration = b.min(b.plus(start, place), b.minus(frame.length, b.i64(1)));
-                mapping.set_all(&summary.body().arguments(), &[vec![iteration], job.work.monoid.neutral(b)].concat());
-                b.clone_ops(&sources, &mut mapping);
-                let address = load.address.mapped(&mapping);
-                let element = b.linearize(&address.indices, &address.shape);
-                b.effect(Kind::Prefetch, &[address.buffer, b.times(element, b.i64(bytes))]);
-            }
-        }
-    });
 }
 
 impl Board {
