@@ -6,6 +6,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Type, Value};
 
 use super::Contest;
 use crate::analysis::bounds::{Bounds, can_bound};
+use crate::analysis::effects::written_buffers;
 
 /// No row is longer, since none would end.
 const LONGEST: i64 = (1 << 62) - 1;
@@ -23,7 +24,9 @@ impl Columns {
     pub fn of(b: Builder, contest: &Contest, rows: Value) -> Option<Self> {
         let (nest, inner) = (contest.nest.op(), contest.site.owner());
         let trips = Loop::of(inner)?.trips()[0];
-        (inner.parent() == Some(nest) && can_bound(trips, nest)).then_some(())?;
+        // The columns before the winner's must leave it nothing but the state.
+        let is_alone = inner.result_count() == contest.held.len() && written_buffers(inner).is_empty();
+        (is_alone && inner.parent() == Some(nest) && can_bound(trips, nest)).then_some(())?;
         let mut bounds = Bounds::new(b, nest);
         let most = b.min(b.max(bounds.of(trips).1, b.i64(0)), b.i64(LONGEST));
         let width = |count| b.minus(b.i64(64), b.unary(Kind::Ctlz, count));
