@@ -69,7 +69,10 @@ fn slope_of(op: Op, pass: Loop) -> Option<i64> {
     let is_sum = |op: &Op| matches!(op.kind(), Kind::AddI | Kind::SubI | Kind::Constant);
     let index =
         op.results().pop().filter(|index| index.ty() == Type::i64() && slice(*index, pass.op()).iter().all(is_sum))?;
-    Some(Ranges::default().expansion(index).coefficient(pass.counters()[0])).filter(|slope| slope.unsigned_abs() == 1)
+    let (form, counter) = (Ranges::default().expansion(index), pass.counters()[0]);
+    // A part of a long sum stays one term, which may hold the counter too.
+    let is_whole = form.terms.iter().all(|(term, _)| *term == counter || !term.is_defined_inside(pass.op()));
+    Some(form.coefficient(counter)).filter(|slope| is_whole && slope.unsigned_abs() == 1)
 }
 
 impl Slices {
