@@ -3,12 +3,7 @@
 //! One correction of the product by its exact remainder gives the correctly rounded quotient (Markstein; Brisebarre,
 //! Muller and Raina), provided that nothing overflows or underflows and that the dividend is not a zero.
 
-use hetc_dialects::{Builder, FloatPredicate, Kind, Op, Type, Value};
-
-/// Whether it is a division of `f32` or `f64`.
-pub fn is_division(op: Op) -> bool {
-    op.kind() == Kind::DivF && op.result(0).ty().is_float() && op.result(0).ty().bits() >= 32
-}
+use hetc_dialects::{Builder, FloatPredicate, Kind, Type, Value};
 
 /// It is NaN if the divisor is too large or too small.
 pub fn inverse(b: Builder, divisor: Value) -> Value {

@@ -8,7 +8,7 @@ use super::early_loads;
 use crate::analysis::effects::{captured, is_computation, slice};
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
-use crate::reciprocal;
+use crate::{division, reciprocal};
 
 /// A batch's loop and branches cost as much as several light steps. Its operands and results wait in registers.
 const BATCH_BYTES: u64 = 384;
@@ -41,7 +41,7 @@ pub enum Layout {
 
 impl Chain {
     /// For a loop in a copy of a nest, to which it adds the inverses. All that passes between threads has type `ty`.
-    pub fn of(steps: Loop, nest: Loop, ty: Type) -> Option<Self> {
+    pub fn of(steps: Loop, nest: Loop, ty: Type, strict_float: bool) -> Option<Self> {
         let (early, ranges) = (early_loads(steps), Ranges::default());
         // A thread can compute such a value from a row's counters and a step's.
         let is_free = |value: Value| {
@@ -72,7 +72,7 @@ impl Chain {
             |op: Op| is_computation(op) || op.kind() == Kind::Store || op.kind() == Kind::Load && is_free(op.result(0));
         (steps.body().statements().into_iter().all(is_plain) && stores.iter().all(can_wait)).then_some(())?;
 
-        let is_known = |op: &Op| reciprocal::is_division(*op) && !is_free(op.result(0)) && is_free(op.operand(1));
+        let is_known = |op: &Op| division::suits(*op, strict_float) && !is_free(op.result(0)) && is_free(op.operand(1));
         let inverted = |op: Op| (op, reciprocal::inverse(Builder::before(op), op.operand(1)));
         let divisions = steps.body().ops().into_iter().filter(is_known).filter(|op| op.result(0).ty() == ty);
         let divisions: IndexMap<_, _> = divisions.map(inverted).collect();

@@ -33,7 +33,7 @@ impl Plan {
         let mut accesses: Vec<_> = loops().flat_map(|steps| Access::within(steps.op())).collect();
         accesses.sort_by_key(Access::reads);
         let ty = accesses.first().map(|access| access.ty).filter(|ty| ty.as_vector().is_none() && ty.bits() >= 32)?;
-        let chains = loops().map(|steps| Chain::of(steps, nest, ty)).collect::<Option<_>>()?;
+        let chains = loops().map(|steps| Chain::of(steps, nest, ty, kernels.strict_float)).collect::<Option<_>>()?;
         let [rows, steps] = [&GPU_RECURRENCE_ROWS, &GPU_RECURRENCE_STEPS].map(|knob| kernels.tuning.get(knob));
         let mut plan = Self { nest, chains, ty, rows, steps };
         while plan.shared_bytes() > SHARED_BYTES || plan.resident_groups().is_none() {
