@@ -39,10 +39,10 @@ impl<'w> Function<'w> {
     }
 
     /// NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so no use may see one. It also makes 0
-    /// of any shifts that it recognises as reversing 16 bits.
+    /// of shifts that swap two bytes, so it may see neither those nor a reversal of bits, which starts with them.
     fn guarded(&self, op: Op, lane: usize) -> Option<Id<'w>> {
         let value = self.scalar(op, lane)?;
-        let is_at_risk = matches!(value.ty.bits(), 8..=32) && may_negate(op) || may_reverse(op);
+        let is_at_risk = matches!(value.ty.bits(), 8..=32) && may_negate(op) || may_swap(op) || may_reverse(op);
         Some(if is_at_risk { self.hidden(value) } else { value })
     }
 
@@ -108,6 +108,11 @@ fn may_negate(op: Op) -> bool {
         Kind::AddI => op.operands().iter().filter_map(|it| it.defined_by(Kind::XorI)).any(takes_all_ones),
         _ => false,
     }
+}
+
+/// Whether it could be one half of a narrow rotation, also in a wider type.
+fn may_swap(op: Op) -> bool {
+    op.kind() == Kind::ShlI && (op.result(0).ty().bits() <= 16 || op.operand(1).as_int() == Some(8))
 }
 
 /// Whether it joins bits that were moved up to others.
