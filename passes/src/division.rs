@@ -8,6 +8,10 @@ use std::cell::Cell;
 
 use hetc_dialects::{Block, Builder, FloatPredicate, Kind, Op, Value};
 
+/// The greatest exponents of moderate numbers, in `f32` and `f64`. A product of two of them has a normal remainder.
+const ATTEMPT_EXPONENTS: [i32; 2] = [30, 400];
+const INVERSE_EXPONENTS: [i32; 2] = [39, 450];
+
 /// Builds quick divisions in one block, and notes whether all were right.
 pub struct Attempt {
     block: Block,
@@ -20,7 +24,18 @@ pub fn suits(op: Op, strict_float: bool) -> bool {
 }
 
 pub fn reciprocal(b: Builder, divisor: Value) -> Value {
-    b.binary(Kind::DivF, power_of_two(b, divisor, 0), divisor)
+    b.binary(Kind::DivF, float(b, divisor, 1.0), divisor)
+}
+
+/// A reciprocal that is NaN unless the divisor is moderate.
+pub fn inverse(b: Builder, divisor: Value) -> Value {
+    b.select(is_moderate(b, divisor, INVERSE_EXPONENTS), reciprocal(b, divisor), float(b, divisor, f64::NAN))
+}
+
+/// The quotient by an [`inverse`], and whether it is sure to be right.
+pub fn quotient(b: Builder, dividend: Value, divisor: Value, inverse: Value) -> (Value, Value) {
+    let (guess, quotient) = guess_and_correct(b, [dividend, divisor, inverse]);
+    (quotient, is_moderate(b, guess, INVERSE_EXPONENTS))
 }
 
 /// Builds some arithmetic with quick divisions, and again without them for when one was wrong.
@@ -39,24 +54,28 @@ impl Attempt {
     }
 
     pub fn divide(&self, b: Builder, [dividend, divisor, reciprocal]: [Value; 3], matters: Value) -> Value {
-        let fma = |x, y, z| b.value(Kind::Fma, &[x, y, z], divisor.ty(), &[]);
-        let guess = b.binary(Kind::MulF, dividend, reciprocal);
-        let quotient = fma(fma(b.unary(Kind::NegF, divisor), guess, dividend), reciprocal, guess);
+        let (guess, quotient) = guess_and_correct(b, [dividend, divisor, reciprocal]);
         let is_zero = b.compare_floats(FloatPredicate::Oeq, dividend, b.zero(divisor.ty()));
-        let is_right = b.and(is_moderate(b, divisor), b.or(is_zero, is_moderate(b, guess)));
+        let suits = |value| is_moderate(b, value, ATTEMPT_EXPONENTS);
+        let is_right = b.and(suits(divisor), b.or(is_zero, suits(guess)));
         self.are_right.set(b.and(self.are_right.get(), b.or(is_right, b.invert(matters))));
         // The correction would lose a zero's sign.
         b.select(is_zero, guess, quotient)
     }
 }
 
-fn is_moderate(b: Builder, value: Value) -> Value {
-    let (limit, size) = (if value.ty().bits() == 64 { 400 } else { 30 }, b.unary(Kind::AbsF, value));
-    let [least, most] = [-limit, limit].map(|exponent| power_of_two(b, value, exponent));
+fn guess_and_correct(b: Builder, [dividend, divisor, reciprocal]: [Value; 3]) -> (Value, Value) {
+    let fma = |x, y, z| b.value(Kind::Fma, &[x, y, z], divisor.ty(), &[]);
+    let guess = b.binary(Kind::MulF, dividend, reciprocal);
+    (guess, fma(fma(b.unary(Kind::NegF, divisor), guess, dividend), reciprocal, guess))
+}
+
+fn is_moderate(b: Builder, value: Value, exponents: [i32; 2]) -> Value {
+    let (limit, size) = (exponents[usize::from(value.ty().bits() == 64)], b.unary(Kind::AbsF, value));
+    let [least, most] = [-limit, limit].map(|exponent| float(b, value, 2f64.powi(exponent)));
     b.and(b.compare_floats(FloatPredicate::Ogt, size, least), b.compare_floats(FloatPredicate::Olt, size, most))
 }
 
-fn power_of_two(b: Builder, like: Value, exponent: i32) -> Value {
-    let power = 2f64.powi(exponent);
-    b.constant(like.ty(), if like.ty().bits() == 64 { power.to_bits() } else { (power as f32).to_bits().into() })
+fn float(b: Builder, like: Value, value: f64) -> Value {
+    b.constant(like.ty(), if like.ty().bits() == 64 { value.to_bits() } else { (value as f32).to_bits().into() })
 }

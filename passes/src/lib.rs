@@ -31,7 +31,6 @@ mod parallelize;
 mod place_transfers;
 mod portable;
 mod promote_scalars;
-mod reciprocal;
 mod reduce;
 mod remove_checks;
 mod remove_copies;

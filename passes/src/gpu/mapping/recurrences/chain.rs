@@ -8,7 +8,7 @@ use super::early_loads;
 use crate::analysis::effects::{captured, is_computation, slice};
 use crate::analysis::linear::Ranges;
 use crate::analysis::stride::{Stride, Variation};
-use crate::{division, reciprocal};
+use crate::division;
 
 /// A batch's loop and branches cost as much as several light steps. Its operands and results wait in registers.
 const BATCH_BYTES: u64 = 384;
@@ -73,7 +73,7 @@ impl Chain {
         (steps.body().statements().into_iter().all(is_plain) && stores.iter().all(can_wait)).then_some(())?;
 
         let is_known = |op: &Op| division::suits(*op, strict_float) && !is_free(op.result(0)) && is_free(op.operand(1));
-        let inverted = |op: Op| (op, reciprocal::inverse(Builder::before(op), op.operand(1)));
+        let inverted = |op: Op| (op, division::inverse(Builder::before(op), op.operand(1)));
         let divisions = steps.body().ops().into_iter().filter(is_known).filter(|op| op.result(0).ty() == ty);
         let divisions: IndexMap<_, _> = divisions.map(inverted).collect();
 
@@ -135,7 +135,7 @@ impl Chain {
                 continue;
             };
             let [dividend, divisor, inverse] = [op.operand(0), op.operand(1), *inverse].map(|it| mapping.get(it));
-            let (quotient, is_right) = reciprocal::quotient(b, dividend, divisor, inverse);
+            let (quotient, is_right) = division::quotient(b, dividend, divisor, inverse);
             *is_sure = b.and(*is_sure, is_right);
             mapping.set(op.result(0), quotient);
         }
