@@ -21,6 +21,8 @@ pub const UNROLL: &str = "unroll";
 pub const UNCOPIED: &str = "uncopied";
 /// On a loop in a kernel that may be very long: it stops soon after another thread fails.
 pub const POLL: &str = "poll";
+/// On an `scf.while` that counts no further than arrays' sizes allow, and so ends by itself as a `for` does.
+pub const BOUNDED: &str = "bounded";
 /// On a portable kernel: a branch decided which barriers it reaches, though that branch may be gone.
 pub const STEERS_BARRIERS: &str = "steers_barriers";
 /// On a kernel: how many groups must fit on one multiprocessor at once.
@@ -121,4 +123,9 @@ impl Builder {
     pub fn barrier(self) {
         self.effect(Kind::Barrier, &[]);
     }
+}
+
+/// Whether a loop must look, now and then, whether another thread has failed.
+pub fn polls(op: Op) -> bool {
+    op.kind() == Kind::While && !op.has(BOUNDED) || op.has(POLL)
 }

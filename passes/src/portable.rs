@@ -5,7 +5,7 @@
 //! wrong, so before data steers the way to a barrier, the group leaves together if any thread has failed.
 
 use hetc_dialects::par::Address;
-use hetc_dialects::plan::{NATIVE_KERNELS, POLL, PORTABLE_KERNELS, STEERS_BARRIERS, group_size};
+use hetc_dialects::plan::{NATIVE_KERNELS, PORTABLE_KERNELS, STEERS_BARRIERS, group_size, polls};
 use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Module, Op, Predicate, Type, Value, nv};
 use indexmap::IndexSet;
 
@@ -97,11 +97,10 @@ impl Checks {
             op.blocks().into_iter().for_each(|block| self.block(block));
             return self.agree_before_steering(op);
         }
-        let is_long = |op: &Op| op.kind() == Kind::While || op.has(POLL);
-        let (has_checks, is_plain) = (holds(op, &[Kind::Check]), !op.with_descendants().iter().any(is_long));
+        let (has_checks, is_plain) = (holds(op, &[Kind::Check]), !op.with_descendants().into_iter().any(polls));
         if has_checks || !is_plain {
             op.blocks().into_iter().for_each(|block| self.block(block));
-            if is_long(&op) {
+            if polls(op) {
                 self.poll(Builder::before(op.block(op.region_count() - 1).terminator()));
             }
             if self.must_stay && op.kind().is_loop() {

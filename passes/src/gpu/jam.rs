@@ -4,7 +4,7 @@
 //! each load takes 16 bytes. Every sum keeps its order.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::plan::UNROLL;
+use hetc_dialects::plan::{BOUNDED, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexSet;
 
@@ -17,6 +17,7 @@ use crate::nest;
 const CANDIDATES: usize = 8;
 const MAX_STEP: usize = 96;
 const MAX_SEARCH: usize = 64;
+const PLAIN_TURNS: i64 = 4;
 const PACK_BYTES: u64 = 16;
 const MAX_LANES: u64 = 4;
 
@@ -32,6 +33,18 @@ struct Search {
 pub fn jam_searches(nest: Loop) {
     let searches: Vec<_> = nest.op().descendants().into_iter().filter_map(Search::of).collect();
     searches.iter().for_each(Search::jam);
+}
+
+/// A search that scores each candidate without a loop spends a third of its instructions on counting, unless it is unrolled.
+pub fn unroll_plain_searches(nest: Loop) {
+    let is_plain = |op: &Op| {
+        let inside = op.descendants();
+        (op.kind() == Kind::For || op.has(BOUNDED))
+            && !op.has(UNROLL)
+            && inside.len() <= MAX_SEARCH
+            && !inside.iter().any(|it| it.kind().is_loop() || matches!(it.kind(), Kind::Check | Kind::Call))
+    };
+    nest.op().descendants().into_iter().filter(is_plain).for_each(|op| op.set_attr(UNROLL, Attr::i64(PLAIN_TURNS)));
 }
 
 impl Search {

@@ -56,7 +56,10 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             }
             let rest = product::tile(found, &mut kernels, options);
             let rest = nest::arrange(rest);
-            let searches = in_order::split_off(rest, mapping::rows_to_fill).inspect(|copy| jam::jam_searches(*copy));
+            let searches = in_order::split_off(rest, mapping::rows_to_fill).inspect(|copy| {
+                jam::jam_searches(*copy);
+                jam::unroll_plain_searches(*copy);
+            });
             for part in searches.into_iter().chain([rest]) {
                 histogram::privatize(part, &mut kernels);
                 mapping::map_task(part, &mut kernels);

@@ -1,7 +1,7 @@
 //! Structured control flow, as basic blocks.
 
-use hetc_dialects::plan::{POLL, UNROLL};
-use hetc_dialects::{Kind, Op, Value};
+use hetc_dialects::plan::{UNROLL, polls};
+use hetc_dialects::{Op, Value};
 
 use super::{Function, Platform, Result, compute, emit, type_name};
 
@@ -79,7 +79,7 @@ impl Function<'_> {
 
     fn close_cycle(&mut self, platform: &impl Platform, op: Op, cycle: Cycle, next: &[String]) {
         // An iteration that the sequential run would never have reached may not end by itself.
-        if let Some(ticks) = self.ticks.clone().filter(|_| op.kind() == Kind::While || op.has(POLL)) {
+        if let Some(ticks) = self.ticks.clone().filter(|_| polls(op)) {
             let count = compute!(self, "load i8, ptr {ticks}");
             let count = compute!(self, "add i8 {count}, 1");
             emit!(self, "store i8 {count}, ptr {ticks}");

@@ -1,6 +1,7 @@
 //! Restates a search as rounds that probe ever longer blocks, so that an early event stays cheap.
 
 use hetc_dialects::par::Reduction;
+use hetc_dialects::plan::BOUNDED;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::probe::{Probe, is_modest};
@@ -89,6 +90,7 @@ fn on_host(shop: &mut Workshop, search: &Search, strict_float: bool) {
 /// So the blocks end at the squares, and those after an event are skipped.
 fn in_row(shop: &mut Workshop, search: &Search) {
     let (b, op) = (shop.end(), search.op);
+    let plain = search.copy(b).op.with_flag(BOUNDED, true);
     // The probe and the replay must round alike.
     op.descendants().into_iter().for_each(|inner| inner.remove_attr("fastmath"));
     let probe = Probe::of(search, &op.operands(), b, shop);
@@ -98,7 +100,8 @@ fn in_row(shop: &mut Workshop, search: &Search) {
     let rounds = b.shift_left(b.i64(1), b.divide_up(bits, b.i64(2)));
     let results = b.branch(is_short, |b, is_short| {
         if is_short {
-            return search.copy(b).op.results();
+            b.insert(plain);
+            return plain.results();
         }
         let passed = probe_block(b, shop, &probe, b.i64(0), b.i64(GLANCE));
         let event = b.branch(b.less(passed, b.i64(GLANCE)), |b, is_early| {
