@@ -29,6 +29,7 @@ impl Generator {
                 0..=2 => self.loops(1, write),
                 3 => self.rounds("2", write),
                 4 => self.pick(&[Self::nearest, Self::nearest, Self::sum_over_pairs])(self),
+                5 => self.best_stretch(),
                 _ => write(self),
             }
         }
@@ -56,6 +57,39 @@ impl Generator {
         let Contest { best, at, tie, found, .. } = &contest;
         let value = if ty.is_float() { bits(best) } else { format!("({best} as i64)") };
         self.publish(&format!("({value} + 3 * {at} + 1000 * {tie} + 7777 * {row} + {found} as i64)"), I64);
+    }
+
+    /// An argmax over two loops, whose key is a value that the inner one carries, as in the maximum subarray.
+    fn best_stretch(&mut self) {
+        let [i, j, sum, best, from, to] = ["i", "j", "sum", "best", "from", "to"].map(|prefix| self.name(prefix));
+        let size = self.size();
+        let terms = self.source(&[Axis::Plain(size)], self.pick(&[Type::Signed(8), Type::Signed(32)])).name;
+        self.line(format!("var ({best}, {from}, {to}) = ({}, -1, -1);", self.pick(&[0, -100, 100])));
+        let (declare, is_kept) = (format!("var {sum} = 0;"), self.chance(20));
+        if is_kept {
+            self.line(declare.clone());
+        }
+        self.counted(format!("for {i} in 0..{size}"), Counter::whole(&i, size), |this| {
+            if !is_kept {
+                this.line(declare);
+            }
+            this.counted(
+                format!("for {j} in {}..{size}", this.pick(&[&i, &i, "0"])),
+                Counter::whole(&j, size),
+                |this| {
+                    let term = format!("{terms}[{j}] as i64");
+                    let next = this.pick(&[format!("{sum} + {term}"), format!("max({sum}, 0) + {term} - {i}")]);
+                    let test = this.ordering(&sum, &best);
+                    let mut lines = [
+                        format!("{sum} = {next};"),
+                        format!("if {test} {{ ({best}, {from}, {to}) = ({sum}, {i}, {j}); }}"),
+                    ];
+                    lines.rotate_left(this.pick(&[0, 0, 1]));
+                    lines.into_iter().for_each(|line| this.line(line));
+                },
+            );
+        });
+        self.publish(&format!("({best} + 1000 * {from} + 7777 * {to})"), I64);
     }
 
     /// Many rows that each score the same candidates.
