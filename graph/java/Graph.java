@@ -213,7 +213,7 @@ public final class Graph {
 
     /**
      * Runs a built-in app or a {@code .het} file. A setting is a number, a boolean, a list of those, or text as on the
-     * command line.
+     * command line. Give an id of 2^63 or more through {@link Long#toUnsignedString(long)}.
      *
      * @throws Failure with hetc's message
      */

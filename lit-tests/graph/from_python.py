@@ -32,6 +32,8 @@ found = hetc.graph.run(
 )
 assert found.values["minutes"].tolist() == [2, 3.5, np.inf] and found.values["depot"].tolist() == [7, 7, 9]
 
+assert "`weight`: it has masked" in refusal("sssp", [1], [2], weights=np.ma.array([1.0], mask=True), source=1)
+assert "`targets`: it has masked" in refusal("wcc", [1], np.ma.array([2], mask=True))
 assert "no vertex 5" in refusal("bfs", [1], [2], source=5)
 assert "edge from 1 to 2 is negative" in refusal("sssp", [1], [2], weights=[-1], source=1)
 assert "-1 is not a vertex id" in refusal("wcc", np.array([-1]), [2])

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._hetc_v1.errors import InputError, of_status
+from ._hetc_v1.values import refuse_masked
 from ._loader import CompileError, command
 
 __all__ = ["Result", "run"]
@@ -70,8 +71,17 @@ def run(
         return _read(folder / "out")
 
 
+def _unmasked(name: str, given: ArrayLike) -> NDArray[Any]:
+    try:
+        if isinstance(given, np.ndarray):
+            refuse_masked(given)
+    except InputError as error:
+        raise InputError(f"`{name}`: {error}") from None
+    return np.asarray(given)
+
+
 def _ids(name: str, given: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(given)
+    array = _unmasked(name, given)
     # NumPy makes floats of a list with integers on both sides of 2^63.
     if isinstance(given, list | tuple) and all(isinstance(it, int) and 0 <= it < 1 << 64 for it in given):
         return np.array(given, np.uint64)
@@ -85,7 +95,7 @@ def _columns(name: str, given: _Data | None, prefix: str = "") -> Iterator[tuple
     if given is None:
         return
     if not isinstance(given, Mapping):
-        array = np.asarray(given)
+        array = _unmasked(name, given)
         if array.ndim > 1 and prefix:
             for index in range(array.shape[1]):
                 yield from _columns(f"{name}[{index}]", array[:, index], f"{name}[{index}].")

@@ -11,7 +11,7 @@ const WEIGHT: &[&str] = &["weight", "weights", "length", "cost", "distance"];
 const NOISE: &[&str] = &["id", "node", "vertex"];
 /// Names of columns that hold no vertex, though they may come first. pandas calls a row's number `Unnamed: 0`.
 const ROW_NUMBER: &[&str] = &["", "index", "unnamed0"];
-const OF_AN_EDGE: &[&str] = &["id", "edge", "edgeid", "key", "label", "type", "time", "timestamp"];
+const OF_AN_EDGE: &[&str] = &["id", "edge", "edgeid", "key", "label", "type", "time", "timestamp", "date"];
 
 #[derive(Debug)]
 pub struct Columns {
@@ -52,11 +52,12 @@ impl Columns {
         let others: Vec<_> = (0..count).filter(|column| !ids.contains(column) && !names[*column].is_empty()).collect();
         let find = |is_wanted: &dyn Fn(&str) -> bool| others.iter().copied().find(|&it| is_wanted(&names[it]));
         let data = if record.is_weighted() {
-            let is_row_number =
-                |column: &usize| ["id", "index", "edge", "edgeid", "unnamed0"].contains(&&*names[*column]);
-            let candidates: Vec<_> = others.iter().copied().filter(|column| !is_row_number(column)).collect();
+            let may_be_weight = |name: &str| !ROW_NUMBER.contains(&name) && !OF_AN_EDGE.contains(&name);
+            let candidates: Vec<_> = others.iter().copied().filter(|&column| may_be_weight(&names[column])).collect();
+            // It may be a duration or a date.
+            let is_clear = candidates.len() <= 1 && find(&|name| name == "time").is_none();
             let named = WEIGHT.iter().find_map(|word| find(&|name| name == *word));
-            named.map(|column| vec![column]).or((candidates.len() <= 1).then_some(candidates))
+            named.map(|column| vec![column]).or(is_clear.then_some(candidates))
         } else {
             let name_of = |cell: &crate::cells::Cell| letters(if cell.name.is_empty() { "data" } else { &cell.name });
             let named: Vec<_> = record.cells.iter().map(|cell| find(&|name| name == name_of(cell))).collect();
@@ -73,6 +74,16 @@ impl Columns {
 
     pub fn names_vertices_in_order(record: &Record, names: &[&[u8]]) -> bool {
         id_columns(record, &plain(names)).is_some_and(|ids| ids.into_iter().eq(0..record.ids))
+    }
+
+    /// Whether words name the two vertices side by side, as no sentence does, and other than in the first two places.
+    pub fn names_vertices_elsewhere(record: &Record, names: &[&[u8]]) -> bool {
+        matches!(id_columns(record, &plain(names)).as_deref(), Some(&[a, b]) if a.abs_diff(b) == 1 && (a, b) != (0, 1))
+    }
+
+    /// Whether a word only goes on with the name before it, as in `From Node` or `length (km)`.
+    pub fn continues_name(word: &[u8]) -> bool {
+        matches!(word, [b'(' | b'[', ..]) || NOISE.contains(&&*plain(&[word])[0])
     }
 
     /// Tells `weight from to` from `Roads from A to B`.

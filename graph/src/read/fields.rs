@@ -59,12 +59,7 @@ impl Separator {
 /// Most lines of a large file are whole numbers with one separator between. If the first line is so, and has as many
 /// as `numbers`, this reads them in one pass and gives the text that follows.
 #[inline]
-pub fn whole_numbers<'a>(
-    mut text: &'a [u8],
-    separator: Option<Separator>,
-    end: u8,
-    numbers: &mut [u64],
-) -> Option<&'a [u8]> {
+pub fn whole_numbers<'a>(mut text: &'a [u8], separator: Option<Separator>, numbers: &mut [u64]) -> Option<&'a [u8]> {
     const MOST_DIGITS: usize = 19;
     let separates = |byte| match separator {
         Some(Separator::Delimiter(delimiter)) => byte == delimiter,
@@ -79,7 +74,7 @@ pub fn whole_numbers<'a>(
             digits.fold((0, 0), |(value, count), digit| (10 * value + u64::from(digit - b'0'), count + 1));
         (*number, text) = (count > 0).then_some((value, &text[count..]))?;
     }
-    text.strip_prefix(&[end]).or_else(|| text.strip_prefix(b"\r\n"))
+    text.strip_prefix(b"\n").or_else(|| text.strip_prefix(b"\r\n"))
 }
 
 /// What follows the mark, if the line is a comment.
@@ -95,12 +90,33 @@ fn unquoted(field: &[u8]) -> &[u8] {
     if let [b'"', inside @ .., b'"'] = field { inside.trim_ascii() } else { field }
 }
 
+/// Each rank parses only some of the lines, so none can know that it starts inside a cell.
+pub fn check_quotes(fields: &[&[u8]]) -> Result<(), String> {
+    let quotes = || fields.iter().copied().flatten().filter(|&&byte| byte == b'"').count();
+    match fields.iter().any(|field| field.starts_with(b"\"")) && quotes() % 2 == 1 {
+        true => Err("a quote is not closed on this line: take the line breaks out of the cells".into()),
+        false => Ok(()),
+    }
+}
+
 pub fn id(field: &[u8]) -> Result<u64, String> {
     // pandas writes whole numbers so once a column has had a gap.
-    let digits = field.strip_suffix(b".0").unwrap_or(field);
-    let append = |id: u64, digit: &u8| id.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
-    let id = digits.iter().try_fold(0, append).filter(|_| !digits.is_empty());
+    let id = digits(field.strip_suffix(b".0").unwrap_or(field)).or_else(|| exact_float(field));
     id.ok_or_else(|| format!("expected a vertex id, a whole number from 0 to 2^64 - 1, but found {}", quoted(field)))
+}
+
+fn digits(text: &[u8]) -> Option<u64> {
+    let append = |id: u64, digit: &u8| id.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
+    text.iter().try_fold(0, append).filter(|_| !text.is_empty())
+}
+
+/// As NumPy saves it. A spreadsheet's `1.23E+11` has lost digits, and so may a float from 2^53 on.
+fn exact_float(field: &[u8]) -> Option<u64> {
+    let text = str::from_utf8(field).ok()?;
+    let (mantissa, exponent) = text.split_once("e+").or(text.split_once("E+")).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.')?;
+    let (moved, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
+    digits([whole, moved].concat().as_bytes()).filter(|id| *id < 1 << 53 && rest.bytes().all(|digit| digit == b'0'))
 }
 
 pub fn looks_numeric(field: &[u8]) -> bool {

@@ -46,6 +46,7 @@ impl<'a> Header<'a> {
         if self.line.starts_with(b"\"") && self.names.len() >= 2 && self.names.len() + 1 == count {
             self.names.insert(0, b"");
         }
+        self.fit_words(count, record)?;
         // Words with blanks between them are a header only if there is one for each field.
         if self.names.len() < count || self.separator == Separator::Blanks && count > 0 && self.names.len() > count {
             return Ok(None);
@@ -53,11 +54,35 @@ impl<'a> Header<'a> {
         Columns::named(record, &self.names).map(Some)
     }
 
+    /// Where there are more words than fields, takes those that only go on with a name for part of it.
+    fn fit_words(&mut self, count: usize, record: &Record) -> Result<(), String> {
+        if self.separator != Separator::Blanks || count == 0 || self.names.len() <= count {
+            return Ok(());
+        }
+        let mut names = self.names.clone();
+        names.dedup_by(|word, _| Columns::continues_name(word));
+        if names.len() == count && Columns::names_vertices(record, &names) && record.ids == 2 {
+            self.names = names;
+        } else if Columns::names_vertices_elsewhere(record, &names) {
+            return Err(format!("the header has more words than the {count} fields below: join each name's words"));
+        }
+        Ok(())
+    }
+
+    /// Whether [`Header::commented_columns`] could take it for a header.
+    pub fn may_be_commented(&self, record: &Record) -> bool {
+        self.numbers_rows() || self.names_columns(record)
+    }
+
+    /// As in `#,a,b`, where the mark itself names the first column.
+    fn numbers_rows(&self) -> bool {
+        matches!(self.line, [b',' | b';' | b'|', ..])
+    }
+
     /// For the text of a comment, as NumPy and SNAP write a header. `None` if the columns go by their order.
-    pub fn commented_columns(self, count: usize, record: &Record) -> Result<Option<Columns>, String> {
-        // As in `#,a,b`, where the mark itself names the first column.
-        let numbers_rows = matches!(self.line, [b',' | b';' | b'|', ..]) && self.names.len() == count;
-        let is_header = numbers_rows || self.names_columns(record) && self.fits(count, record);
+    pub fn commented_columns(mut self, count: usize, record: &Record) -> Result<Option<Columns>, String> {
+        self.fit_words(count, record)?;
+        let is_header = self.numbers_rows() && self.names.len() == count || self.fits(count, record);
         if !is_header {
             return Ok(None);
         }

@@ -42,6 +42,13 @@ fn every_spelling_gives_the_same_edges() {
         plain,
         "\u{feff}1 2 .5\r\n\r\n  3   1 7e0",
         "1 2 0.5\r3 1 7\r",
+        "# roads\r1 2 0.5\r3 1 7\r\n",
+        "1.000000000000000000e+00 2.00 5.0e-01\n3.0E+00 1 7\n",
+        "Edge ID   From Node   To Node  km\n7 1 2 0.5\n8 3 1 7\n",
+        "to from weight (km)\n2 1 0.5\n1 3 7\n",
+        "# To Node  From Node  cost\n#\n# Nodes: 3 Edges: 2\n# from A to B\n2 1 0.5\n1 3 7\n",
+        "source,target,key,km,timestamp\n1,2,0,0.5,9\n3,1,0,7,9\n",
+        "source,target,weight,note\n1,2,0.5,a 5\" pipe\n3,1,7,\"\"\"x\"\"\"\n",
         "# Nodes: 3, Edges: 2\n# FromNodeId\tToNodeId\n1\t2\t0.5 # a, b\n% more\n3\t1\t7\n",
         "1, 2, 0.5\n3 1\t7\n",
         "source,target,weight\n1,2,0.5\n,,\n3.0,1,7,\n",
@@ -75,6 +82,7 @@ fn every_spelling_gives_the_same_edges() {
 #[test]
 fn what_a_file_leaves_unsaid_is_filled_in() {
     assert_eq!(edges("0 18446744073709551615\n").unwrap(), ["0 18446744073709551615 1.0"]);
+    assert_eq!(edges("source,target,key\n1.2e+01,2,0\n").unwrap(), ["12 2 1.0"]);
     let symmetric = "%%MatrixMarket matrix coordinate pattern symmetric\n2 2 2\n2 1\n2 2\n";
     assert_eq!(edges(symmetric).unwrap(), ["2 1 1.0", "1 2 1.0", "2 2 1.0"]);
     for empty in ["", "# none\n", "source,target\n"] {
@@ -108,6 +116,14 @@ fn a_fault_names_its_line_and_cause() {
         ("ann bob\nbob cy\n".into(), ":1: expected vertex ids"),
         ("1 2\n-3 4\n".into(), ":2: expected a vertex id"),
         ("1 18446744073709551616\n".into(), ":1: expected a vertex id"),
+        ("1 1.23E+11\n".into(), ":1: expected a vertex id"),
+        ("1 1.25e+01\n".into(), ":1: expected a vertex id"),
+        ("1 9.007199254740992000e+15\n".into(), ":1: expected a vertex id"),
+        ("1 2\r\n2 3\r3 x\n".into(), ":3: expected a vertex id"),
+        ("source,target,time\n1,2,3\n".into(), ":1: the header does not say which columns hold `weight`"),
+        ("travel time from to\n5 1 2\n".into(), ":1: the header has more words than the 3 fields"),
+        ("source,target,cost,note\n1,2,3,\"lines\n7,8,9\"\n".into(), ":2: a quote is not closed"),
+        ("\"to\nnode\",from\n1,2\n".into(), ":1: a quote is not closed"),
         ("7\n".into(), ":1: expected 2 fields"),
         ("1 2 3\n1 2\n".into(), ":2: expected 3 fields"),
         ("1 2 0,5\n".into(), ":1: expected a vertex id"),

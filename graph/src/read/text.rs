@@ -25,7 +25,7 @@ struct Layout<'a> {
     matrix: Option<Matrix>,
 }
 
-/// Whole lines.
+/// Whole lines, with an LF between each two.
 #[derive(Default)]
 struct Chunk {
     text: Vec<u8>,
@@ -34,14 +34,11 @@ struct Chunk {
 
 struct Lines<'a, 'b> {
     stream: &'a mut Stream<'b>,
-    end: u8,
     next_line: u64,
 }
 
 pub fn read(stream: &mut Stream, record: &Record, team: &Team) -> Result<Rows> {
-    let start = stream.peek(CHUNK_BYTES)?;
-    let end = if start.contains(&b'\n') { b'\n' } else { b'\r' };
-    let mut lines = Lines { stream, end, next_line: 1 };
+    let mut lines = Lines { stream, next_line: 1 };
     let Some((layout, first)) = preamble(&mut lines, record)? else { return Ok(Rows::default()) };
 
     let (mut blocks, mut entries, mut batch) = (Vec::new(), 0, Vec::new());
@@ -51,7 +48,7 @@ pub fn read(stream: &mut Stream, record: &Record, team: &Team) -> Result<Rows> {
         let (last, mut parsed) = (std::mem::take(&mut batch), Vec::new());
         let read = rayon::in_place_scope(|scope| {
             scope.spawn(|_| {
-                let parse = |chunk| layout.parse(&chunk, end).map(|(block, count)| (pages::copied(&block), count));
+                let parse = |chunk| layout.parse(&chunk).map(|(block, count)| (pages::copied(&block), count));
                 parsed.par_extend(last.into_par_iter().map(parse));
             });
             while let Some(chunk) = next.take_if(|_| batch.len() < rayon::current_num_threads()) {
@@ -78,14 +75,20 @@ pub fn read(stream: &mut Stream, record: &Record, team: &Team) -> Result<Rows> {
 impl Lines<'_, '_> {
     fn chunk(&mut self) -> Result<Option<Chunk>> {
         let ahead = self.stream.peek(CHUNK_BYTES)?;
-        let length = match ahead.iter().rposition(|&byte| byte == self.end) {
+        // A CR at the very end may be half of a CRLF.
+        let length = match ahead.strip_suffix(b"\r").unwrap_or(ahead).iter().rposition(|byte| b"\r\n".contains(byte)) {
             _ if ahead.len() < CHUNK_BYTES => ahead.len(),
             Some(last) => last + 1,
             None => return Err(self.stream.fault_at(self.next_line, "the line is longer than 1 MiB")),
         };
-        let chunk = Chunk { text: self.stream.take(length), first_line: self.next_line };
+        let mut chunk = Chunk { text: self.stream.take(length), first_line: self.next_line };
+        for at in 0..if chunk.text.contains(&b'\r') { length } else { 0 } {
+            if chunk.text[at] == b'\r' && chunk.text.get(at + 1) != Some(&b'\n') {
+                chunk.text[at] = b'\n';
+            }
+        }
         // Sums of bytes vectorise well.
-        let count = |piece: &[u8]| piece.iter().map(|&byte| u8::from(byte == self.end)).sum::<u8>();
+        let count = |piece: &[u8]| piece.iter().map(|&byte| u8::from(byte == b'\n')).sum::<u8>();
         self.next_line += chunk.text.chunks(128).map(|piece| u64::from(count(piece))).sum::<u64>();
         Ok((length > 0).then_some(chunk))
     }
@@ -95,15 +98,16 @@ impl Lines<'_, '_> {
 fn preamble<'a>(lines: &mut Lines, record: &'a Record) -> Result<Option<(Layout<'a>, Chunk)>> {
     let mut matrix: Option<Matrix> = None;
     let mut titles: Vec<(u64, Vec<u8>)> = Vec::new();
-    let mut comment: Option<(u64, Vec<u8>)> = None;
+    let mut comments: Vec<(u64, Vec<u8>)> = Vec::new();
     'file: while let Some(Chunk { text, first_line }) = lines.chunk()? {
         let (mut start, mut fields) = (0, Vec::new());
-        for (number, line) in (first_line..).zip(text.split_inclusive(|&byte| byte == lines.end)) {
+        for (number, line) in (first_line..).zip(text.split_inclusive(|&byte| byte == b'\n')) {
             let fault = |problem| lines.stream.fault_at(number, problem);
             let from_here = move |text: &[u8]| Chunk { text: text[start..].to_vec(), first_line: number };
             start += line.len();
             let after = || Chunk { text: text[start..].to_vec(), first_line: number + 1 };
             Separator::of_header(line).split(line, &mut fields);
+            fields::check_quotes(&fields).map_err(fault)?;
             let is_record = fields.iter().find(|field| !field.is_empty()).is_some_and(|it| fields::looks_numeric(it))
                 || fields.iter().any(|it| fields::looks_numeric(it))
                     && titles.last().is_some_and(|(_, title)| Header::new(title).fits(fields.len(), record));
@@ -116,7 +120,8 @@ fn preamble<'a>(lines: &mut Lines, record: &'a Record) -> Result<Option<(Layout<
                 if is_spreadsheet_error(line) {
                     return Err(fault(not_ids(line)));
                 }
-                comment = fields::comment(line).map(|text| (number, text.to_vec())).or(comment);
+                let heading = fields::comment(line).filter(|text| Header::new(text).may_be_commented(record));
+                comments.extend(heading.map(|text| (number, text.to_vec())));
             } else if let Some(matrix) = matrix {
                 Separator::of(line).split(line, &mut fields);
                 let matrix = matrix.with_sizes(&fields).map_err(fault)?;
@@ -128,13 +133,13 @@ fn preamble<'a>(lines: &mut Lines, record: &'a Record) -> Result<Option<(Layout<
                 if let Some((at, title)) = titles.last() {
                     layout = Layout::under(title, fields.len(), record).map_err(|it| lines.stream.fault_at(*at, it))?;
                 }
-                if let (None, Some((at, text))) = (&layout, &comment) {
-                    let named = Layout::under_comment(text, fields.len(), record);
-                    layout = named.map_err(|it| lines.stream.fault_at(*at, it))?;
+                while let Some((at, text)) = comments.pop_if(|_| layout.is_none()) {
+                    let named = Layout::under_comment(&text, fields.len(), record);
+                    layout = named.map_err(|it| lines.stream.fault_at(at, it))?;
                 }
                 let layout = layout.map_or_else(|| Layout::in_order(record, fields.len()), Ok).map_err(fault)?;
                 return Ok(Some((layout, from_here(&text))));
-            } else if Header::new(line).ends_preamble(text[start..].split(|&byte| byte == lines.end), record) {
+            } else if Header::new(line).ends_preamble(text[start..].split(|&byte| byte == b'\n'), record) {
                 return Ok(Layout::under(line, 0, record).map_err(fault)?.map(|layout| (layout, after())));
             } else {
                 titles.push((number, line.to_vec()));
@@ -188,7 +193,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Gives the records, and the number of lines that held them. A problem comes with its line's number.
-    fn parse(&self, chunk: &Chunk, end: u8) -> Result<(Vec<u8>, u64), (u64, String)> {
+    fn parse(&self, chunk: &Chunk) -> Result<(Vec<u8>, u64), (u64, String)> {
         let (mut block, mut entries) = (Vec::with_capacity(chunk.text.len()), 0);
         let (mut fields, mut data) = (Vec::new(), vec![Number::Integer(1); self.record.cells.len()]);
         let (mut rest, mut whole) = (&chunk.text[..], vec![0; self.columns.count]);
@@ -196,11 +201,11 @@ impl<'a> Layout<'a> {
             if rest.is_empty() {
                 break;
             }
-            let stored = if let Some(after) = fields::whole_numbers(rest, self.separator, end, &mut whole) {
+            let stored = if let Some(after) = fields::whole_numbers(rest, self.separator, &mut whole) {
                 rest = after;
                 self.store_whole(&whole, &mut data, &mut block)
             } else {
-                let line = rest.split(|&byte| byte == end).next().unwrap_or_default();
+                let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default();
                 rest = rest.get(line.len() + 1..).unwrap_or_default();
                 self.separator.unwrap_or_else(|| Separator::of(line)).split(line, &mut fields);
                 if fields.is_empty() {
@@ -223,6 +228,7 @@ impl<'a> Layout<'a> {
     }
 
     fn parse_line(&self, fields: &[&[u8]], data: &mut [Number], block: &mut Vec<u8>) -> Result<(), String> {
+        fields::check_quotes(fields)?;
         let field = |column: usize| fields.get(column).copied().unwrap_or_default();
         let (mut ids, expected) = ([0; 2], self.columns.count);
         let ids = &mut ids[..self.record.ids];
