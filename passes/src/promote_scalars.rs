@@ -1,21 +1,49 @@
-//! `promote-scalars`: turns variables into SSA values.
+//! `promote-scalars`: turns variables into SSA values, and small arrays of constants into tables.
 //!
 //! A *cell* is one scalar of a buffer that is only ever loaded and stored at constant indices: a variable, a
 //! flag, or part of a struct or a small array. A branch or a loop that stores a cell gains a result for it.
 
 use std::collections::HashMap;
 
-use hetc_dialects::par::{Access, source_name};
+use hetc_dialects::par::{Access, constant_bytes, source_name};
 use hetc_dialects::{Attr, Block, Builder, Kind, Module, Op, Type, Value};
 use indexmap::IndexSet;
 
+use crate::analysis::effects::dominates;
 use crate::{Options, Outcome, marks};
+
+const MAX_TABLE_BYTES: u64 = 512;
 
 pub fn run(module: Module, _: &Options) -> Outcome {
     for function in module.items(Kind::Func) {
         promote_in(function);
+        function.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc).for_each(|op| _ = make_table(op));
     }
     Ok(())
+}
+
+/// A small array that gets constants, and from then on is only read, is as good as a `const`.
+fn make_table(alloc: Op) -> Option<()> {
+    let (buffer, size) = (alloc.result(0), constant_bytes(alloc).filter(|size| *size <= MAX_TABLE_BYTES)?);
+    let (loads, others): (Vec<_>, Vec<_>) = buffer.users().into_iter().partition(|op| op.kind() == Kind::Load);
+    let stores: Vec<_> =
+        alloc.parent_block().iter().filter(|op| op.kind() == Kind::Store && others.contains(op)).collect();
+    let is_settled = stores.len() == others.len()
+        && loads.iter().all(|load| stores.last().is_some_and(|last| dominates(*last, *load)));
+    (is_settled && !loads.is_empty() && !alloc.has("shared")).then_some(())?;
+    let mut bytes = vec![0; size as usize];
+    for store in &stores {
+        let (cell, bits) = (Cell::of(*store)?, store.operand(0).defined_by(Kind::Constant)?.get("value").try_bits()?);
+        let (width, bits) = (cell.ty.bytes() as usize, if cell.ty == Type::bool() { bits & 1 } else { bits });
+        bytes
+            .chunks_exact_mut(width)
+            .nth(cell.position.try_into().ok()?)?
+            .copy_from_slice(&bits.to_le_bytes()[..width]);
+    }
+    stores.into_iter().for_each(Op::erase);
+    let attrs = [("title", Attr::string(&source_name(buffer))), ("bytes", Attr::bytes(&bytes))];
+    alloc.replace_with(&[Builder::before(alloc).value(Kind::Table, &[], Type::buffer(), &attrs)]);
+    Some(())
 }
 
 /// Returns whether any buffer was promoted.
