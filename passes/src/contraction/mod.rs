@@ -26,8 +26,13 @@ use strides::Strides;
 
 use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::effects::{captured, is_repeatable};
+use crate::reduce::bins::Tally;
 use crate::rows::Rows;
 use crate::{marks, nest};
+
+/// Tiles update a histogram by atomics. Where they meet in few bins, private copies save more, unless the sums are long.
+const FEW_BINS: i64 = 4096;
+const STEPS_TO_HIDE_ATOMICS: i64 = 256;
 
 pub struct Contraction {
     pub rows: Rows,
@@ -73,6 +78,10 @@ impl Contraction {
         if found.rows.inner.depth() > 1 {
             is_valid = b.and(is_valid, gather::narrow_indices(&found.rows));
             found.operands.iter_mut().for_each(|operand| operand.ops = sources(operand.value, nest.op()));
+        }
+        for tally in Tally::all(nest) {
+            let are_many = b.less(b.i64(FEW_BINS), tally.bins.count(b));
+            is_valid = b.and(is_valid, b.or(are_many, b.less(b.i64(STEPS_TO_HIDE_ATOMICS), found.extents()[2])));
         }
         Some((found, is_valid))
     }

@@ -59,7 +59,7 @@ pub fn privatize(nest: Loop, kernels: &mut Kernels) {
     let fewest = b.divide_up(updates, b.i64(MAX_NARROW_UPDATES));
     let is_busy = b.or(b.less(most, b.i64(CONTENDED_BINS + 1)), b.less(b.processors(), worthwhile));
     let enough = b.times(b.processors(), b.i64(RESIDENT * THREADS));
-    let is_full = b.or(b.bool(sweep::shares_all(nest)), b.less(enough, nest::iterations(b, &nest.trips())));
+    let is_full = sweep::fills(b, nest, enough);
     let pays = b.all([b.less(share, updates), is_busy, is_full, b.less(fewest, b.i64(1 << 22))]);
     build(alternative(nest, b.and(fits, pays)), [fewest, worthwhile], &capacities, kernels);
 }
@@ -87,7 +87,7 @@ fn capacities(b: Builder, tallies: &[Tally], nest: Loop) -> Vec<i64> {
 fn private_type(tally: &Tally, nest: Loop) -> Type {
     let is_counted = |access: &Access| {
         let mut loops = between(access.op, nest.op()).filter(|outer| outer.kind().is_loop());
-        access.op.operand(0).as_int() == Some(1) && loops.next().is_none()
+        access.op.operand(0).as_int() == Some(1) && loops.all(|outer| sweep::is_spread(outer, nest))
     };
     let is_count = tally.reduction == Reduction::Add && tally.accesses.len() == 1 && is_counted(&tally.accesses[0]);
     if is_count { Type::int(32) } else { tally.ty() }

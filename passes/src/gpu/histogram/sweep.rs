@@ -8,6 +8,7 @@ use hetc_dialects::plan::{POLL, UNROLL};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexSet;
 
+use crate::analysis::bounds::{Bounds, can_bound};
 use crate::analysis::effects::{has_side_effects, holds, slice, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
 use crate::gpu::wide_access;
@@ -57,9 +58,8 @@ impl Sweep {
         let shared: Vec<_> = shared.into_iter().map(|inner| Shared::of(inner, walks_bins)).collect();
         let (rows, threads) =
             (nest::iterations(b, &nest.trips()), threads(b, shared.iter().any(|it| it.in_flight > 1)));
-        let packs = |Shared { inner, width, .. }: &Shared| match inner.trips()[0].is_defined_inside(nest.op()) {
-            true => b.i64(UNKNOWN_LENGTH),
-            false => b.divide_up(nest::iterations(b, &inner.trips()), b.i64(*width)),
+        let packs = |it: &Shared| {
+            longest(b, it.inner, nest).map_or(b.i64(UNKNOWN_LENGTH), |length| b.divide_up(length, b.i64(it.width)))
         };
         let useful = shared.iter().map(packs).fold(b.i64(1), |most, packs| b.max(most, packs));
         let lanes = b.min(useful, b.max(b.quotient(threads, b.max(rows, b.i64(1))), b.i64(MIN_LANES)));
@@ -136,10 +136,26 @@ impl Sweep {
     }
 }
 
-/// Whether lanes would share each parallel loop in the nest that is worth it. If not, only the rows can fill a GPU.
-pub fn shares_all(nest: Loop) -> bool {
+/// Whether the nest can keep more than so many threads busy, or all that it could in any other kernel.
+pub fn fills(b: Builder, nest: Loop, threads: Value) -> Value {
     let shared = shared_loops(nest);
-    rows::shared_loops(nest).iter().all(|inner| shared.contains(inner))
+    if rows::shared_loops(nest).iter().all(|inner| shared.contains(inner)) {
+        return b.bool(true);
+    }
+    let lanes = shared.iter().filter_map(|inner| longest(b, *inner, nest));
+    let lanes = lanes.reduce(|most, lanes| b.max(most, lanes));
+    b.less(threads, nest::iterations(b, &[nest.trips(), Vec::from_iter(lanes)].concat()))
+}
+
+/// Whether the loop's iterations are spread over all groups, as the nest's are.
+pub fn is_spread(op: Op, nest: Loop) -> bool {
+    shared_loops(nest).iter().any(|inner| inner.op() == op && can_bound(inner.trips()[0], nest.op()))
+}
+
+/// The most iterations of a shared loop, unless the data decides.
+fn longest(b: Builder, inner: Loop, nest: Loop) -> Option<Value> {
+    let trips = Some(inner.trips()[0]).filter(|trips| can_bound(*trips, nest.op()))?;
+    Some(nest::iterations(b, &[Bounds::new(b, nest.op()).of(trips).1]))
 }
 
 impl Shared {
