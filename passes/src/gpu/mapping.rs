@@ -22,6 +22,8 @@ const RESIDENT_THREADS: i64 = 2048;
 const REDUCTION_STEPS: i64 = 8;
 /// A light row of no more stays whole.
 const SHORT_REDUCTION_STEPS: i64 = 24;
+/// About the most totals of pieces that one lane combines.
+const FINISHING_STEPS: i64 = 16;
 /// A map gives a row so few lanes that they need about this many steps. Then its last piece leaves few of them idle.
 const MAP_ROW_STEPS: i64 = 8;
 /// The length assumed of a row that only the data decides, unless the rows are so few that they need all their lanes.
@@ -84,8 +86,23 @@ fn map_plainly(nest: Loop, kernels: &mut Kernels) {
             }
             split(rows, lanes_adjacent, kernels);
         }
+        None if !lanes_adjacent && walks_along_lanes_too(&inner) => {
+            // Rows that cannot be cut have only their lanes to fill the GPU with.
+            let [across, along] = [false, true].map(|adjacent| choose_layout(nest, &inner, adjacent, kernels).lanes);
+            let b = Builder::before(nest.op());
+            let are_few = b.less(nest::iterations(b, &nest.trips()), b.i64(FEW_ROWS));
+            let lanes = b.select(are_few, b.max(across, along), across);
+            kernel::build(nest, Some(Layout { lanes, lanes_adjacent }), kernels);
+        }
         None => map_rows(nest, lanes_adjacent, kernels),
     }
+}
+
+fn walks_along_lanes_too(inner: &[Loop]) -> bool {
+    inner.iter().all(|inner| {
+        let along = Variation::of(inner.counters()[inner.depth() - 1]);
+        Access::within(inner.op()).iter().all(|access| along.stride(access) != Stride::Far)
+    })
 }
 
 /// Maps a nest without cutting its rows.
@@ -209,7 +226,19 @@ fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
     };
     let (main, finish) = rows.split(b.times(steps, step), !lanes_adjacent);
     kernel::build(main, Some(layout), kernels);
-    finish.into_iter().for_each(|finish| map_rows(finish, lanes_adjacent, kernels));
+    finish.into_iter().for_each(|finish| combine_pieces(finish, lanes_adjacent, kernels));
+}
+
+/// The pieces' totals are few and in the cache, so a long walk costs more than scattered accesses do.
+fn combine_pieces(nest: Loop, lanes_adjacent: bool, kernels: &mut Kernels) {
+    let (b, inner) = (Builder::before(nest.op()), kernel::shared_loops(nest));
+    if lanes_adjacent || inner.is_empty() {
+        return map_rows(nest, lanes_adjacent, kernels);
+    }
+    let mut layout = choose_layout(nest, &inner, false, kernels);
+    let enough = b.quotient(length(b, inner[0], nest), b.i64(FINISHING_STEPS));
+    layout.lanes = b.max(layout.lanes, power_of_two(b, enough, kernels.threads()));
+    kernel::build(nest, Some(layout), kernels);
 }
 
 fn threads_in_flight(b: Builder, nest: Loop, lanes_adjacent: bool, kernels: &Kernels) -> Value {
