@@ -2,6 +2,7 @@
 
 mod pieces;
 mod program;
+mod saturate;
 mod scheduled;
 
 use std::collections::HashMap;
@@ -243,6 +244,10 @@ impl Host<'_> {
 impl Platform for Host<'_> {
     const CONSTANT_SPACE: &'static str = "";
     const ATOMIC_SCOPE: &'static str = "";
+
+    fn saturate(&self, f: &mut Function, op: Op) -> Option<String> {
+        saturate::saturate(f, op)
+    }
 
     fn special(&self, f: &mut Function, op: Op) -> Result {
         let handle = |f: &mut Function, position| typed_word(f, op.operand(position), Pointer::HANDLE);

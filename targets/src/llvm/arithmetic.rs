@@ -31,6 +31,9 @@ impl Function<'_> {
                 compute!(self, "bitcast bfloat {rounded} to {ty}")
             }
             (Sqrt, _) => platform.root(self, op).unwrap_or_else(|| self.intrinsic("sqrt", &ty, &typed)),
+            (Saturate, Some(Spelling::Intrinsic(name))) => {
+                platform.saturate(self, op).unwrap_or_else(|| self.intrinsic(name, &ty, &typed))
+            }
             (IndexCast, _) => self.get(operands[0]).to_owned(),
             (Call, _) => compute!(self, "call {ty} {}({})", symbol(&op.callee()), typed.join(", ")),
             (Extract, _) => platform.extract(self, op).unwrap_or_else(|| {

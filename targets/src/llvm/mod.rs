@@ -45,6 +45,10 @@ pub trait Platform {
     fn root(&self, _: &mut Function, _: Op) -> Option<String> {
         None
     }
+    /// And of a `par.saturate`.
+    fn saturate(&self, _: &mut Function, _: Op) -> Option<String> {
+        None
+    }
     /// What stands first in a loop's body.
     fn begin_turn(&self, _: &mut Function, _loop: Op) {}
     /// Reports a failed check and leaves, ending the current block.
