@@ -65,13 +65,19 @@ fn parameters(kernel: Op) -> Vec<KernelParameter> {
     kernel.block(0).arguments().into_iter().map(describe).collect()
 }
 
+/// PoCL copies all that follows each loop of barriers that may not run, and takes minutes to optimise many copies.
+const FEW_LOOPS: usize = 3;
+
 fn steers_barriers(kernel: Op) -> bool {
     let steers = |op: &Op| match op.kind() {
         Kind::If => op.operand(0).defined_by(Kind::HasWarps).is_none() && holds(*op, Kind::Barrier),
         Kind::While => holds(*op, Kind::Barrier),
         kind => kind == Kind::Leave && op.operand(0).defined_by(Kind::Failed).is_none(),
     };
-    kernel.has(STEERS_BARRIERS) || holds(kernel, Kind::Barrier) && kernel.descendants().iter().any(steers)
+    let may_be_skipped =
+        |op: &&Op| op.kind() == Kind::For && !op.operand(1).is_constant() && holds(**op, Kind::Barrier);
+    let ops = if holds(kernel, Kind::Barrier) { kernel.descendants() } else { Vec::new() };
+    kernel.has(STEERS_BARRIERS) || ops.iter().any(steers) || ops.iter().filter(may_be_skipped).count() > FEW_LOOPS
 }
 
 fn array_bytes(kernel: Op, is_shared: bool) -> u64 {
