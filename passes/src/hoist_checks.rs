@@ -6,7 +6,7 @@
 
 mod versions;
 
-use hetc_dialects::{Block, Builder, Kind, Loop, Module, Op, Predicate};
+use hetc_dialects::{Block, Builder, Kind, Loop, Module, Op, Predicate, Value};
 pub use versions::{Versions, mark_exact_arithmetic};
 
 use crate::analysis::bounds::{Bounds, can_bound};
@@ -24,6 +24,31 @@ pub fn run(module: Module, _: &Options) -> Outcome {
         simplify(function);
     }
     Ok(())
+}
+
+/// For a task's nest that has checks and no loops: a test before it under which none fails. Inside a sequential loop whose
+/// data give the nest its range, only this can tell.
+pub fn test_for_all(nest: Loop) -> Option<Value> {
+    let (op, ops) = (nest.op(), nest.op().descendants());
+    let checks: Vec<_> = ops.iter().copied().filter(|it| it.kind() == Kind::Check).collect();
+    let is_known = |check: &Op| !check.operand(0).is_defined_inside(op) || is_boundable(*check, op);
+    let is_flat = !op.has(marks::LIKELY_TO_FAIL) && !ops.iter().any(|it| it.kind().is_loop());
+    (is_flat && !checks.is_empty() && checks.iter().all(|it| is_known(it) && is_unconditional(*it, op)))
+        .then_some(())?;
+    let (b, mut bounds) = (Builder::before(op), Bounds::new(Builder::before(op), op));
+    let tests: Vec<_> = checks.iter().flat_map(|check| passes(b, *check, op, &mut bounds).0).collect();
+    Some(b.and(b.all(tests), bounds.are_valid))
+}
+
+/// Conditions under which a check holds throughout `scope`, and the size that it checks a varying index against.
+fn passes(b: Builder, check: Op, scope: Op, bounds: &mut Bounds) -> (Vec<Value>, Option<Value>) {
+    match comparison(check.operand(0), true).filter(|_| check.operand(0).is_defined_inside(scope)) {
+        Some((predicate, index, size)) => {
+            let (least, greatest) = bounds.of(index);
+            (vec![b.compare(Predicate::Sle, b.i64(0), least), b.compare(predicate, greatest, size)], Some(size))
+        }
+        None => (vec![check.operand(0)], None),
+    }
 }
 
 fn visit(block: Block) {
@@ -97,17 +122,11 @@ fn test_instead(branch: Op, checks: &[Op]) {
     let (mut bounds, mut tests) = (Bounds::new(b, branch), Vec::new());
     let mut facts = branch.operand(0);
     for check in checks {
-        match comparison(check.operand(0), true).filter(|_| check.operand(0).is_defined_inside(branch)) {
-            Some((predicate, index, size)) => {
-                let (least, greatest) = bounds.of(index);
-                let ends = [b.compare(Predicate::Sle, b.i64(0), least), b.compare(predicate, greatest, size)];
-                // Only its check keeps the index into a struct's array from the next field.
-                match size.as_int().is_some_and(|size| size <= MAX_FIELD_LENGTH) {
-                    true => facts = b.and(facts, b.all(ends)),
-                    false => tests.extend(ends),
-                }
-            }
-            None => tests.push(check.operand(0)),
+        let (conditions, size) = passes(b, *check, branch, &mut bounds);
+        // Only its check keeps the index into a struct's array from the next field.
+        match size.and_then(Value::as_int).is_some_and(|size| size <= MAX_FIELD_LENGTH) {
+            true => facts = b.and(facts, b.all(conditions)),
+            false => tests.extend(conditions),
         }
         check.erase();
     }

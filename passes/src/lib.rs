@@ -9,6 +9,7 @@ mod cpu;
 mod cut_tasks;
 mod distribute;
 mod division;
+mod edges;
 mod estimate;
 mod expand_arithmetic;
 mod extract;

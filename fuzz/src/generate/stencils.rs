@@ -46,15 +46,15 @@ impl Generator {
         self.work[first..].iter_mut().for_each(|times| times.push(Size::Constant(6)));
     }
 
-    /// The edges are left alone, or their neighbours are clamped or wrap around. A square may also be transposed.
+    /// The edges are left alone, or their neighbours are clamped, wrap around or are tested for. A square may also be transposed.
     fn sweep(&mut self, to: &str, from: &str, sizes: &[Size], ty: Type) {
-        let (radius, edge) = (self.pick(&[1, 1, 1, 2]), self.below(5));
-        self.interior(sizes, if edge < 2 { 0 } else { radius }, |this, at| {
+        let (radius, edge) = (self.pick(&[1, 1, 1, 2]), self.below(6));
+        self.interior(sizes, if edge < 3 { 0 } else { radius }, |this, at| {
             let (cell, mut at) = (subscripted(to, at), at.to_vec());
             if sizes.first() == sizes.last() && this.chance(60) {
                 at.reverse();
             }
-            if edge != 1 && this.chance(20) {
+            if !matches!(edge, 1 | 2) && this.chance(20) {
                 return this.window(&cell, from, at, radius, ty, (edge == 0).then_some(sizes));
             }
             let neighbour = |_| {
@@ -68,12 +68,25 @@ impl Generator {
                         _ => moved,
                     }
                 };
-                shrinkable(&subscripted(from, &at.iter().zip(sizes).map(index).collect::<Vec<_>>()), &ty.literal(1))
+                let indices: Vec<_> = at.iter().zip(sizes).map(index).collect();
+                let mut term = subscripted(from, &indices);
+                if edge == 2 {
+                    let tests: Vec<_> = indices.iter().zip(sizes).map(|(at, size)| this.is_inside(at, *size)).collect();
+                    term = format!("(if {} {{ {term} }} else {{ {} }})", tests.join(" && "), ty.literal(0));
+                }
+                shrinkable(&term, &ty.literal(1))
             };
             let sum = (0..this.pick(&[2, 3, 4, 5, 5, 7])).map(neighbour).collect::<Vec<_>>().join(" + ");
             let scale = if ty.is_float() { this.pick(&["0.25", "0.125", "1.0"]) } else { this.pick(&["1", "3"]) };
             this.line(format!("{cell} = {scale} * ({sum});"));
         });
+    }
+
+    /// Some spellings leave out more than they must.
+    fn is_inside(&self, index: &str, size: Size) -> String {
+        let low = self.pick(&["# >= 0", "# > -1", "0 <= #", "!(# < 0)", "1 < #", "# >= 0 && # != 2"]);
+        let high = self.pick(&["# < $", "# <= $ - 1", "$ > #", "$ - (#) > 2", "# + 1 < $", "# < $ && # != $ - 2"]);
+        format!("{low} && {high}").replace('#', index).replace('$', &size.to_string())
     }
 
     /// A loop over the neighbours along one axis, which are clamped if there are `sizes`.

@@ -90,7 +90,7 @@ pub fn fork(nest: Loop, wanted: Value, workers: &mut Workers) {
     fork_as(nest, wanted, Code::Fast, workers);
 }
 
-fn fork_as(nest: Loop, wanted: Value, code: Code, workers: &mut Workers) {
+pub fn fork_as(nest: Loop, wanted: Value, code: Code, workers: &mut Workers) {
     let (b, reductions, trips) = (Builder::before(nest.op()), nest.reductions(), nest.trips());
     let (rows, together) = (Rows::of(nest).filter(columns::suits), workers.tuning.get(&CPU_COLUMNS));
     let short = Rows::of(nest).filter(|short| code == Code::Fast && rows.is_none() && short_rows::suits(short));

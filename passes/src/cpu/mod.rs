@@ -1,8 +1,8 @@
 //! `lower-to-cpu`: implements each task as a stub that forks workers.
 //!
 //! A nest's iterations are cut into chunks, and a worker runs one chunk as plain loops that LLVM vectorises.
-//! Contractions ([`product`]), [`dots`], nests that walk down columns ([`columns`]) and [`short_rows`] are reordered
-//! first. Chunks depend only on the sizes and the number of threads, and their totals combine in order, so results repeat.
+//! Contractions ([`product`]), [`dots`], nests that walk down columns ([`columns`]), [`short_rows`] and nests that
+//! [`transpose`] are reordered first. Chunks depend only on the sizes and the number of threads, and their totals combine in order, so results repeat.
 
 mod chunks;
 mod columns;
@@ -12,6 +12,7 @@ mod histogram;
 mod product;
 mod scan;
 mod short_rows;
+mod transpose;
 mod widen;
 
 use hetc_dialects::par::{Address, Reduction, fits_on_stack};
@@ -22,9 +23,13 @@ use crate::analysis::accumulator::Chain;
 use crate::analysis::bounds::may_be_reached;
 use crate::analysis::effects::is_unconditional;
 use crate::extract::{extract, new_stubs};
+use crate::reduce::bins::alternative;
 use crate::rows::{in_order, last_turns};
 use crate::simplify::{remove_dead_code, simplify};
-use crate::{Options, Outcome, Tuning, marks, nest, outline};
+use crate::{Options, Outcome, Tuning, edges, hoist_checks, marks, nest, outline};
+
+/// With more iterations than this, a stencil's plain interior saves more than a few forks cost.
+const WORTH_MORE_FORKS: i64 = 1 << 9;
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     outline::run(module, options)?;
@@ -43,18 +48,27 @@ pub fn run(module: Module, options: &Options) -> Outcome {
             }
             found.op().with_descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
             let rest = product::tile(found, &mut workers, options);
-            let rest = nest::arrange(rest);
-            for part in in_order::split_off(rest, widen::rows_to_fill).into_iter().chain([rest]) {
-                if let Some(rest) = histogram::avoid_atomics(part, &mut workers) {
-                    dots::specialise(rest, &mut workers);
-                    dots::spell_out_blocks(rest);
-                    chunks::map_task(rest, &mut workers);
-                }
-            }
+            edges::peel(rest, WORTH_MORE_FORKS).into_iter().for_each(|part| map_nest(part, &mut workers));
         }
         simplify(stub);
     }
     Ok(())
+}
+
+fn map_nest(nest: Loop, workers: &mut Workers) {
+    let nest = nest::arrange(nest);
+    for part in in_order::split_off(nest, widen::rows_to_fill).into_iter().chain([nest]) {
+        let Some(rest) = histogram::avoid_atomics(part, workers) else { continue };
+        dots::specialise(rest, workers);
+        dots::spell_out_blocks(rest);
+        transpose::tile(rest, workers);
+        if let Some(test) = hoist_checks::test_for_all(rest) {
+            let unchecked = alternative(rest, test);
+            unchecked.op().descendants().into_iter().filter(|op| op.kind() == Kind::Check).for_each(Op::erase);
+            chunks::map_task(unchecked, workers);
+        }
+        chunks::map_task(rest, workers);
+    }
 }
 
 struct Workers<'a> {

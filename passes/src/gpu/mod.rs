@@ -27,14 +27,20 @@ mod stencil;
 mod transpose;
 mod wide_access;
 
+use hetc_dialects::par::Access;
 use hetc_dialects::plan::{GPU_STUB, NATIVE_KERNELS};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Value};
 
+use crate::analysis::stride::{Stride, Variation};
 use crate::extract::{called_functions, extract, new_stubs};
 use crate::rows::{in_order, last_turns};
 use crate::simplify::{remove_dead_code, simplify};
 use crate::tuning::GPU_GROUP_THREADS;
-use crate::{Options, Outcome, Tuning, nest, outline};
+use crate::{Options, Outcome, Tuning, edges, nest, outline};
+
+/// With more iterations than these, a stencil's plain interior saves more than a few launches cost: if it has a window or
+/// remainders, and otherwise.
+const WORTH_MORE_LAUNCHES: [i64; 2] = [1 << 19, 1 << 23];
 
 pub fn run(module: Module, options: &Options) -> Outcome {
     outline::run(module, options)?;
@@ -55,20 +61,34 @@ pub fn run(module: Module, options: &Options) -> Outcome {
                 continue;
             }
             let rest = product::tile(found, &mut kernels, options);
-            let rest = nest::arrange(rest);
-            let searches = in_order::split_off(rest, mapping::rows_to_fill).inspect(|copy| {
-                jam::jam_searches(*copy);
-                jam::unroll_plain_searches(*copy);
-            });
-            for part in searches.into_iter().chain([rest]) {
-                histogram::privatize(part, &mut kernels);
-                mapping::map_task(part, &mut kernels);
-            }
+            peel_edges(rest).into_iter().for_each(|part| map_nest(part, &mut kernels));
         }
         simplify(stub);
     }
     Builder::at_start(home.block(0)).clone_ops(&called_functions(module, &[home]), &mut Mapping::default());
     Ok(())
+}
+
+fn peel_edges(nest: Loop) -> Vec<Loop> {
+    let along = Variation::of(nest.counters()[nest.depth() - 1]);
+    // Scattered stores leave time for any arithmetic.
+    if Access::within(nest.op()).iter().any(|it| it.writes() && along.stride(it) == Stride::Far) {
+        return vec![nest];
+    }
+    let is_heavy = nest.op().descendants().iter().any(|op| op.kind().is_loop() || op.kind() == Kind::RemSI);
+    edges::peel(nest, WORTH_MORE_LAUNCHES[usize::from(!is_heavy)])
+}
+
+fn map_nest(nest: Loop, kernels: &mut Kernels) {
+    let nest = nest::arrange(nest);
+    let searches = in_order::split_off(nest, mapping::rows_to_fill).inspect(|copy| {
+        jam::jam_searches(*copy);
+        jam::unroll_plain_searches(*copy);
+    });
+    for part in searches.into_iter().chain([nest]) {
+        histogram::privatize(part, kernels);
+        mapping::map_task(part, kernels);
+    }
 }
 
 struct Kernels {
