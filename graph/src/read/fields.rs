@@ -111,9 +111,10 @@ fn digits(text: &[u8]) -> Option<u64> {
 }
 
 /// As NumPy saves it. A spreadsheet's `1.23E+11` has lost digits, and so may a float from 2^53 on.
+/// Without an exponent, `1.000` may be a thousand.
 fn exact_float(field: &[u8]) -> Option<u64> {
     let text = str::from_utf8(field).ok()?;
-    let (mantissa, exponent) = text.split_once("e+").or(text.split_once("E+")).unwrap_or((text, "0"));
+    let (mantissa, exponent) = text.split_once("e+").or(text.split_once("E+"))?;
     let (whole, fraction) = mantissa.split_once('.')?;
     let (moved, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
     digits([whole, moved].concat().as_bytes()).filter(|id| *id < 1 << 53 && rest.bytes().all(|digit| digit == b'0'))

@@ -54,12 +54,14 @@ impl<'a> Header<'a> {
         Columns::named(record, &self.names).map(Some)
     }
 
-    /// Where there are more words than fields, takes those that only go on with a name for part of it.
+    /// Where there are more words than fields, takes those that only go on with a name for part of it, and those up
+    /// to a colon for a title.
     fn fit_words(&mut self, count: usize, record: &Record) -> Result<(), String> {
         if self.separator != Separator::Blanks || count == 0 || self.names.len() <= count {
             return Ok(());
         }
-        let mut names = self.names.clone();
+        let lead = self.names.iter().rposition(|word| word.ends_with(b":")).map_or(0, |colon| colon + 1);
+        let mut names = self.names[lead..].to_vec();
         names.dedup_by(|word, _| Columns::continues_name(word));
         if names.len() == count && Columns::names_vertices(record, &names) && record.ids == 2 {
             self.names = names;
