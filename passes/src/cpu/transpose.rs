@@ -2,7 +2,7 @@
 //! each cache line before the line is displaced.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Builder, Loop, Mapping};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op};
 
 use super::Workers;
 use super::chunks::{self, Code};
@@ -52,8 +52,8 @@ pub fn tile(nest: Loop, workers: &mut Workers) {
 
 fn crossing_axes(nest: Loop) -> Option<[usize; 2]> {
     let (ops, last) = (nest.op().descendants(), nest.depth() - 1);
-    (nest.op().result_count() == 0 && ops.len() <= MAX_OPERATIONS && !ops.iter().any(|op| op.kind().is_loop()))
-        .then_some(())?;
+    let is_heavy = |op: &Op| op.kind().is_loop() || op.kind() == Kind::Call;
+    (nest.op().result_count() == 0 && ops.len() <= MAX_OPERATIONS && !ops.iter().any(is_heavy)).then_some(())?;
     let (accesses, along) = (Access::within(nest.op()), Variation::of(nest.counters()[last]));
     let crosses = |axis: &usize| {
         let across = Variation::of(nest.counters()[*axis]);

@@ -8,12 +8,15 @@ mod rules;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 use rules::Side;
 
-use crate::rows::Uneven;
+use crate::analysis::effects::holds;
+use crate::rows::{Uneven, may_outrun_failure};
 use crate::simplify::simplify;
 use crate::{join_launches, marks, nest};
 
 const MAX_AXES: usize = 4;
 const MAX_OPERATIONS: usize = 400;
+/// Shorter rows would lose much of their vectors with their ends.
+const MIN_ROW: i64 = 24;
 
 /// Some of an axis's iterations: `count` of them, which leave out `length` from `start` on.
 #[derive(Clone, Copy)]
@@ -33,7 +36,10 @@ pub fn peel(nest: Loop, fewest: i64) -> Vec<Loop> {
         && nest.op().parent().is_some_and(|parent| parent.kind() != Kind::If)
         && !nest.op().has(marks::LIKELY_TO_FAIL)
         && !join_launches::is_joined(nest)
-        && Uneven::of(nest).is_none();
+        && Uneven::of(nest).is_none()
+        && !may_outrun_failure(nest.op(), nest)
+        // A built-in takes longer than the edges' arithmetic, and may fill its vectors across rows.
+        && !holds(nest.op(), &[Kind::Call]);
     let found = if is_plain { rules::of(nest) } else { Vec::new() };
     if found.is_empty() {
         return vec![nest];
@@ -52,9 +58,11 @@ pub fn peel(nest: Loop, fewest: i64) -> Vec<Loop> {
     let counts: Vec<_> = ranges.iter().map(|[first, end]| b.minus(b.max(*end, *first), *first)).collect();
     let half = b.shift_right(nest::iterations(b, &trips), b.i64(1));
     let is_large = b.less(b.max(half, b.i64(fewest)), nest::iterations(b, &counts));
+    let last = nest.depth() - 1;
+    let has_long_rows = b.or(b.equal(counts[last], trips[last]), b.less(b.i64(MIN_ROW), counts[last]));
 
     let mut nests = Vec::new();
-    b.branch(b.and(rules::are_exact(b, &found), is_large), |b, peels| {
+    b.branch(b.all([rules::are_exact(b, &found), is_large, has_long_rows]), |b, peels| {
         if !peels {
             b.insert(nest.op());
             nests.push(nest);
