@@ -43,7 +43,10 @@ fn assemble(ptxas: &OsStr, module: &Path, folder: &Path) -> Result<(), Failed> {
         return Err(format!("the PTX needs a function from elsewhere: {line}").into());
     }
     let architecture = text.lines().find_map(|line| line.strip_prefix(".target ")).ok_or("the PTX names no target")?;
-    succeed(command(ptxas, folder).args(["--gpu-name", architecture, "-o"]).arg(folder.join("cubin")).arg(module))?;
+    // The main module is large, and asks nothing of the optimiser. The matrix units' kernels depend on its registers.
+    let effort = if architecture == "sm_70" { "-O0" } else { "-O3" };
+    let arguments = [effort, "--gpu-name", architecture, "-o"];
+    succeed(command(ptxas, folder).args(arguments).arg(folder.join("cubin")).arg(module))?;
     Ok(())
 }
 
