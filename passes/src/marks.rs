@@ -26,6 +26,12 @@ pub const CONSUME: &str = "consume";
 pub const NO_WRAP: &str = "no_wrap";
 /// On the copy of a loop that runs when the test before it fails. It is not worth restructuring.
 pub const LIKELY_TO_FAIL: &str = "likely_to_fail";
+/// On the check that a `reshape` keeps the number of elements. Its values are that number, and then the new sizes.
+pub const RESHAPE: &str = "reshape";
+/// On a store of a loop that stands for an assignment of a whole place.
+pub const COPY: &str = "copy";
+/// On a branch whose first side fetches a host loop's elements one by one.
+pub const ONE_BY_ONE: &str = "one_by_one";
 /// On a shared array that the source declares.
 pub const DECLARED: &str = "declared";
 /// On the branch between a loop's fast and checked copies. The checked one is right whatever the condition.

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use hetc_dialects::par::{Access, source_name};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
-use super::{Fuser, cost, epilogue, temporaries};
+use super::{Fuser, cost, epilogue, reshapes, temporaries};
 use crate::analysis::dependence::{Dependences, Meeting, Order};
 use crate::analysis::effects::holds;
 use crate::analysis::linear::Ranges;
@@ -22,8 +22,24 @@ type Pairing = Vec<[usize; 2]>;
 
 impl Fuser {
     /// Builds the merged nest before `second`. Its results are those of both.
-    pub(super) fn merge(&mut self, first: Loop, second: Loop) -> Result<Op, String> {
-        let halves = [first, second];
+    pub(super) fn merge_in_any_shape(&mut self, first: Loop, second: Loop) -> Result<Op, String> {
+        let mut outcome = self.merge([first, second], first.op());
+        for side in [1, 0] {
+            let mut halves = [first, second];
+            let recut = || reshapes::recut(halves[side], halves[1 - side].op(), second.op());
+            let Some(copy) = outcome.is_err().then(recut).flatten() else { continue };
+            halves[side] = copy;
+            self.on_trial.push([copy.op(); 2]);
+            outcome = self.merge(halves, first.op());
+            self.on_trial.pop();
+            copy.op().erase();
+        }
+        outcome
+    }
+
+    /// `since` is the first of the statements that the merged nest replaces.
+    fn merge(&mut self, halves: [Loop; 2], since: Op) -> Result<Op, String> {
+        let [first, second] = halves;
         if halves.iter().any(|half| holds(half.op(), &[Kind::Print])) {
             return Err("one of them prints".into());
         }
@@ -38,7 +54,8 @@ impl Fuser {
         for pairing in pairings(halves) {
             let (merged, first_half) = build(halves, &pairing);
             let mark = self.reports.mark();
-            match check_dependences(merged, &first_half).and_then(|()| self.settle(merged, halves, &first_half)) {
+            match check_dependences(merged, &first_half).and_then(|()| self.settle(merged, halves, &first_half, since))
+            {
                 Ok(()) => {
                     self.reports.fuse(first.op(), second.op(), merged.op());
                     return Ok(merged.op());
@@ -53,7 +70,7 @@ impl Fuser {
         Err(refusal.unwrap_or_else(|| "they do not go through their common arrays in step, over the same range".into()))
     }
 
-    fn settle(&mut self, merged: Loop, halves: [Loop; 2], first_half: &HashSet<Op>) -> Result<(), String> {
+    fn settle(&mut self, merged: Loop, halves: [Loop; 2], first_half: &HashSet<Op>, since: Op) -> Result<(), String> {
         let shares_rows = cost::shares_rows(merged, first_half);
         simplify(merged.op());
         self.join_statements(merged.body());
@@ -61,7 +78,7 @@ impl Fuser {
             epilogue::absorb(merged);
         }
         simplify(merged.op());
-        temporaries::shrink(merged, halves[0].op(), |buffer| self.users(buffer));
+        temporaries::shrink(merged, since, |buffer| self.users(buffer));
         cost::check_mapping(merged, halves, shares_rows)
     }
 }

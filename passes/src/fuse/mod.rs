@@ -3,9 +3,11 @@
 //! Each block is settled after the blocks inside it. Checks and whole-array assignments first move out of the way
 //! ([`checks`], [`moves`]). Then each nest looks back for a partner that can be brought next to it ([`order`]):
 //!
-//! - Two nests *merge* if they meet only within an iteration of the counters that they share ([`merge`]).
+//! - Two nests *merge* if they meet only within an iteration of the counters that they share ([`merge`]). One
+//!   of them may first take the other's shape ([`reshapes`]).
 //! - A nest beside a branch is copied into the arms, to merge there ([`branches`]).
 //! - What is left of a cheap producer is *recomputed* by each of its readers ([`recompute`]).
+//! - A loop around one element-wise nest moves inside it ([`turns`]).
 //!
 //! A join is built from copies, simplified, and judged as it stands ([`cost`]), so a refusal changes nothing.
 
@@ -18,7 +20,9 @@ mod moves;
 mod order;
 mod recompute;
 mod report;
+mod reshapes;
 pub mod temporaries;
+mod turns;
 
 use std::collections::HashSet;
 
@@ -29,7 +33,7 @@ use report::Reports;
 
 use crate::analysis::effects::holds;
 use crate::simplify::simplify;
-use crate::{Options, Outcome, nest, scan};
+use crate::{Options, Outcome, nest, outline, scan};
 
 /// One fusion can make way for another, by freeing an array.
 const MAX_ROUNDS: usize = 4;
@@ -80,6 +84,7 @@ impl Fuser {
         simplify(function);
         nest::collapse_all(function);
         recompute::in_function(function, &mut self.reports);
+        turns::join_all(function, &mut self.reports);
         self.reports.fusions() > before
     }
 
@@ -124,13 +129,13 @@ impl Fuser {
                 return None;
             }
         };
-        if self.on_trial.len() == MAX_TRIALS {
+        if self.on_trial.len() >= MAX_TRIALS {
             return None;
         }
         let mark = self.reports.mark();
         self.on_trial.push([first, second]);
         let outcome = match Loop::parallel(first).zip(Loop::parallel(second)) {
-            Some((first, second)) => self.merge(first, second).map_err(Some),
+            Some((first, second)) => self.merge_in_any_shape(first, second).map_err(Some),
             None => self.join_in_arms(first, second),
         };
         self.on_trial.pop();
@@ -152,7 +157,10 @@ impl Fuser {
 
 fn is_candidate(op: Op) -> bool {
     let nests = outermost_nests(op);
-    !nests.is_empty() && !holds(op, &[Kind::Kernel]) && !nests.into_iter().any(scan::is_shared_out)
+    !nests.is_empty()
+        && !holds(op, &[Kind::Kernel])
+        && !nests.into_iter().any(scan::is_shared_out)
+        && !outline::copies_input_for_host(op)
 }
 
 /// A nest itself, or those that a branch runs at most once.

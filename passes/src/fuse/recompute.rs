@@ -6,6 +6,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Predicate, Value};
 
 use super::order::NO_FUSION;
 use super::report::Reports;
+use super::reshapes;
 use super::temporaries::{Slicing, is_new, is_plain};
 use crate::analysis::effects::{between, holds, is_unconditional, same_value, slice, written_buffers};
 use crate::analysis::facts::Facts;
@@ -41,7 +42,8 @@ fn visit(block: Block, reports: &mut Reports) {
             op.blocks().into_iter().for_each(|inner| visit(inner, reports));
             continue;
         };
-        let Some(producer) = Producer::of(nest) else { continue };
+        let Some(producer) = Producer::of(nest).or_else(|| Producer::in_readers_shape(nest)) else { continue };
+        let op = producer.nest.op();
         let mut readers: Vec<_> = producer.reads.iter().filter_map(|read| reader(read.op, block)).collect();
         readers.dedup();
         match producer.check() {
@@ -65,8 +67,27 @@ fn reader(read: Op, block: Block) -> Option<Op> {
 }
 
 impl Producer {
-    /// A plain nest that only fills one temporary, which only later nests read.
+    /// Replaces a nest whose temporary is next read through a `reshape` by one that fills it in that shape.
+    fn in_readers_shape(nest: Loop) -> Option<Self> {
+        let op = Some(nest.op()).filter(|op| nest.is_parallel() && op.result_count() == 0)?;
+        let [array] = written_buffers(op).into_iter().collect::<Vec<_>>()[..] else { return None };
+        let later = std::iter::successors(op.next(), |op| op.next()).take(super::MAX_DISTANCE);
+        let readers: Vec<_> =
+            array.users().into_iter().filter_map(|user| user.ancestor_in(op.parent_block())).collect();
+        let reader = later.take_while(|op| !reshapes::holds_reshape(*op)).find(|op| readers.contains(op))?;
+        let copy = reshapes::recut(nest, Loop::parallel(reader)?.op(), op)?;
+        let users = array.users().into_iter().filter(|user| !op.contains(*user)).collect();
+        let producer = Self::among(copy, users);
+        if producer.is_some() { op } else { copy.op() }.erase();
+        producer
+    }
+
     fn of(nest: Loop) -> Option<Self> {
+        Self::among(nest, written_buffers(nest.op()).first()?.users())
+    }
+
+    /// A plain nest that only fills one temporary, whose other `users` are reads in later nests.
+    fn among(nest: Loop, users: Vec<Op>) -> Option<Self> {
         let (op, block) = (nest.op(), nest.op().parent_block());
         let is_simple = |inner: &Op| {
             inner.kind().is_pure()
@@ -74,7 +95,7 @@ impl Producer {
                 || matches!(inner.kind(), Kind::If | Kind::Yield | Kind::ParYield)
         };
         let [array] = written_buffers(op).into_iter().collect::<Vec<_>>()[..] else { return None };
-        let (alloc, users) = (array.defined_by(Kind::Alloc)?, array.users());
+        let alloc = array.defined_by(Kind::Alloc)?;
         if !nest.is_parallel() || op.result_count() > 0 || !op.descendants().iter().all(is_simple) {
             return None;
         }
@@ -86,7 +107,8 @@ impl Producer {
                 && reader(read.op, block).is_some()
                 && !read.op.ancestors().any(|outer| outer.kind() == Kind::Kernel)
         };
-        let slicing = Slicing::of(alloc, nest, &own).filter(|it| accesses.iter().all(|access| it.is_scalar(access)))?;
+        let slicing =
+            Slicing::of_any_shape(alloc, nest, &own).filter(|it| accesses.iter().all(|access| it.is_scalar(access)))?;
         let fits =
             (1..=MAX_READS).contains(&reads.len()) && reads.iter().all(is_later_read) && is_new(alloc, nest, &users);
         fits.then_some(Self { nest, array, slicing, reads })
@@ -152,10 +174,9 @@ impl Producer {
     fn only_converts(&self) -> bool {
         let ops = self.nest.body().statements();
         let is_free = |op: &Op| is_plain(*op) || matches!(op.kind(), Kind::ExtF | Kind::ExtSI | Kind::ExtUI);
-        let shape = self.array.definition().map(Op::operands).unwrap_or_default();
         ops.iter().all(is_free)
             && ops.iter().filter(|op| is_plain(**op)).all(|op| is_unconditional(*op, self.nest.op()))
-            && (0..self.nest.depth()).all(|counter| self.covers(counter, &shape))
+            && (0..self.nest.depth()).all(|counter| self.covers(counter, &self.slicing.shape))
     }
 
     fn covers(&self, counter: usize, shape: &[Value]) -> bool {

@@ -9,6 +9,7 @@ use crate::marks;
 
 const MERGED: &str = "they share an array, and the joined loop's iterations are still independent";
 const RECOMPUTED: &str = "the first is cheap, so the second works out each element where it reads it";
+const TURNS: &str = "the loop's turns meet only within an element, so each element goes through them all at once";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FusionReport {
@@ -32,6 +33,10 @@ impl Reports {
         sources.sort();
         sources.dedup();
         joined.set_attr(marks::FUSED, Attr::strings(sources));
+    }
+
+    pub fn join_turns(&mut self, repetition: Op, nest: Op) {
+        self.fused.push(([repetition, nest].map(position), TURNS));
     }
 
     pub fn refuse(&mut self, first: Op, second: Op, reason: String) {

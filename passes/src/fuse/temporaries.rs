@@ -4,6 +4,7 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Op, Value};
 
 use super::moves::is_move;
+use super::reshapes::is_view;
 use crate::analysis::effects::{between, same_values, written_buffers};
 use crate::analysis::linear::Ranges;
 use crate::analysis::private::is_always_served;
@@ -14,6 +15,8 @@ use crate::simplify::simplify;
 /// How a nest divides an array: each iteration has the *slice* at its own position on some axes.
 pub struct Slicing {
     alloc: Op,
+    /// In which the nest sees the array.
+    pub shape: Vec<Value>,
     /// For each counter.
     pub axes: Vec<Axis>,
 }
@@ -59,7 +62,8 @@ pub fn shrink(nest: Loop, since: Op, users: impl Fn(Value) -> Vec<Op>) {
             continue;
         }
         let pays = |slicing: &Slicing| accesses.iter().all(|access| slicing.is_scalar(access)) || is_row_chain(nest);
-        if let Some(slicing) = Slicing::of(alloc, nest, &accesses).filter(|it| pays(it) && is_new(alloc, nest, &users))
+        if let Some(slicing) =
+            Slicing::of_any_shape(alloc, nest, &accesses).filter(|it| pays(it) && is_new(alloc, nest, &users))
         {
             let slice = slicing.allocate(Builder::at_start(nest.body()));
             accesses.iter().for_each(|access| access.redirect(&slicing.within(slice, access)));
@@ -93,8 +97,23 @@ pub fn is_new(alloc: Op, nest: Loop, users: &[Op]) -> bool {
 
 impl Slicing {
     pub fn of(alloc: Op, nest: Loop, accesses: &[Access]) -> Option<Self> {
-        let (shape, ranges) = (alloc.operands(), Ranges::default());
-        if !accesses.iter().all(|access| has_shape(access, alloc)) {
+        Self::in_shape(alloc, alloc.operands(), nest, accesses)
+    }
+
+    /// Also of an array that the nest sees only through one `reshape`.
+    pub fn of_any_shape(alloc: Op, nest: Loop, accesses: &[Access]) -> Option<Self> {
+        Self::of(alloc, nest, accesses).or_else(|| {
+            let view =
+                accesses.first().filter(|it| !has_shape(it, &alloc.operands()) && is_view(it, nest.op(), nest.op()))?;
+            let is_struct = view.ty.bytes() as i64 != alloc.get("element_bytes").as_i64();
+            let rank = view.address.shape.len().checked_sub(is_struct.into())?;
+            Self::in_shape(alloc, view.address.shape[..rank].to_vec(), nest, accesses)
+        })
+    }
+
+    fn in_shape(alloc: Op, shape: Vec<Value>, nest: Loop, accesses: &[Access]) -> Option<Self> {
+        let ranges = Ranges::default();
+        if !accesses.iter().all(|access| has_shape(access, &shape)) {
             return None;
         }
         let axis = |counter: Value| {
@@ -107,12 +126,13 @@ impl Slicing {
                 is_own.then_some(Axis { position, index, is_reversed: form.coefficient(counter) < 0 })
             })
         };
-        Some(Self { alloc, axes: nest.counters().into_iter().map(axis).collect::<Option<_>>()? })
+        let axes = nest.counters().into_iter().map(axis).collect::<Option<_>>()?;
+        Some(Self { alloc, shape, axes })
     }
 
     pub fn allocate(&self, b: Builder) -> Value {
         let (name, bytes) = (self.alloc.get("title").as_string(), self.alloc.get("element_bytes").as_i64());
-        b.alloc(&name, &self.without_axes(&self.alloc.operands()), bytes as u64)
+        b.alloc(&name, &self.without_axes(&self.shape), bytes as u64)
     }
 
     /// Where an access to the array falls in its slice.
@@ -122,7 +142,7 @@ impl Slicing {
 
     /// Whether the access is to a fixed place in a slice of fixed size, and so can become a value.
     pub fn is_scalar(&self, access: &Access) -> bool {
-        has_shape(access, self.alloc)
+        has_shape(access, &self.shape)
             && self.within(access.buffer(), access).operands()[1..].iter().all(|operand| operand.is_constant())
     }
 
@@ -132,7 +152,7 @@ impl Slicing {
     }
 }
 
-/// Whether the access sees the array as it was declared, rather than reshaped.
-fn has_shape(access: &Access, alloc: Op) -> bool {
-    access.address.shape.get(..alloc.operand_count()).is_some_and(|shape| same_values(shape, &alloc.operands()))
+/// A struct's fields add an axis.
+fn has_shape(access: &Access, shape: &[Value]) -> bool {
+    access.address.shape.get(..shape.len()).is_some_and(|own| same_values(own, shape))
 }

@@ -23,7 +23,9 @@ pub fn assign(b: Builder, source: &View, target: &View, consume: bool) {
     if consume && source.is_local() && can_exchange_buffers(source, target) {
         exchange_buffers(b, source, target).with_flag(marks::CONSUME, true);
     } else {
-        each_scalar(b, source, target, &|b, from, to, ty| _ = b.store(b.load(&from.address(b), ty), &to.address(b)));
+        each_scalar(b, source, target, &|b, from, to, ty| {
+            b.store(b.load(&from.address(b), ty), &to.address(b)).with_flag(marks::COPY, !is_small(source));
+        });
     }
 }
 

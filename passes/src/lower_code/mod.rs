@@ -224,7 +224,11 @@ impl Lowering<'_> {
                 let (old, new) = (b.product(&view.shape()), nest::iterations(b, &sizes));
                 let shape = vec!["{}"; sizes.len()].join(", ");
                 let message = format!("cannot reshape {{}} elements into the shape [{shape}]");
-                b.check(b.equal(old, new), &message, &[&[old], &sizes[..]].concat());
+                let is_same = b.equal(old, new);
+                b.check(is_same, &message, &[&[old], &sizes[..]].concat());
+                if !is_same.is_constant() {
+                    is_same.users().into_iter().for_each(|check| _ = check.with_flag(marks::RESHAPE, true));
+                }
                 view.reshape(b, &sizes)
             }
             _ => unreachable!("no other operation makes a place"),

@@ -5,9 +5,11 @@
 
 mod away;
 mod cells;
+mod copies;
 mod stretch;
 
 pub use cells::{allocate as allocate_cells, export, is_totals};
+pub use copies::copies_input_for_host;
 use hetc_dialects::par::{Access, Address, constant_bytes};
 use hetc_dialects::plan::UNCLEARED;
 use hetc_dialects::{Attr, Block, Builder, Diagnostic, Kind, Loop, Module, Op};
@@ -44,6 +46,12 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     others.into_iter().filter(|function| count == 0 && !needed.contains(function)).for_each(Op::erase);
     for entry in entries {
         entry.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc).for_each(mark_if_uncleared);
+        if options.gpu {
+            let is_outermost =
+                |op: &Op| !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
+            let nests = entry.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor && is_outermost(op));
+            nests.rev().for_each(copies::offer_to_host);
+        }
         visit(entry.block(0));
         let drafts = || entry.descendants().into_iter().filter(|op| is_draft(*op));
         if options.gpu && drafts().next().is_some() {

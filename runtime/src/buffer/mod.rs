@@ -108,6 +108,10 @@ impl Buffer {
         self.spans.any(|state| !state.is_on(Side::Host) && !state.is_blank)
     }
 
+    pub fn stays_on_device(&self) -> bool {
+        self.stays_on_device
+    }
+
     /// The buffer's memory on the GPU, whatever it holds.
     pub fn device_address(&mut self, gpu: &mut Gpu) -> Result<u64, Failure> {
         match self.device {

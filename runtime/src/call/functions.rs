@@ -246,8 +246,12 @@ unsafe extern "C" fn schedule(call: *mut Call, task: u64, start: *const u64, who
 }
 
 unsafe extern "C" fn is_away(call: *mut Call, buffer: *mut call::Buffer) -> u64 {
+    let test = |memory: &mut Memory| {
+        let is_guest = memory.is_guest(handle(buffer));
+        memory.with(handle(buffer), |it, gpu| Ok(it.is_away() || gpu.is_some() && (is_guest || it.stays_on_device())))
+    };
     // A few statements on a GPU would need their whole arrays there.
-    unsafe { with_buffer(call, buffer, |it, _| Ok((it.is_away() && !shared(call).is_scheduled()).into())) }
+    unsafe { (with_memory(call, test) && !shared(call).is_scheduled()).into() }
 }
 
 unsafe extern "C" fn peek(call: *mut Call, address: u64, length: u64) -> u64 {
