@@ -1,5 +1,7 @@
 //! The host's and the device's accesses to a few arrays, mixed under branches and loops: work for `place-transfers`.
 
+mod regrouped;
+
 use super::chains::plain_shape;
 use super::loops::Counter;
 use super::variables::Variable;
@@ -16,8 +18,12 @@ struct Pool {
 
 type Step = fn(&mut Generator, &Pool);
 
-const ACCESSES: [(u32, Step); 7] = [
+const ACCESSES: [(u32, Step); 11] = [
     (9, Generator::parallel_step),
+    (3, Generator::flat_step),
+    (2, Generator::ragged_step),
+    (2, Generator::replacing_turns),
+    (1, Generator::halving_walk),
     (4, Generator::element_write),
     (3, Generator::element_read),
     (3, Generator::part_copy),

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use hetc_abi::MAX_ARRAY_SIZE;
-use hetc_dialects::{Kind, Loop, Op, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
 pub use induction::Induction;
 
 use crate::marks;
@@ -62,6 +62,13 @@ impl Linear {
 
     pub fn as_constant(&self) -> Option<i64> {
         self.terms.is_empty().then_some(self.constant)
+    }
+
+    /// Builds the form's value as an `i64`, where its atoms are at hand.
+    pub fn evaluate(&self, b: Builder) -> Value {
+        self.terms.iter().fold(b.i64(self.constant), |sum, (atom, factor)| {
+            b.plus(sum, b.times(b.convert(Kind::ExtSI, *atom, Type::i64()), b.i64(*factor)))
+        })
     }
 
     pub fn interval(&self, of_atom: impl Fn(Value) -> Interval) -> Interval {

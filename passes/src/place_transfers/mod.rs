@@ -4,6 +4,7 @@
 //! readies each use is correct, and this pass is about asking for little, and seldom:
 //!
 //! 1. Each task, each loop of the host and each lone access asks for its [`footprint`], just before it runs.
+//!    A loop that touches few elements may ask for each instead ([`sparse`]).
 //! 2. Transfers that are the same in every iteration leave their loop, and those that can do nothing go ([`thin`]).
 //!    A new array that a loop would ask for bit by bit gets its zeros at once ([`blanks`]).
 //! 3. Buffers are freed ([`lifetimes`]), and the host awaits the checks that it relies on ([`failures`]).
@@ -11,6 +12,7 @@
 mod blanks;
 mod failures;
 mod lifetimes;
+mod sparse;
 mod thin;
 
 use std::collections::HashMap;
@@ -50,7 +52,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
                 Builder::at_start(body).transfer(Kind::Download, argument, intent_if(is_written(argument)));
             }
         }
-        Placement { tasks: &tasks, shared }.block(body, &unready);
+        Placement { tasks: &tasks, shared, has_gpu: options.gpu }.block(body, &unready);
         simplify(entry);
         thin::thin(entry);
         blanks::clear_before_loops(entry);
@@ -65,6 +67,7 @@ struct Placement<'a> {
     tasks: &'a HashMap<String, Op>,
     /// The buffers that may be current on the device alone.
     shared: IndexSet<Value>,
+    has_gpu: bool,
 }
 
 impl Placement<'_> {
@@ -76,7 +79,10 @@ impl Placement<'_> {
             match Access::of(op).filter(|access| unready.contains(&access.buffer())) {
                 Some(access) => self.lone_access(&access, lone_accesses[&access.buffer()]),
                 None if op.kind() == Kind::Launch => self.launch(op),
-                None if op.kind().is_loop() => self.repetition(op, unready),
+                None if op.kind().is_loop() => match self.split_if_sparse(op, unready) {
+                    Some((branch, buffers)) => self.sparse_repetition(branch, &buffers, unready),
+                    None => self.repetition(op, unready),
+                },
                 None => op.blocks().into_iter().for_each(|inner| self.block(inner, unready)),
             }
         }
@@ -92,6 +98,25 @@ impl Placement<'_> {
             let intent = if access.reads() { intent_if(access.writes()) } else { Intent::Overwrite };
             transfer(b, Kind::Download, buffer, intent, Extent::of(b, access));
         }
+    }
+
+    fn split_if_sparse(&self, op: Op, unready: &IndexSet<Value>) -> Option<(Op, Vec<Value>)> {
+        let is_written_by = |(user, position): (Op, usize)| match user.kind() {
+            Kind::Launch => is_written(self.tasks[&user.callee()].block(0).argument(position)),
+            _ => is_exchange(user),
+        };
+        let may_be_away = |buffer: &Value| unready.contains(buffer) && buffer.uses().into_iter().any(is_written_by);
+        let uses = (self.has_gpu && !holds(op, &[Kind::Launch])).then(|| uses_within(op))?;
+        let plain = uses.iter().filter_map(|(buffer, accesses)| Some((*buffer, accesses.as_deref()?)));
+        sparse::split(op, &plain.filter(|(buffer, _)| may_be_away(buffer)).collect::<Vec<_>>())
+    }
+
+    fn sparse_repetition(&self, branch: Op, buffers: &[Value], unready: &IndexSet<Value>) {
+        let [sparse, plain] = [0, 1].map(|side| branch.block(side).statements()[0]);
+        let accesses = Access::within(sparse).into_iter().filter(|access| buffers.contains(&access.buffer()));
+        accesses.for_each(|access| self.lone_access(&access, 1));
+        self.repetition(sparse, &unready.iter().copied().filter(|buffer| !buffers.contains(buffer)).collect());
+        self.repetition(plain, unready);
     }
 
     fn repetition(&self, op: Op, unready: &IndexSet<Value>) {

@@ -148,6 +148,9 @@ impl Walk<'_> {
     }
 
     fn branch(&mut self, op: Op, state: &mut State) {
+        if op.has(marks::ONE_BY_ONE) {
+            return self.block(op.block(1), state);
+        }
         let condition = slice(op.operand(0), op.parent_block().owner());
         let tested: Vec<_> = condition.iter().filter(|it| it.kind() == Kind::IsAway).map(|it| it.operand(0)).collect();
         let on_host = || tested.iter().filter_map(|buffer| state.get(buffer)).map(|sides| &sides[HOST]);

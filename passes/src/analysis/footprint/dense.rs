@@ -6,6 +6,7 @@ use hetc_dialects::{Builder, Kind, Op, Predicate, Value};
 
 use super::cover::{Axis, Cover};
 use super::interleave::Run;
+use super::ragged::Ragged;
 use super::{Extent, bytes_between};
 use crate::analysis::facts::comparison;
 
@@ -20,10 +21,14 @@ struct Affine {
 /// Bytes that `scope` is sure to store, and whether they are all that the cover's stores store.
 pub fn stored_bytes(b: Builder, cover: &Cover, run: Option<Run>, scope: Op) -> Option<(Extent, bool)> {
     let is_fixed = |value: &Value| !value.is_defined_inside(scope);
-    if !cover.shape.iter().all(is_fixed) || !cover.counters.iter().all(|(_, trips)| is_fixed(trips)) {
-        return None;
+    cover.shape.iter().all(is_fixed).then_some(())?;
+    let (mut counters, mut ragged) = (cover.counters.clone(), Vec::new());
+    for (counter, trips) in counters.iter_mut().filter(|(_, trips)| !is_fixed(trips)) {
+        let found = Ragged::of(b, *counter, *trips, cover, scope).filter(|_| run.is_none())?;
+        *trips = found.trips;
+        ragged.push(found);
     }
-    let (mut shape, mut unit, mut unused) = (cover.shape.clone(), cover.unit, cover.counters.clone());
+    let (mut shape, mut unit, mut unused) = (cover.shape.clone(), cover.unit, counters.clone());
     let (mut is_dense, mut spans) = (b.bool(true), Vec::new());
     for (position, (axis, size)) in cover.axes.iter().zip(&mut shape).enumerate() {
         spans.push(match *axis {
@@ -48,8 +53,12 @@ pub fn stored_bytes(b: Builder, cover: &Cover, run: Option<Run>, scope: Op) -> O
             }
         });
     }
-    let mut runs = b.all(cover.counters.iter().map(|(_, trips)| b.less(b.i64(0), *trips)));
-    let (mut conditions, mut is_clipped) = (cover.conditions.clone(), false);
+    let mut runs = b.all(counters.iter().map(|(_, trips)| b.less(b.i64(0), *trips)));
+    let (mut conditions, mut is_clipped) = (cover.conditions.clone(), !ragged.is_empty());
+    for Ragged { axis, limit, is_valid, .. } in ragged {
+        spans[axis] = [b.max(spans[axis][0], b.i64(0)), b.min(spans[axis][1], limit)];
+        runs = b.and(runs, is_valid);
+    }
     while let Some((condition, truth)) = conditions.pop() {
         if is_fixed(&condition) {
             runs = b.and(runs, if truth { condition } else { b.invert(condition) });

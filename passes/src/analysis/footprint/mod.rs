@@ -7,6 +7,7 @@ mod cover;
 mod dense;
 mod hull;
 mod interleave;
+mod ragged;
 
 use cover::Cover;
 pub use cover::Coverage;
