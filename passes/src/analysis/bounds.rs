@@ -46,6 +46,11 @@ impl Bounds {
             && value.definition().is_some_and(|op| matches!(op.kind(), Kind::AddI | Kind::SubI | Kind::MulI))
     }
 
+    /// The greatest value, unless it cannot be bounded.
+    pub fn greatest(&mut self, value: Value) -> Option<Value> {
+        can_bound(value, self.nest).then(|| self.of(value).1)
+    }
+
     /// The least and the greatest value, as `i64`s.
     pub fn of(&mut self, value: Value) -> (Value, Value) {
         if !value.is_defined_inside(self.nest) {

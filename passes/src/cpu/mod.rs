@@ -2,7 +2,8 @@
 //!
 //! A nest's iterations are cut into chunks, and a worker runs one chunk as plain loops that LLVM vectorises.
 //! Contractions ([`product`]), [`dots`], nests that walk down columns ([`columns`]), [`short_rows`] and nests that
-//! [`transpose`] are reordered first. Chunks depend only on the sizes and the number of threads, and their totals combine in order, so results repeat.
+//! [`transpose`] are reordered first. Chunks depend only on the sizes and the number of threads, and their totals
+//! combine in order, so results repeat.
 
 mod chunks;
 mod columns;
@@ -47,8 +48,9 @@ pub fn run(module: Module, options: &Options) -> Outcome {
                 continue;
             }
             found.op().with_descendants().into_iter().filter_map(Loop::parallel).for_each(allow_regrouping);
-            let rest = product::tile(found, &mut workers, options);
-            edges::peel(rest, WORTH_MORE_FORKS).into_iter().for_each(|part| map_nest(part, &mut workers));
+            let is_product = product::tile(found, &mut workers, options);
+            let parts = if is_product { vec![found] } else { edges::peel(found, WORTH_MORE_FORKS) };
+            parts.into_iter().for_each(|part| map_nest(part, &mut workers));
         }
         simplify(stub);
     }

@@ -27,13 +27,12 @@ struct Part {
 }
 
 /// Returns the nests that stand for a task's. It stays for the sizes whose interior has no more than `fewest` iterations,
-/// or than half of all. One under a branch has only the sizes that were too small for a product's tiles.
+/// or than half of all.
 pub fn peel(nest: Loop, fewest: i64) -> Vec<Loop> {
     let is_plain = nest.is_parallel()
         && nest.op().result_count() == 0
         && nest.depth() <= MAX_AXES
         && nest.op().descendants().len() <= MAX_OPERATIONS
-        && nest.op().parent().is_some_and(|parent| parent.kind() != Kind::If)
         && !nest.op().has(marks::LIKELY_TO_FAIL)
         && !join_launches::is_joined(nest)
         && Uneven::of(nest).is_none()

@@ -7,6 +7,7 @@ use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Type, Value};
 use indexmap::IndexSet;
 
 use crate::analysis::linear::{Linear, Ranges};
+use crate::simplify::table_entries;
 
 /// The periods that may have been added to keep a dividend positive.
 const MAX_PERIODS: i64 = 4;
@@ -56,6 +57,9 @@ enum Term {
 /// Those for the axes along which the nest reads neighbours or wraps, in the order of their operations.
 pub fn of(nest: Loop) -> Vec<Rule> {
     let (finder, rules) = Finder::run(nest, (0..nest.depth()).collect());
+    if rules.is_empty() {
+        return rules;
+    }
     let indices: Vec<_> = Access::within(nest.op()).into_iter().flat_map(|access| access.address.indices).collect();
     let is_stencil = |axis: usize| {
         let forms = indices.iter().map(|index| finder.form(*index));
@@ -66,8 +70,9 @@ pub fn of(nest: Loop) -> Vec<Rule> {
         first.is_some_and(|first| is_window(&first) || walks.any(|form| form.plus(&first, -1).as_constant() != Some(0)))
     };
     let wraps = |axis: usize| rules.iter().any(|it| it.axis == axis && matches!(it.outcome, Outcome::LessPeriods(_)));
+    let axes: Vec<_> = (0..nest.depth()).filter(|axis| wraps(*axis) || is_stencil(*axis)).collect();
     // A rule may rest on an earlier one, so none can simply be left out.
-    Finder::run(nest, (0..nest.depth()).filter(|axis| wraps(*axis) || is_stencil(*axis)).collect()).1
+    if rules.iter().all(|rule| axes.contains(&rule.axis)) { rules } else { Finder::run(nest, axes).1 }
 }
 
 /// Whether the sizes let no arithmetic of the rules wrap.
@@ -237,13 +242,7 @@ impl Finder {
 
 fn table_range(value: Value) -> Option<Term> {
     let load = value.defined_by(Kind::Load).filter(|_| value.ty() != Type::bool())?;
-    let bytes = load.operand(0).defined_by(Kind::Table)?.get("bytes").as_bytes();
-    let signed = |entry: &[u8]| {
-        let sign = i64::from(entry[entry.len() - 1] as i8) >> 8;
-        entry.iter().rev().fold(sign, |high, low| high << 8 | i64::from(*low))
-    };
-    let entries = || bytes.chunks_exact(value.ty().bytes() as usize).map(signed);
-    entries()
-        .all(|entry| entry.unsigned_abs() <= MAX_REACH)
-        .then_some(Term::Between(entries().min()?, entries().max()?))
+    let entries = table_entries(load.operand(0), value.ty(), 0..usize::MAX)?;
+    let is_near = entries.iter().all(|entry| entry.unsigned_abs() <= MAX_REACH);
+    is_near.then_some(Term::Between(*entries.iter().min()?, *entries.iter().max()?))
 }

@@ -10,7 +10,7 @@ use super::held_rows::{self, Held};
 use super::kernel::{self, Layout};
 use super::stencil::{self, Tiled};
 use super::{Kernels, pairs, rounds, scratch, transpose, wide_access};
-use crate::analysis::bounds::{Bounds, can_bound};
+use crate::analysis::bounds::Bounds;
 use crate::analysis::stride::{Stride, Variation};
 use crate::rows::{Rows, Uneven, indexed_size};
 use crate::tuning::{GPU_MAP_STEPS, GPU_NARROW_WAVE, GPU_REDUCTION_GROUPS, GPU_SHORT_ROW, GPU_STENCIL_ROWS};
@@ -251,12 +251,11 @@ fn threads_in_flight(b: Builder, nest: Loop, lanes_adjacent: bool, kernels: &Ker
 fn length(b: Builder, inner: Loop, nest: Loop) -> Value {
     let mut bounds = Bounds::new(b, nest.op());
     let are_few = b.less(nest::iterations(b, &nest.trips()), b.i64(FEW_ROWS));
-    let most = |(trips, counter)| match can_bound(trips, nest.op()) {
-        true => bounds.of(trips).1,
-        false => {
+    let most = |(trips, counter)| {
+        bounds.greatest(trips).unwrap_or_else(|| {
             let unknown = b.i64(UNKNOWN_LENGTH);
             indexed_size(counter, nest.op()).map_or(unknown, |size| b.select(are_few, size, unknown))
-        }
+        })
     };
     nest::iterations(b, &inner.trips().into_iter().zip(inner.counters()).map(most).collect::<Vec<_>>())
 }

@@ -60,8 +60,8 @@ pub fn run(module: Module, options: &Options) -> Outcome {
                 explicit::build(found, &mut kernels);
                 continue;
             }
-            let rest = product::tile(found, &mut kernels, options);
-            peel_edges(rest).into_iter().for_each(|part| map_nest(part, &mut kernels));
+            let parts = if product::tile(found, &mut kernels, options) { vec![found] } else { peel_edges(found) };
+            parts.into_iter().for_each(|part| map_nest(part, &mut kernels));
         }
         simplify(stub);
     }

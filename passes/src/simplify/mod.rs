@@ -8,6 +8,7 @@ mod dead_code;
 mod scoped;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 pub use dead_code::remove_dead_code;
 use hetc_dialects::par::{Access, Address};
@@ -310,16 +311,20 @@ fn hoist(op: Op, root: Op) {
     }
 }
 
+/// The scalars of a buffer that is a table, each with its bits extended by their sign. `wanted` are their positions.
+pub fn table_entries(buffer: Value, ty: Type, wanted: Range<usize>) -> Option<Vec<i64>> {
+    let (bytes, size) = (buffer.defined_by(Kind::Table)?.get("bytes").as_bytes(), ty.as_scalar()?.bytes() as usize);
+    let signed = |entry: &[u8]| {
+        entry.iter().rev().fold(i64::from(entry[size - 1] as i8) >> 8, |high, low| high << 8 | i64::from(*low))
+    };
+    Some(bytes.chunks_exact(size).skip(wanted.start).take(wanted.len()).map(signed).collect())
+}
+
 fn table_entry(load: &Access) -> Option<Value> {
-    let table = load.buffer().defined_by(Kind::Table)?;
-    let b = Builder::before(load.op);
+    load.buffer().defined_by(Kind::Table)?;
     load.address.operands()[1..].iter().all(|operand| operand.is_constant()).then_some(())?;
-    let size = load.ty.as_scalar()?.bytes() as usize;
-    let start =
-        usize::try_from(b.linearize(&load.address.indices, &load.address.shape).as_int()?).ok()?.checked_mul(size)?;
-    let bytes = table.get("bytes").as_bytes();
-    Some(b.constant(
-        load.ty,
-        bytes.get(start..)?.get(..size)?.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)),
-    ))
+    let b = Builder::before(load.op);
+    let at = usize::try_from(b.linearize(&load.address.indices, &load.address.shape).as_int()?).ok()?;
+    let entry = table_entries(load.buffer(), load.ty, at..at + 1)?.pop()?;
+    Some(b.constant(load.ty, entry as u64 & u64::MAX >> (64 - load.ty.bits())))
 }

@@ -27,10 +27,12 @@ const MIN_EXTENTS: [i64; 3] = [8, 12, 8];
 const LONG_SUM: i64 = 1 << 15;
 const CELLS_PER_THREAD: i64 = 96;
 
-/// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
-pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> Loop {
-    let Some(copy) = restate(nest, !options.strict_float) else { return nest };
-    if let Some((contraction, is_valid)) = Contraction::joined(&copy) {
+/// Returns whether the nest is a contraction. If so, it has tiles for the sizes where they pay, and stays for the rest.
+pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> bool {
+    let Some(copy) = restate(nest, !options.strict_float) else { return false };
+    let found = Contraction::joined(&copy);
+    let is_product = found.is_some();
+    if let Some((contraction, is_valid)) = found {
         let b = Builder::before(nest.op());
         let counts = contraction.extents().into_iter().chain([contraction.work(b, [b.i64(1); 2]).0]);
         let is_large = counts
@@ -52,7 +54,7 @@ pub fn tile(nest: Loop, workers: &mut Workers, options: &Options) -> Loop {
         });
     }
     copy.nest.op().erase();
-    nest
+    is_product
 }
 
 /// Each copy of the host code keeps only its own processor's side of these branches.

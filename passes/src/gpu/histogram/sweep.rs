@@ -154,8 +154,7 @@ pub fn is_spread(op: Op, nest: Loop) -> bool {
 
 /// The most iterations of a shared loop, unless the data decides.
 fn longest(b: Builder, inner: Loop, nest: Loop) -> Option<Value> {
-    let trips = Some(inner.trips()[0]).filter(|trips| can_bound(*trips, nest.op()))?;
-    Some(nest::iterations(b, &[Bounds::new(b, nest.op()).of(trips).1]))
+    Bounds::new(b, nest.op()).greatest(inner.trips()[0]).map(|most| nest::iterations(b, &[most]))
 }
 
 impl Shared {

@@ -48,10 +48,12 @@ pub enum Variant {
     Subgroups(subgroups::Tiling, Factors),
 }
 
-/// If the nest is a contraction, tiles it for the sizes where that pays. Returns the nest for all other sizes.
-pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
-    let Some(copy) = restate(nest, !options.strict_float) else { return nest };
-    if let Some((contraction, is_valid)) = Contraction::joined(&copy) {
+/// Returns whether the nest is a contraction. If so, it has tiles for the sizes where they pay, and stays for the rest.
+pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> bool {
+    let Some(copy) = restate(nest, !options.strict_float) else { return false };
+    let found = Contraction::joined(&copy);
+    let is_product = found.is_some();
+    if let Some((contraction, is_valid)) = found {
         let (b, [rows, columns, steps]) = (Builder::before(nest.op()), contraction.extents());
         let (cells, batches) = (b.times(rows, columns), contraction.work(b, [b.i64(1); 2]).0);
         let extent = b.select(b.less(steps, b.i64(LONG_SUM)), b.i64(MIN_EXTENT), b.i64(MIN_EXTENT_OF_LONG_SUMS));
@@ -69,7 +71,7 @@ pub fn tile(nest: Loop, kernels: &mut Kernels, options: &Options) -> Loop {
         });
     }
     copy.nest.op().erase();
-    nest
+    is_product
 }
 
 fn launch(b: Builder, contraction: &Contraction, kernels: &mut Kernels, options: &Options) {
