@@ -1,6 +1,7 @@
 //! Nests whose loops all carry dependences, in integers and large enough to be tiled, and near misses that no skew serves.
 
 mod fields;
+mod sweeps;
 
 use super::Generator;
 use super::chains::plain_shape;
@@ -31,9 +32,12 @@ struct Grids {
 impl Generator {
     pub(super) fn wavefront_theme(&mut self) {
         let ty = self.pick(&[Type::Signed(32), Type::Signed(32), Type::Signed(64), Type::Unsigned(16)]);
-        self.weighted(&[(5, Self::relaxation as fn(&mut Self, Type)), (2, Self::intervals), (2, Self::fields)])(
-            self, ty,
-        );
+        self.weighted(&[
+            (5, Self::relaxation as fn(&mut Self, Type)),
+            (2, Self::intervals),
+            (2, Self::fields),
+            (3, Self::sweeps),
+        ])(self, ty);
     }
 
     /// Each cell from its neighbours, once or in several rounds.

@@ -1,6 +1,7 @@
 //! Presburger formulas, decided within a budget: the easy parts by [`elimination`], and the rest by isl.
 
 mod elimination;
+pub mod schedule;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -82,21 +83,10 @@ impl Formula {
     }
 
     fn ask_isl(&self, variables: usize) -> Option<bool> {
-        thread_local! {
-            static CONTEXT: Context = {
-                let context = Context::alloc();
-                const CONTINUE_SILENTLY: i32 = 1;
-                Options::set_on_error(&context, CONTINUE_SILENTLY).expect("isl has this option");
-                context.set_max_operations(MAX_OPERATIONS);
-                context
-            };
-        }
         if self.cases() > MAX_CASES {
             return None;
         }
-        CONTEXT.with(|context| {
-            context.reset_operations();
-            context.reset_error();
+        with_budget(|context| {
             let space = Space::set_alloc(context, 0, variables as u32).ok()?;
             let solver = Solver { context, space: &space, variables, rows_left: Cell::new(MAX_ROWS) };
             solver.is_empty(Vec::new(), vec![self], Vec::new()).ok()
@@ -111,6 +101,24 @@ impl Formula {
             Self::Exists(_, inner) | Self::Not(inner) => inner.cases(),
         }
     }
+}
+
+/// Runs one question, which fails once it has used up isl's steps.
+fn with_budget<T>(question: impl FnOnce(&Context) -> T) -> T {
+    thread_local! {
+        static CONTEXT: Context = {
+            let context = Context::alloc();
+            const CONTINUE_SILENTLY: i32 = 1;
+            Options::set_on_error(&context, CONTINUE_SILENTLY).expect("isl has this option");
+            context.set_max_operations(MAX_OPERATIONS);
+            context
+        };
+    }
+    CONTEXT.with(|context| {
+        context.reset_operations();
+        context.reset_error();
+        question(context)
+    })
 }
 
 struct Solver<'a> {

@@ -6,7 +6,7 @@ pub mod dependence;
 pub mod effects;
 pub mod facts;
 pub mod footprint;
-mod isl;
+pub mod isl;
 pub mod linear;
 pub mod private;
 pub mod problem;

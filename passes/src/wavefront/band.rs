@@ -192,13 +192,13 @@ fn all_but_last(block: Block) -> Vec<Op> {
     statements
 }
 
-fn is_level(op: Op) -> bool {
+pub fn is_level(op: Op) -> bool {
     let is_left_alone = [marks::IN_ORDER, marks::USER_REDUCTION, marks::LIKELY_TO_FAIL].iter().any(|it| op.has(it));
     let is_short = |level: Loop| level.trips()[0].as_int().is_some_and(|trips| trips < 2) || outline::is_tiny(level);
     op.kind() == Kind::For && !is_left_alone && !Loop::of(op).is_some_and(is_short)
 }
 
-fn is_plain(op: Op) -> bool {
+pub fn is_plain(op: Op) -> bool {
     match op.kind() {
         Kind::Load | Kind::Store | Kind::Check | Kind::If | Kind::For | Kind::ParFor => true,
         Kind::Alloc => fits_on_stack(op),

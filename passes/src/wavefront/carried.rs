@@ -4,11 +4,12 @@
 //! each row keeps a total of its own, and the totals are combined in order afterwards.
 
 use hetc_dialects::par::{Address, Reduction};
-use hetc_dialects::{Builder, FloatPredicate, Kind, Loop, Mapping, Op, Predicate, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use super::band::Band;
-use crate::analysis::accumulator::{Chain, Update};
+use crate::analysis::accumulator::{Chain, Update, ordering};
 use crate::nest;
+use crate::reduce::farthest;
 
 /// Every step of a time loop has rows of its own, so these arrays could far outgrow the program's.
 const MAX_BYTES: u64 = 1 << 28;
@@ -22,7 +23,7 @@ pub struct Total {
 
 enum Rule {
     Plain(Reduction),
-    /// It is replaced whenever this strict comparison finds a new extreme of the total with that number.
+    /// It is replaced whenever this comparison finds a new extreme of the total with that number.
     Selected(Op, usize),
 }
 
@@ -55,20 +56,50 @@ impl Total {
         };
         slots.iter().map(total).collect()
     }
+
+    /// What each row's own starts from, unless that is the band's start. If ties replace an extreme, a row that did not
+    /// reach that start would pass it off as its own.
+    fn start(&self, b: Builder, band: &Band) -> Option<Value> {
+        let current = band.slots[self.slot].current;
+        let update = match self.rule {
+            Rule::Plain(reduction) => Update::Plain(reduction),
+            Rule::Selected(test, _) => {
+                let position = test.operands().iter().position(|operand| *operand == current)?;
+                Update::comparing(test, position, true).filter(|_| ordering(test).is_some_and(|it| it.1))?
+            }
+        };
+        match update {
+            Update::Plain(reduction) => Some(b.neutrals(&[reduction], &[current])[0]),
+            Update::Compared(extreme) => Some(farthest(b, extreme, current.ty())),
+            Update::Assigned => None,
+        }
+    }
+
+    /// Whether an offer replaces this extreme.
+    fn yields_to(&self, b: Builder, band: &Band, test: Op, [kept, offer]: [Value; 2]) -> Value {
+        let mut mapping = Mapping::default();
+        test.operands().into_iter().for_each(|operand| mapping.set(operand, offer));
+        mapping.set(band.slots[self.slot].current, kept);
+        b.clone_op(test, &mut mapping).result(0)
+    }
 }
 
 impl Carried {
-    pub fn fits(b: Builder, band: &Band) -> Value {
+    /// Whether the arrays are small, and a row that has found no extreme cannot win.
+    pub fn suits(b: Builder, band: &Band, totals: &[Total]) -> Value {
         let most_rows = MAX_BYTES.checked_div(band.slots.iter().map(|slot| slot.first.ty().bytes()).sum());
-        most_rows.map_or(b.bool(true), |most| b.less(nest::iterations(b, &band.outer_trips()), b.i64(most as i64)))
+        let fit = most_rows.map(|most| b.less(nest::iterations(b, &band.outer_trips()), b.i64(most as i64)));
+        let is_safe = |(total, init): (&Total, Value)| {
+            let Rule::Selected(test, _) = total.rule else { return None };
+            Some(b.invert(total.yields_to(b, band, test, [init, total.start(b, band)?])))
+        };
+        b.all(totals.iter().zip(band.outer[0].inits()).filter_map(is_safe).chain(fit))
     }
 
     pub fn new(b: Builder, band: &Band, totals: &[Total]) -> Self {
         let (shape, mut starts) = (band.outer_trips(), Mapping::default());
         for (total, init) in totals.iter().zip(band.outer[0].inits()) {
-            let start =
-                if let Rule::Plain(reduction) = total.rule { b.neutrals(&[reduction], &[init])[0] } else { init };
-            starts.set(band.slots[total.slot].first, start);
+            starts.set(band.slots[total.slot].first, total.start(b, band).unwrap_or(init));
         }
         let arrays = band.slots.iter().map(|slot| b.alloc("carried", &shape, slot.first.ty().bytes())).collect();
         Self { arrays, shape, starts }
@@ -89,10 +120,7 @@ impl Carried {
             let combined = |(at, total): (usize, &Total)| match total.rule {
                 Rule::Plain(reduction) => b.combine(&[reduction], &[so_far[at]], &[own[at]])[0],
                 Rule::Selected(test, key) => {
-                    let (extreme, mut mapping) = (band.slots[totals[key].slot].current, Mapping::default());
-                    test.operands().into_iter().for_each(|operand| mapping.set(operand, own[key]));
-                    mapping.set(extreme, so_far[key]);
-                    b.select(b.clone_op(test, &mut mapping).result(0), own[at], so_far[at])
+                    b.select(totals[key].yields_to(b, band, test, [so_far[key], own[key]]), own[at], so_far[at])
                 }
             };
             totals.iter().enumerate().map(combined).collect()
@@ -109,11 +137,7 @@ fn selection(band: &Band, slots: &[usize], slot: usize) -> Option<Rule> {
     };
     let (own, selects): (_, Vec<_>) = (replacement(&slot)?, slots.iter().map(replacement).collect());
     let test = own.operand(0).definition()?;
-    let is_strict = match test.kind() {
-        Kind::CmpI => matches!(Predicate::of(test), Predicate::Slt | Predicate::Sgt | Predicate::Ult | Predicate::Ugt),
-        Kind::CmpF => matches!(FloatPredicate::of(test), Some(FloatPredicate::Olt | FloatPredicate::Ogt)),
-        _ => false,
-    };
+    let is_ordering = matches!(test.kind(), Kind::CmpI | Kind::CmpF) && ordering(test).is_some();
     let is_key = |select: Op| {
         let (offer, kept) = (select.operand(1), select.operand(2));
         select.operand(0) == own.operand(0) && [[offer, kept], [kept, offer]].iter().any(|it| test.operands() == it)
@@ -123,5 +147,5 @@ fn selection(band: &Band, slots: &[usize], slot: usize) -> Option<Rule> {
         let expected = 1 + usize::from(selects[key] == Some(user));
         position == 0 && selects.contains(&Some(user)) && user.operand(2).uses().len() == expected
     };
-    (is_strict && own.operand(0).uses().into_iter().all(is_unseen)).then_some(Rule::Selected(test, key))
+    (is_ordering && own.operand(0).uses().into_iter().all(is_unseen)).then_some(Rule::Selected(test, key))
 }

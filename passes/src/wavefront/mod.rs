@@ -3,6 +3,7 @@
 //! The nest is a [`band`], whose [`skewing`] comes from its dependences alone. The host then loops over the waves of a
 //! [`tiling`], each of which is an explicit kernel: one for a [`gpu`], and another for the [`cpu`]. Every cell computes
 //! what it would in order, from the same values. The nest itself stays for the sizes at which waves would not pay.
+//! Loops around several [`sweeps`] are first made bands, by isl's scheduler.
 
 mod band;
 mod carried;
@@ -13,6 +14,7 @@ mod forms;
 mod gpu;
 mod row;
 mod skewing;
+mod sweeps;
 mod terms;
 mod tiling;
 
@@ -26,6 +28,7 @@ use skewing::{Distances, Skew};
 use terms::Terms;
 pub use tiling::kernel;
 
+use crate::rows::is_long_loop;
 use crate::simplify::simplify;
 use crate::{Options, Outcome, join_steps, marks, nest};
 
@@ -50,6 +53,8 @@ struct Wavefront {
     domain: Domain,
     totals: Vec<Total>,
     terms: Option<Terms>,
+    /// Whether a cell tests which of several sweeps it has, so that one thread may lose by tiles.
+    is_guarded: bool,
 }
 
 pub fn run(module: Module, options: &Options) -> Outcome {
@@ -69,7 +74,7 @@ pub fn takes(inner: Op, options: &Options) -> bool {
         .any(|outer| outer.has(marks::INDEPENDENT) || matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
     let has_many_rows = |band: &Band| band.outer_trips()[0].as_int().is_none_or(|rows| rows > FEW_ROWS);
     let band = inner.parent().filter(|_| is_on_host).and_then(|outer| Band::all_from(outer).pop());
-    band.filter(has_many_rows).is_some_and(|band| Wavefront::of(band, options).is_some())
+    band.filter(has_many_rows).is_some_and(|band| Wavefront::of(band, Skew::find, options).is_some())
 }
 
 fn rewrite(module: Module, options: &Options, keeps_alternatives: bool) -> Vec<Position> {
@@ -80,7 +85,8 @@ fn rewrite(module: Module, options: &Options, keeps_alternatives: bool) -> Vec<P
         // A nest's results may be in a later one's bounds.
         for front in found.iter().rev() {
             let loops = front.band.outer.iter().chain(&front.band.pieces);
-            let positions: Vec<_> = loops.filter_map(|level| level.op().position()).collect();
+            let sweeps = front.original.block(0).iter().filter(|op| op.kind() == Kind::For && is_long_loop(*op));
+            let positions: Vec<_> = loops.map(|level| level.op()).chain(sweeps).filter_map(Op::position).collect();
             if front.replace(options, keeps_alternatives) {
                 skewed.extend(positions);
             }
@@ -106,30 +112,45 @@ fn collect(block: Block, options: &Options, found: &mut Vec<Wavefront>) {
 
 impl Wavefront {
     fn at(root: Op, options: &Options) -> Option<Self> {
-        Band::all_from(root).into_iter().find_map(|band| match band.has_parallel_rows() {
-            true => Self::of_diagonals(&band, options),
-            false => Self::of(band, options),
-        })
+        Band::all_from(root)
+            .into_iter()
+            .find_map(|band| match band.has_parallel_rows() {
+                true => Self::of_diagonals(&band, options),
+                false => Self::of(band, Skew::find, options),
+            })
+            .or_else(|| Self::of_sweeps(root, options))
     }
 
-    fn of(band: Band, options: &Options) -> Option<Self> {
+    fn of(band: Band, skew: impl FnOnce(&Distances) -> Option<Skew>, options: &Options) -> Option<Self> {
         let (totals, mut domain) = (Total::all_of(&band, options.strict_float)?, Domain::of(&band)?);
         let distances = Distances::new(&band);
-        let skew = Skew::find(&distances)?;
+        let skew = skew(&distances)?;
         let terms = Terms::of(&band, &skew, &distances, &mut domain.inputs);
-        Some(Self { original: band.root(), band, skew, domain, totals, terms })
+        Some(Self { original: band.root(), band, skew, domain, totals, terms, is_guarded: false })
     }
 
     fn of_diagonals(band: &Band, options: &Options) -> Option<Self> {
         let mut inputs = IndexSet::new();
         let rows = diagonals::by_rows(band, &mut inputs)?;
-        let front = Band::all_from(rows).pop().and_then(|rows| Self::of(rows, options));
+        let front = Band::all_from(rows).pop().and_then(|rows| Self::of(rows, Skew::find, options));
         let Some(mut front) = front.filter(|front| front.terms.is_some() || front.band.long_loops().is_empty()) else {
             rows.erase();
             return None;
         };
         front.domain.inputs.extend(inputs);
         Some(Self { original: band.root(), ..front })
+    }
+
+    fn of_sweeps(root: Op, options: &Options) -> Option<Self> {
+        let mut inputs = IndexSet::new();
+        let (nest, slope) = sweeps::aligned(root, &mut inputs)?;
+        let band = Band::all_from(nest).pop();
+        let Some(mut front) = band.and_then(|band| Self::of(band, |it| Skew::with_slope(it, slope), options)) else {
+            nest.erase();
+            return None;
+        };
+        front.domain.inputs.extend(inputs);
+        Some(Self { original: root, is_guarded: true, ..front })
     }
 
     /// About how many cells there are, with each iteration of a loop in them as one more.
@@ -151,7 +172,7 @@ impl Wavefront {
             true => join_steps::is_on_gpu(b),
             false => b.bool(options.gpu),
         };
-        let holds = b.and(self.domain.holds(b, &self.band), Carried::fits(b, &self.band));
+        let holds = b.and(self.domain.holds(b, &self.band), Carried::suits(b, &self.band, &self.totals));
         let plans = [(is_on_gpu, gpu::plan(b, self)), (b.invert(is_on_gpu), cpu::plan(b, self))];
         let suit = plans.each_ref().map(|(is_here, (_, pays))| b.all([*is_here, holds, *pays]));
         if suit.iter().all(|suits| suits.as_int() == Some(0)) {

@@ -43,6 +43,12 @@ impl Skew {
         (!pairs.into_iter().any(|pair| distances.may_go_back_in_row(&skew, pair))).then_some(skew)
     }
 
+    /// The skew with this slope, if it serves a band of two loops with one piece.
+    pub fn with_slope(distances: &Distances, slope: i64) -> Option<Self> {
+        let skew = Self(vec![Vec::new(), vec![slope]]);
+        (!distances.pairs().into_iter().any(|pair| distances.may_go_back(&skew, pair))).then_some(skew)
+    }
+
     pub fn is_none(&self) -> bool {
         self.0.iter().flatten().all(|slope| *slope == 0)
     }
