@@ -3,6 +3,8 @@
 //! A *cell* is one scalar of a buffer that is only ever loaded and stored at constant indices: a variable, a
 //! flag, or part of a struct or a small array. A branch or a loop that stores a cell gains a result for it.
 
+pub mod mentions;
+
 use std::collections::HashMap;
 
 use hetc_dialects::par::{Access, constant_bytes, source_name};
@@ -26,11 +28,13 @@ pub fn run(module: Module, _: &Options) -> Outcome {
 fn make_table(alloc: Op) -> Option<()> {
     let (buffer, size) = (alloc.result(0), constant_bytes(alloc).filter(|size| *size <= MAX_TABLE_BYTES)?);
     let (loads, others): (Vec<_>, Vec<_>) = buffer.users().into_iter().partition(|op| op.kind() == Kind::Load);
-    let stores: Vec<_> =
-        alloc.parent_block().iter().filter(|op| op.kind() == Kind::Store && others.contains(op)).collect();
-    let is_settled = stores.len() == others.len()
-        && loads.iter().all(|load| stores.last().is_some_and(|last| dominates(*last, *load)));
-    (is_settled && !loads.is_empty() && !alloc.has("shared")).then_some(())?;
+    let is_filling =
+        |op: &Op| op.kind() == Kind::Store && op.parent_block() == alloc.parent_block() && op.operand(0).is_constant();
+    (!loads.is_empty() && !others.is_empty() && !alloc.has("shared") && others.iter().all(is_filling)).then_some(())?;
+    let later = std::iter::successors(alloc.next(), |op| op.next());
+    let stores: Vec<_> = later.filter(|op| others.contains(op)).take(others.len()).collect();
+    let last = *stores.last()?;
+    loads.iter().all(|load| dominates(last, *load)).then_some(())?;
     let mut bytes = vec![0; size as usize];
     for store in &stores {
         let (cell, bits) = (Cell::of(*store)?, store.operand(0).defined_by(Kind::Constant)?.get("value").try_bits()?);
@@ -120,11 +124,16 @@ impl Promotion<'_> {
     fn repetition(&mut self, op: Op) {
         let cells = self.stored_in(op);
         let inits = self.read(op, &cells);
+        if op.has(marks::SOURCE_LOOP) && !cells.is_empty() {
+            let accesses: Vec<_> = op.descendants().into_iter().filter_map(|it| Some((self.cell(it)?, it))).collect();
+            let of_cell = |cell: &Cell| accesses.iter().filter(|it| it.0 == *cell).map(|it| it.1).collect();
+            mentions::record(op, cells.iter().map(of_cell));
+        }
         for block in op.blocks() {
             self.write(&cells, &cells.iter().map(|cell| block.add_argument(cell.ty)).collect::<Vec<_>>());
             self.visit_and_yield(block, &cells);
         }
-        if op.kind() == Kind::For && !cells.is_empty() {
+        if (op.kind() == Kind::For || op.has(marks::SOURCE_LOOP)) && !cells.is_empty() {
             let mut names = op.attr(marks::VARIABLES).map(Attr::as_strings).unwrap_or_default();
             names.resize(op.result_count(), String::new());
             names.extend(cells.iter().map(|cell| source_name(cell.buffer)));

@@ -33,7 +33,7 @@ impl Generator {
     }
 
     fn sparse_rows(&mut self, Arrays { ty, vectors: [x, y, z], total }: &Arrays) {
-        let [starts, columns, i, p, sum, own] = ["starts", "columns", "i", "p", "sum", "own"].map(|it| self.name(it));
+        let [starts, columns, i, p, sum, own] = ["starts", "columns", "row", "p", "sum", "own"].map(|it| self.name(it));
         let (index, overlaps) = (self.pick(&[I64, Type::Signed(32), Type::Unsigned(32)]), self.chance(15));
         let start = match self.below(3) {
             _ if overlaps => format!("{i} * 7919 % ({ENTRIES} + 1)"),
@@ -159,7 +159,7 @@ impl Generator {
     }
 
     fn long_passes(&mut self, Arrays { ty, vectors: [x, y, _], total }: &Arrays) {
-        let [i, j, scores] = ["i", "j", "scores"].map(|prefix| self.name(prefix));
+        let [i, j, scores] = ["row", "j", "scores"].map(|prefix| self.name(prefix));
         // The sizes that a case can afford are too short by themselves.
         let length = format!("{ENTRIES} + {}", self.pick(&[0, 17_000]));
         self.counted(format!("for {i} in 0..min({ROWS}, 3)"), Counter::whole(&i, Size::Constant(3)), |this| {

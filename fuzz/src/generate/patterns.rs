@@ -1,5 +1,7 @@
 //! Argmin, histograms and searches, or nearly.
 
+mod running;
+
 use super::Generator;
 use super::loops::Counter;
 use super::variables::Place;
@@ -25,11 +27,12 @@ impl Generator {
         for _ in 0..self.pick(self.by_length(&[1], &[1, 2, 3])) {
             self.start_nest();
             let write = self.pick(&[Self::selection, Self::selection, Self::histogram, Self::search]);
-            match self.below(10) {
+            match self.below(12) {
                 0..=2 => self.loops(1, write),
                 3 => self.rounds("2", write),
                 4 => self.pick(&[Self::nearest, Self::nearest, Self::sum_over_pairs])(self),
                 5 => self.best_stretch(),
+                6 | 7 => self.running_search(),
                 _ => write(self),
             }
         }
@@ -61,7 +64,7 @@ impl Generator {
 
     /// An argmax over two loops, whose key is a value that the inner one carries, as in the maximum subarray.
     fn best_stretch(&mut self) {
-        let [i, j, sum, best, from, to] = ["i", "j", "sum", "best", "from", "to"].map(|prefix| self.name(prefix));
+        let [i, j, sum, best, from, to] = ["j", "j", "sum", "best", "from", "to"].map(|prefix| self.name(prefix));
         let size = self.size();
         let terms = self.source(&[Axis::Plain(size)], self.pick(&[Type::Signed(8), Type::Signed(32)])).name;
         self.line(format!("var ({best}, {from}, {to}) = ({}, -1, -1);", self.pick(&[0, -100, 100])));

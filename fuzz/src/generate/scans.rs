@@ -152,6 +152,9 @@ impl Generator {
                 format!("if {test} {{ {bins}[{i} & 3] += 1; {out}[{count}] = {bins}[0]; {count} += 1; }}"),
                 format!("if {test} {{ {out}[{count} / 2] = {value}; {count} += 1; }}"),
                 format!("if {test} {{ {out}[{count}] += {value}; {count} += 1; }}"),
+                format!("if {test} {{ {count} += 1; }} {out}[{count}] {} {value};", this.pick(&["+=", "+=", "^=", "*="])),
+                format!("{out}[{count}] = max({out}[{count}], {value}); if {test} {{ {count} += 1; }}"),
+                format!("{out}[{count}] += {value}; if {test} {{ {count} += 1; {out}[{count}] = {tag}; }}"),
             ]);
             this.line(line);
         });

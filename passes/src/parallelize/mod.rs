@@ -20,6 +20,7 @@ use hetc_dialects::{Block, Builder, Diagnostic, Kind, Loop, Mapping, Module, Op}
 use report::Reports;
 pub use report::{LoopReport, Verdict};
 
+use crate::promote_scalars::mentions::MENTIONS;
 use crate::simplify::simplify;
 use crate::{Options, Outcome, marks, nest};
 
@@ -33,6 +34,10 @@ pub fn parallelize(module: Module, options: &Options) -> Result<Vec<LoopReport>,
         pass.visit(function.block(0));
         for op in function.descendants().into_iter().filter(|op| op.kind().is_loop()) {
             op.remove_attr(marks::SOURCE_LOOP);
+            op.remove_attr(MENTIONS);
+            if op.kind() == Kind::While {
+                op.remove_attr(marks::VARIABLES);
+            }
         }
         simplify(function);
         for op in

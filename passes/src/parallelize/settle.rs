@@ -58,8 +58,8 @@ fn decide(op: Op, strict_float: bool, freedom: Freedom) -> Judgement {
         ));
     }
     simplify(op);
-    if holds(op, &[Kind::Kernel]) {
-        return Judgement::sequential("it launches an explicit kernel");
+    if let Some(kernel) = op.descendants().into_iter().find(|inner| inner.kind() == Kind::Kernel) {
+        return Judgement::sequential("it launches an explicit kernel").with_place(kernel, "launches run in order");
     }
     if holds(op, &[Kind::Barrier, Kind::Shuffle]) {
         return Judgement::sequential("the threads of a group wait for each other in it");

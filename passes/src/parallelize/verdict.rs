@@ -1,13 +1,13 @@
 //! Decides whether a loop's iterations interact, and how.
 
 use hetc_dialects::par::{Access, source_name};
-use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 use indexmap::IndexSet;
 
-use super::judgement::{Judgement, carried_by, conflicting, line_of};
+use super::judgement::{Judgement, carried, conflicting, exchanging, variable_name};
 use super::report::Verdict;
-pub use super::updates::{Scatter, discard};
-use super::updates::{may_be_reduction, stores_to, updates};
+pub use super::updates::{Scatter, discard, updates};
+use super::updates::{may_be_reduction, stores_to};
 use crate::analysis::accumulator::{Chain, Update};
 use crate::analysis::dependence::{Conflict, Dependences, Meeting, Order};
 use crate::analysis::private::can_privatize;
@@ -102,10 +102,9 @@ impl Findings {
 }
 
 fn carried_values(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<(), Judgement> {
-    let names = nest.op().attr(marks::VARIABLES).map(Attr::as_strings).unwrap_or_default();
     let selections = Selection::all(nest);
     for (slot, next) in nest.body().yielded().into_iter().enumerate() {
-        let name = names.get(slot).cloned().unwrap_or_default();
+        let name = variable_name(nest.op(), slot);
         if selections.iter().any(|selection| selection.slots.contains(&slot)) {
             findings.reduced.insert(name);
             continue;
@@ -123,7 +122,7 @@ fn carried_values(nest: Loop, strict_float: bool, findings: &mut Findings) -> Re
                 is_certain: is_unconditional(read)
                     && is_unconditional(write)
                     && nest.trips()[0].as_int().is_none_or(|trips| trips > 1),
-                ..carried_by(&name, write, read, "reads it")
+                ..carried(nest, slot)
             }
         })?;
         if strict_float && chain.regroups_floats() {
@@ -163,11 +162,7 @@ fn buffers(nest: Loop, strict_float: bool, findings: &mut Findings) -> Result<()
             findings.private.push(buffer);
             continue;
         }
-        let Some(first) = first else {
-            let exchange = exchange.unwrap_or(nest.op());
-            let reason = format!("every iteration replaces all of `{name}`, at line {}", line_of(exchange));
-            return Err(Judgement::sequential(reason).with_place(exchange, format!("`{name}` is written here")));
-        };
+        let Some(first) = first else { return Err(exchanging(exchange.expect("it conflicts somehow"), nest.op())) };
         let is_promised = nest.op().has(marks::PROMISED);
         let only_stores = !dependences.accesses[&buffer].iter().any(Access::reads);
         match updates(&contested(&dependences, buffer), nest).filter(|_| !(is_promised && only_stores)) {

@@ -14,6 +14,7 @@ pub mod search;
 pub mod selection;
 
 use hetc_dialects::{Kind, Loop, Module, Op};
+pub use influence::Influence;
 pub use rank::farthest;
 pub use rewrite::{run_both_sides, work};
 pub use scalars::is_possible;
@@ -24,20 +25,20 @@ use crate::{Options, Outcome, marks, nest, scan};
 pub fn run(module: Module, options: &Options) -> Outcome {
     for function in module.items(Kind::Func) {
         scan::expand(function, options);
-        visit(function.block(0).ops(), options.strict_float);
+        visit(function.block(0).ops(), options);
         simplify(function);
         nest::collapse_all(function);
     }
     Ok(())
 }
 
-fn visit(ops: Vec<Op>, strict_float: bool) {
+fn visit(ops: Vec<Op>, options: &Options) {
     for op in ops {
-        let restated = search::expand(op, strict_float)
-            .or_else(|| histogram::expand(op, strict_float))
+        let restated = search::expand(op, options)
+            .or_else(|| histogram::expand(op, options.strict_float))
             .or_else(|| selection::expand(op));
         let reduced = || Loop::of(op).filter(|_| op.has(marks::INDEPENDENT)).and_then(scalars::reduce).map(Loop::op);
         let current = restated.or_else(reduced).unwrap_or(op);
-        current.blocks().into_iter().for_each(|block| visit(block.ops(), strict_float));
+        current.blocks().into_iter().for_each(|block| visit(block.ops(), options));
     }
 }

@@ -5,7 +5,7 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Predicate, Type, Va
 use indexmap::IndexSet;
 
 use super::{histogram, search};
-use crate::analysis::bounds::{Bounds, can_bound};
+use crate::analysis::bounds::Bounds;
 use crate::analysis::effects::between;
 use crate::analysis::facts::Facts;
 use crate::simplify::simplify;
@@ -124,10 +124,11 @@ pub fn effects(nest: Op) -> Vec<Op> {
 
 /// Whether a loop exchanges whole arrays, or uses what an atomic operation gives. Neither can be left out of a copy.
 pub fn has_lasting_reads(nest: Op) -> bool {
-    let lasts = |op: &Op| {
-        matches!(op.kind(), Kind::Swap | Kind::Move | Kind::Cas) || op.kind() == Kind::Atomic && !op.is_unused()
-    };
-    nest.descendants().iter().any(lasts)
+    nest.descendants().into_iter().any(is_lasting_read)
+}
+
+pub fn is_lasting_read(op: Op) -> bool {
+    matches!(op.kind(), Kind::Swap | Kind::Move | Kind::Cas) || op.kind() == Kind::Atomic && !op.is_unused()
 }
 
 /// Makes code safe to run where the program might not have. Each check that is not proved goes, and `on_failure` builds
@@ -179,7 +180,7 @@ pub fn work(b: Builder, nest: Op) -> Value {
         let mut factors = Vec::new();
         for repetition in between(inner, nest).chain([inner]).filter(|op| op.kind().is_loop()) {
             let trips = Loop::of(repetition).map_or_else(|| vec![b.i64(UNKNOWN_TRIPS)], Loop::trips);
-            let mut estimate = |trips| if can_bound(trips, nest) { bounds.of(trips).1 } else { b.i64(UNKNOWN_TRIPS) };
+            let mut estimate = |trips| bounds.greatest(trips).unwrap_or_else(|| b.i64(UNKNOWN_TRIPS));
             factors
                 .extend(trips.into_iter().map(|trips| trips.as_int().map_or_else(|| estimate(trips), |it| b.i64(it))));
         }

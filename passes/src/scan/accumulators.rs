@@ -9,7 +9,7 @@ use super::monoid::{Accumulator, Monoid, Operator, SMALL_STEP};
 use super::positions::Counter;
 use super::{combiners, summary};
 use crate::analysis::accumulator::{Chain, Extreme, Update};
-use crate::analysis::effects::between;
+use crate::analysis::effects::{between, holds};
 use crate::analysis::linear::Ranges;
 use crate::lower_code::COMBINES;
 use crate::outline;
@@ -102,6 +102,12 @@ impl Scan {
     }
 }
 
+/// Whether a carried value would be one by itself.
+pub fn is_accumulator(nest: Loop, slot: usize) -> bool {
+    let route = Route::of(nest, slot, &Influence::of(nest, [nest.carried()[slot]]));
+    route.is_some_and(|route| built_in(nest, slot, &route).is_some())
+}
+
 /// What cannot be had without the iteration's own stores: the results of atomics, and of loads that may follow one.
 pub fn late_values(nest: Loop) -> Vec<Value> {
     let accesses: Vec<_> =
@@ -177,6 +183,10 @@ fn built_in(nest: Loop, slot: usize, route: &Route) -> Option<Accumulator> {
     let mut update = None;
     let trial = outline::group(Builder::before(nest.op()), |b| {
         let copy = summary::cut(b, nest, &[slot], &[slot]);
+        if holds(copy.op(), &[Kind::Print]) {
+            copy.op().descendants().into_iter().filter(|op| op.kind() == Kind::Print).for_each(Op::erase);
+            summary::tidy(copy);
+        }
         let own = copy.carried()[0];
         let restarts = Route::of(copy, 0, &Influence::of(copy, [own])).map(|route| route.restarts);
         restarts.into_iter().flatten().for_each(|(user, position)| user.set_operand(position, own));

@@ -10,6 +10,7 @@
 mod accumulators;
 mod checks;
 pub mod combiners;
+mod culprit;
 mod detach;
 mod frame;
 mod inductions;
@@ -34,6 +35,7 @@ use influence::Influence;
 pub use monoid::Monoid;
 pub use pieces::in_pieces;
 use plan::Plan;
+pub use plan::{has_many_threads, on_gpu};
 pub use sieve::sieve_filters;
 pub use table::Table;
 
@@ -41,6 +43,7 @@ use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::stride::{Stride, Variation};
 use crate::parallelize::judgement::Judgement;
 use crate::parallelize::{Verdict, verdict};
+use crate::promote_scalars::mentions::MENTIONS;
 use crate::{Options, marks, outline, wavefront};
 
 /// On a loop that was judged to be one of these.
@@ -79,6 +82,8 @@ pub fn reconsider(nest: Loop, judgement: Judgement, strict_float: bool) -> Judge
     });
     let Some((verdict, reason)) = found.flatten() else {
         let is_scan = is_promised && summary::stores_follow(nest, &Influence::of(nest, nest.carried()));
+        let blamed = judgement.blamed.filter(|_| op.has(MENTIONS) && !op.has(marks::PROMISED));
+        let judgement = blamed.and_then(|slot| culprit::of(nest, slot, strict_float)).unwrap_or(judgement);
         return if is_scan { Judgement { verdict: Verdict::Scan, ..judgement } } else { judgement };
     };
     op.with_flag(CANDIDATE, true);
@@ -89,6 +94,11 @@ pub fn reconsider(nest: Loop, judgement: Judgement, strict_float: bool) -> Judge
 pub fn expand(function: Op, options: &Options) {
     visit(function.block(0), options);
     combiners::calls(function).into_iter().filter(|call| !call.ancestors().any(is_marked)).for_each(combiners::inline);
+}
+
+/// As [`expand`], for the loops that a later restatement has made.
+pub fn expand_within(restated: Op, options: &Options) {
+    visit(restated.block(0), options);
 }
 
 /// Whether the stubs may share a scan in this `par.for` among many threads.
@@ -121,7 +131,7 @@ fn judge(nest: Loop, strict_float: bool) -> Option<(Verdict, String)> {
         let names = plan.scan.nest.op().attr(marks::VARIABLES).map(Attr::as_strings).unwrap_or_default();
         let names: IndexSet<_> = names.iter().filter(|name| !name.is_empty()).map(|name| format!("`{name}`")).collect();
         let names = names.into_iter().collect::<Vec<_>>().join(", ");
-        (!strict_float || !plan.scan.regroups_floats()).then(|| match plan.scan.is_observed() {
+        (!strict_float || !plan.regroups_floats()).then(|| match plan.scan.is_observed() {
             _ if plan.is_filter() => (Verdict::Scan, format!("it is a filter, whose places follow from {names}")),
             true => (Verdict::Scan, format!("its iterations meet only in the running value of {names}")),
             false => (Verdict::Reduction, format!("its iterations meet only in reducing {names}, in order")),

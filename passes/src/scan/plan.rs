@@ -4,15 +4,19 @@ use hetc_dialects::par::{Access, Address, source_name};
 use hetc_dialects::{Attr, Builder, Kind, Loop, Predicate, Type, Value};
 
 use super::accumulators::{Scan, late_values};
+use super::influence::Influence;
 use super::recurrences::Walk;
 use super::streams::{self, Stream};
 use crate::analysis::dependence::{Dependences, Meeting, Order};
 use crate::analysis::linear::Ranges;
 use crate::lower_code::REDUCED;
 use crate::marks;
+use crate::parallelize::verdict::{Scatter, updates};
 
 /// With fewer iterations, a CPU gains nothing by its threads.
 const SHORTEST_SHARED: i64 = 1 << 15;
+/// With fewer, a CPU gains nothing by a scan that costs several times its loop.
+const MANY_THREADS: i64 = 8;
 
 pub struct Plan {
     pub scan: Scan,
@@ -21,18 +25,30 @@ pub struct Plan {
     /// Loads of elements that only the same or a later iteration stores, which read a copy instead. With each, the
     /// output that must not start ahead of it.
     copied: Vec<(Walk, Option<usize>)>,
+    /// For each buffer, its updates at a running index, such as `counts[run] += 1`. They become atomic.
+    tallies: Vec<Vec<Access>>,
 }
 
 impl Plan {
     pub fn of(nest: Loop) -> Option<Self> {
-        let mut plan = Self { scan: Scan::of(nest)?, outputs: Vec::new(), copied: Vec::new() };
+        let mut plan = Self::empty(nest)?;
         let dependences = Dependences::of(nest);
         for (buffer, accesses) in &dependences.accesses {
             if dependences.conflicts(*buffer, nest.counters()[0]).next().is_some() {
-                plan.separate(accesses, &dependences)?;
+                plan.separate(accesses, &dependences).or_else(|| plan.tally(accesses))?;
             }
         }
         (!plan.scan.has_unsafe_summary()).then_some(plan)
+    }
+
+    /// Whether a scan could account for the conflicts on a buffer, if the loop's variables make one.
+    pub fn can_separate(dependences: &Dependences, buffer: Value) -> Option<bool> {
+        let (mut plan, accesses) = (Self::empty(dependences.nest)?, &dependences.accesses[&buffer]);
+        Some(plan.separate(accesses, dependences).or_else(|| plan.tally(accesses)).is_some())
+    }
+
+    pub fn regroups_floats(&self) -> bool {
+        self.scan.regroups_floats() || self.scatters().any(|scatter| scatter.regroups_floats())
     }
 
     pub fn is_filter(&self) -> bool {
@@ -41,7 +57,9 @@ impl Plan {
 
     /// Whether it needs work before the loop, and the loop as it stands for when a test there fails.
     pub fn needs_guard(&self) -> bool {
-        !self.copied.is_empty() || self.outputs.iter().any(|streams| needs_measuring(streams))
+        !self.copied.is_empty()
+            || !self.tallies.is_empty()
+            || self.outputs.iter().any(|streams| needs_measuring(streams))
     }
 
     pub fn longest_run(&self) -> i64 {
@@ -52,7 +70,8 @@ impl Plan {
     fn is_worthwhile(&self) -> Value {
         let (b, trips) = (Builder::before(self.scan.nest.op()), self.scan.nest.trips()[0]);
         let fits = |(walk, _): &(Walk, _)| b.compare(Predicate::Sle, trips, b.product(&walk.access.address.shape));
-        b.all(self.copied.iter().map(fits).chain([pays(b, trips)]))
+        let repays_atomics = (!self.tallies.is_empty()).then(|| has_many_threads(b));
+        b.all(self.copied.iter().map(fits).chain([pays(b, trips)]).chain(repays_atomics))
     }
 
     /// Builds the tests before the loop, of which the costly ones run only if they could pay.
@@ -85,6 +104,27 @@ impl Plan {
             });
             walk.access.redirect(&Address::new(copy, &self.scan.nest.counters(), &shape));
         }
+        self.scatters().for_each(Scatter::make_atomic);
+    }
+
+    fn empty(nest: Loop) -> Option<Self> {
+        Some(Self { scan: Scan::of(nest)?, outputs: Vec::new(), copied: Vec::new(), tallies: Vec::new() })
+    }
+
+    fn scatters(&self) -> impl Iterator<Item = Scatter> {
+        let current = |accesses: &[Access]| accesses.iter().filter_map(|it| Access::of(it.op)).collect::<Vec<_>>();
+        self.tallies
+            .iter()
+            .flat_map(move |accesses| updates(&current(accesses), self.scan.nest).expect("they still are"))
+    }
+
+    /// Other indices are better served by a histogram of their own.
+    fn tally(&mut self, accesses: &[Access]) -> Option<()> {
+        let nest = self.scan.nest;
+        let running = Influence::of(nest, nest.carried());
+        let is_placed = accesses.iter().all(|access| running.reaches_any(access.address.indices.clone()));
+        let are_native = |scatters: Vec<Scatter>| scatters.iter().all(|scatter| scatter.native().is_some());
+        (is_placed && updates(accesses, nest).is_some_and(are_native)).then(|| self.tallies.push(accesses.to_vec()))
     }
 
     /// Accounts for the conflicts on one buffer.
@@ -138,6 +178,10 @@ pub fn is_trusted(accesses: &[Access], nest: Loop) -> bool {
 /// Whether the device can make anything of sharing out so many iterations.
 pub fn pays(b: Builder, trips: Value) -> Value {
     b.or(on_gpu(b), b.and(b.less(b.i64(SHORTEST_SHARED), trips), b.less(b.i64(1), b.processors())))
+}
+
+pub fn has_many_threads(b: Builder) -> Value {
+    b.or(on_gpu(b), b.less(b.i64(MANY_THREADS - 1), b.processors()))
 }
 
 pub fn on_gpu(b: Builder) -> Value {

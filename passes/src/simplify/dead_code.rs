@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use hetc_dialects::{Attr, Builder, Kind, Loop, Op, Value};
 
 use crate::marks;
+use crate::promote_scalars::mentions::MENTIONS;
 
 /// Returns whether a branch or a loop changed. `root` keeps its own results.
 pub fn remove_dead_code(root: Op) -> bool {
@@ -127,7 +128,8 @@ fn drop_results(op: Op, keep: &[bool]) {
     let b = Builder::before(op);
     let new = b.create(op.kind(), &carried(op.operands()), &select(op.result_types(), keep), &[], &regions);
     for (name, attr) in op.attrs() {
-        new.set_attr(&name, if name == marks::VARIABLES { Attr::array(select(attr.as_array(), keep)) } else { attr });
+        let is_by_slot = name == marks::VARIABLES || name == MENTIONS;
+        new.set_attr(&name, if is_by_slot { Attr::array(select(attr.as_array(), keep)) } else { attr });
     }
     for ((old, block), arguments) in op.blocks().into_iter().zip(new.blocks()).zip(arguments) {
         old.terminator().set_operands(&select(old.yielded(), keep));

@@ -5,22 +5,22 @@ use hetc_dialects::plan::BOUNDED;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::probe::{Probe, is_modest};
-use super::{MARK, Search};
+use super::{MARK, Search, running};
 use crate::analysis::effects::holds;
 use crate::parallelize::settle::settle;
 use crate::reduce::histogram;
 use crate::reduce::rewrite::{Workshop, is_likely_to_fail, is_on_host, keep_in_order, work};
 use crate::rows::in_order;
-use crate::{marks, outline};
+use crate::{Options, marks, outline, scan};
 
 /// The work in the first block, how much longer each is than the last, and the longest, whose offsets fit 32 bits.
-const FIRST_BLOCK: i64 = 1 << 18;
+pub const FIRST_BLOCK: i64 = 1 << 18;
 const GROWTH: i64 = 8;
-const MAX_BLOCK: i64 = 1 << 30;
+pub const MAX_BLOCK: i64 = 1 << 30;
 /// In a loop, the first block has no more work than the rest of a turn, down to this much.
 const SMALLEST_BLOCK: i64 = 1 << 8;
 /// A search that is one step of a sequential algorithm does so much of its work in order first.
-const HEAD: i64 = 1 << 15;
+pub const HEAD: i64 = 1 << 15;
 /// A search of no more iterations than this, with no loop inside, stays in order.
 const TINY: i64 = 64;
 /// In a parallel loop: the iterations that are tried before any block, the first block, and the most operations in a
@@ -30,7 +30,7 @@ const FIRST_ROW_BLOCK: i64 = 64;
 const LIGHT: usize = 40;
 
 /// Returns what holds the restated loop.
-pub fn expand(op: Op, strict_float: bool) -> Option<Op> {
+pub fn expand(op: Op, options: &Options) -> Option<Op> {
     let search = Search::of(Some(op).filter(|op| op.has(MARK))?)?;
     op.remove_attr(MARK);
     let (ops, is_on_host) = (op.descendants(), is_on_host(op));
@@ -42,18 +42,20 @@ pub fn expand(op: Op, strict_float: bool) -> Option<Op> {
         return None;
     }
     let mut shop = Workshop::around(op);
-    if is_on_host {
-        on_host(&mut shop, &search, strict_float)
-    } else {
-        in_row(&mut shop, &search)
+    match (is_on_host, search.running().is_empty()) {
+        (true, true) => on_host(&mut shop, &search, options.strict_float),
+        (true, false) => running::on_host(&shop, &search, options.strict_float),
+        (false, _) => in_row(&mut shop, &search),
     }
-    Some(shop.finish())
+    let restated = shop.finish();
+    scan::expand_within(restated, options);
+    Some(restated)
 }
 
 fn on_host(shop: &mut Workshop, search: &Search, strict_float: bool) {
     let (b, trips, mut state) = (shop.end(), search.trips, search.op.operands());
     let around = search.op.ancestors().find(|outer| outer.kind().is_loop());
-    let is_step = around.is_some_and(|around| !has_other_use_for_device(around, search.op));
+    let is_step = is_step(search.op);
     let budget = around.filter(|_| !is_step).map_or(b.i64(FIRST_BLOCK), |around| {
         b.min(b.max(work(Builder::before(around), around), b.i64(SMALLEST_BLOCK)), b.i64(FIRST_BLOCK))
     });
@@ -129,21 +131,24 @@ fn first_event_in_row(b: Builder, shop: &mut Workshop, probe: &Probe, count: Val
 }
 
 /// Runs the source's body for the event, if there is one.
-fn replay(b: Builder, search: &Search, mut state: Vec<Value>, event: Value) -> Vec<Value> {
+pub fn replay(b: Builder, search: &Search, mut state: Vec<Value>, event: Value) -> Vec<Value> {
     state[search.counter] = event;
     b.branch(b.and(b.invert(state[search.stop]), b.less(event, search.trips)), |b, exists| {
         if exists { b.clone_block(search.op.block(1), &state, &mut Mapping::default()) } else { state.clone() }
     })
 }
 
-fn has_other_use_for_device(around: Op, search: Op) -> bool {
+/// Whether a search is one step of a loop that has no other use for a device.
+pub fn is_step(search: Op) -> bool {
     let is_parallel = |it: &Op| it.kind() == Kind::ParFor || it.has(marks::INDEPENDENT) || it.has(histogram::MARK);
-    let mut others = around.descendants().into_iter().filter(|it| is_parallel(it) && !search.contains(*it));
-    others.any(|it| !Loop::of(it).is_some_and(outline::is_tiny))
+    search.ancestors().find(|outer| outer.kind().is_loop()).is_some_and(|around| {
+        let mut others = around.descendants().into_iter().filter(|it| is_parallel(it) && !search.contains(*it));
+        others.all(|it| Loop::of(it).is_some_and(outline::is_tiny))
+    })
 }
 
 /// A copy of the loop that goes on from a state, up to an iteration.
-fn resume(b: Builder, search: &Search, state: &[Value], end: Value) -> Op {
+pub fn resume(b: Builder, search: &Search, state: &[Value], end: Value) -> Op {
     let copy = search.copy(b);
     copy.op.set_operands(state);
     let bound = copy.runs().definition().and_then(|both| both.operand(1).definition());

@@ -3,18 +3,23 @@
 //! An *event* is an iteration that leaves or fails. If no iteration's event depends on those before it, the first event
 //! can be found in parallel, by a [`probe`] that has no effects and cannot fail or hang. What the iterations before it
 //! do is an ordinary loop, the *prefix*. The source's own body then runs for the event alone ([`expand`]).
+//! Events may depend on the [`past`] only through [`running`] values.
 
 mod expand;
+mod past;
 mod probe;
+mod running;
 
 pub use expand::expand;
-use hetc_dialects::par::{Access, constant_bytes};
-use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
+use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
+pub use past::Obstacle;
 
 use super::cases::{Answer, Assumed, Case, Reading, always};
 use super::influence::Influence;
-use super::rewrite::{effects, has_lasting_reads};
-use crate::analysis::effects::{between, holds, same_values};
+use super::rewrite::effects;
+use crate::analysis::effects::holds;
+use crate::marks;
+use crate::promote_scalars::mentions::MENTIONS;
 
 /// On an `scf.while` whose first event can be found in parallel, and whose prefix is parallel.
 pub const MARK: &str = "search";
@@ -28,6 +33,7 @@ pub struct Search {
     stop: usize,
     /// The slots that only an iteration which leaves can change.
     quiet: Vec<usize>,
+    running: Vec<usize>,
     /// The nearest such loops inside.
     inner: Vec<Search>,
     /// Whether it counts as an event that one of those leaves, as where `if at >= 0 { break; }` follows it.
@@ -42,41 +48,8 @@ impl Search {
             search.follows_inner = true;
             search.find_quiet_slots();
         }
+        search.find_running_slots();
         Some(search)
-    }
-
-    /// What keeps the events from being found ahead of the prefix, if anything does.
-    pub fn obstacle(&self) -> Option<(Op, &'static str)> {
-        let (op, ops) = (self.op, self.op.descendants());
-        let lasting: Vec<_> = effects(op).into_iter().filter(|effect| !self.is_at_exit(*effect)).collect();
-        let is_unfit = |it: &Op| {
-            matches!(it.kind(), Kind::Kernel | Kind::Barrier | Kind::Shuffle)
-                || it.kind() == Kind::Alloc && constant_bytes(*it).is_none()
-        };
-        let unfit = lasting.iter().find(|effect| effect.kind() == Kind::Print).or(ops.iter().find(|it| is_unfit(it)));
-        if let Some(unfit) = unfit.copied().or(has_lasting_reads(op).then_some(op)) {
-            return Some((unfit, "what it does before that cannot run ahead"));
-        }
-        let accesses = Access::within(op);
-        let is_overwritten = |(at, load): &(usize, &Access)| {
-            let is_own = load.address.indices.iter().any(|index| self.is_variable(*index));
-            accesses.iter().enumerate().any(|(place, write)| {
-                let is_later = place > *at
-                    && same_values(&write.address.operands(), &load.address.operands())
-                    && !between(load.op, op).any(|outer| outer.kind().is_loop());
-                write.buffer() == load.buffer() && lasting.contains(&write.op) && !(is_own && is_later)
-            })
-        };
-        let loads = accesses.iter().enumerate().filter(|(_, access)| !access.writes()).filter(is_overwritten);
-        let carried = self.busy().into_iter().map(|slot| op.block(1).argument(slot));
-        let past = Influence::of(op, loads.map(|(_, load)| load.op.result(0)).chain(carried));
-        let is_unsure = |it: &Op| match it.kind() {
-            Kind::Check => past.touches(*it) && !self.is_at_exit(*it),
-            Kind::While => past.touches(*it),
-            _ => false,
-        };
-        let unsure = past.reaches(self.leaves()).then(|| self.exit()).or(ops.into_iter().find(is_unsure));
-        unsure.map(|unsure| (unsure, "whether it does depends on earlier iterations"))
     }
 
     /// The operation that says whether an iteration leaves.
@@ -92,11 +65,14 @@ impl Search {
     /// Builds the `count` iterations from `first`, none of which is an event, given and giving all that the loop carries.
     /// There is no loop if they do nothing.
     fn prefix(&self, b: Builder, first: Value, count: Value, state: &mut [Value]) -> Option<Loop> {
-        let copy = self.has_prefix().then(|| self.copy(b))?;
+        let copy = self.has_prefix().then(|| if self.running.is_empty() { self.copy(b) } else { self.calm_copy(b) })?;
         let (op, busy) = (copy.op, copy.busy());
-        let checks = op.descendants().into_iter().filter(|it| it.kind() == Kind::Check);
-        let needless: Vec<_> = effects(op).into_iter().filter(|it| copy.is_at_exit(*it)).chain(checks).collect();
-        needless.into_iter().for_each(Op::erase);
+        // With running values the checks stay, for the scan's first passes to rely on.
+        if self.running.is_empty() {
+            let checks = op.descendants().into_iter().filter(|it| it.kind() == Kind::Check);
+            let needless: Vec<_> = effects(op).into_iter().filter(|it| copy.is_at_exit(*it)).chain(checks).collect();
+            needless.into_iter().for_each(Op::erase);
+        }
         let pick = |values: &[Value]| busy.iter().map(|slot| values[*slot]).collect::<Vec<_>>();
         let prefix = b.for_(count, &pick(state), |b, step, carried| {
             let mut arguments = state.to_vec();
@@ -104,6 +80,10 @@ impl Search {
             (arguments[self.counter], arguments[self.stop]) = (b.plus(first, step), b.bool(false));
             pick(&b.absorb_block(op.block(1), &arguments))
         });
+        for name in [marks::VARIABLES, MENTIONS] {
+            let all = op.attr(name).map(Attr::as_array).filter(|all| all.len() == op.result_count());
+            all.inspect(|all| prefix.op().set_attr(name, Attr::array(busy.iter().map(|slot| all[*slot]))));
+        }
         op.erase();
         busy.iter().zip(prefix.op().results()).for_each(|(slot, result)| state[*slot] = result);
         Some(prefix)
@@ -125,7 +105,8 @@ impl Search {
             && (step.operand(0), step.operand(1).as_int()) == (op.block(1).argument(counter), Some(1))
             && [counter, stop].iter().all(|slot| op.operand(*slot).as_int() == Some(0));
         let inner = is_counted.then(|| within(op.block(1)))?;
-        let mut search = Self { op, trips, counter, stop, quiet: Vec::new(), inner, follows_inner: false };
+        let mut search =
+            Self { op, trips, counter, stop, quiet: Vec::new(), running: Vec::new(), inner, follows_inner: false };
         search.find_quiet_slots();
         Some(search)
     }

@@ -1,0 +1,109 @@
+//! Searches whose events depend on running values, such as a filter that stops at its hundredth hit.
+//!
+//! Their probe is a scan, which carries those values as if no iteration left. That is right up to the first event.
+
+use hetc_dialects::par::{Address, Reduction};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use indexmap::IndexSet;
+
+use super::Search;
+use super::expand::{FIRST_BLOCK, HEAD, MAX_BLOCK, is_step, replay, resume};
+use crate::parallelize::settle::settle;
+use crate::reduce::rewrite::{Workshop, effects, keep_in_order, soften};
+use crate::simplify::simplify;
+use crate::{promote_scalars, scan};
+
+/// How much longer each block is than the last. Two passes through its end may be wasted.
+const GROWTH: i64 = 4;
+const NO_EVENT: i64 = i64::MAX;
+
+impl Search {
+    /// A loop over all the iterations that can neither fail nor hang, and has no effects. It carries the running slots,
+    /// then the number of the first event. There is none for floats, whose sums would round differently in the prefix.
+    pub fn rehearsal(&self, b: Builder) -> Option<Loop> {
+        let is_exact = self.running.iter().all(|slot| !self.op.operand(*slot).ty().is_float());
+        let is_flat = !self.op.descendants().iter().any(|op| op.kind().is_loop());
+        let copies = (is_exact && is_flat).then(|| [self.copy(b), self.calm_copy(b)])?;
+        copies.iter().flat_map(|copy| effects(copy.op)).for_each(Op::erase);
+        let starts = [self.pick_running(&self.op.operands()), vec![b.i64(NO_EVENT)]].concat();
+        let mut first = None;
+        let nest = b.for_(self.trips, &starts, |b, counter, carried| {
+            let cell = first.insert(Address::sole(b.alloc("", &[], 8)));
+            b.store(carried[self.running.len()], cell);
+            let mut arguments = self.op.operands();
+            self.running.iter().zip(carried).for_each(|(slot, value)| arguments[*slot] = *value);
+            arguments[self.counter] = counter;
+            let [asked, calm] = copies.each_ref().map(|copy| b.absorb_block(copy.op.block(1), &arguments));
+            b.check(b.invert(asked[self.stop]), "", &[]);
+            [self.pick_running(&calm), vec![b.load(cell, Type::i64())]].concat()
+        });
+        copies.iter().for_each(|copy| copy.op.erase());
+        let first = first?;
+        soften(&nest.op().descendants(), |b, fails| {
+            let event = b.select(fails, nest.counters()[0], b.i64(NO_EVENT));
+            b.store(b.combine(&[Reduction::Min], &[b.load(&first, Type::i64())], &[event])[0], &first);
+        });
+        promote_scalars::promote(&IndexSet::from([first.buffer]), &nest.body().ops());
+        simplify(nest.op());
+        Some(nest)
+    }
+
+    fn pick_running(&self, state: &[Value]) -> Vec<Value> {
+        self.running.iter().map(|slot| state[*slot]).collect()
+    }
+}
+
+/// A CPU starts in order, since the search may end early, and goes on so unless it has threads for four passes.
+pub fn on_host(shop: &Workshop, search: &Search, strict_float: bool) {
+    let (b, op, trips) = (shop.end(), search.op, search.trips);
+    // The probe and the prefix must round alike.
+    op.descendants().into_iter().for_each(|inner| inner.remove_attr("fastmath"));
+    let Some(rehearsal) = search.rehearsal(b) else { return };
+    let in_order_to = |b: Builder, state: &[Value], end: Value| {
+        b.branch(is_unfinished(b, search, state, end), |b, has_any| {
+            let rest = has_any.then(|| resume(b, search, state, end)).inspect(|rest| keep_in_order(*rest));
+            rest.map_or_else(|| state.to_vec(), Op::results)
+        })
+    };
+    let head = b.select(scan::on_gpu(b), b.i64(if is_step(op) { HEAD } else { 0 }), b.i64(FIRST_BLOCK));
+    let state = in_order_to(b, &op.operands(), b.select(scan::has_many_threads(b), b.min(head, trips), trips));
+    let mut scans = Vec::new();
+    let state = b.branch(is_unfinished(b, search, &state, trips), |b, goes_on| {
+        let mut state = state.clone();
+        if !goes_on {
+            return state;
+        }
+        let first = state[search.counter];
+        let (block, event) = first_event(b, rehearsal, first, &search.pick_running(&state));
+        scans.push(block);
+        scans.extend(search.prefix(b, first, b.minus(event, first), &mut state));
+        replay(b, search, state, event)
+    });
+    rehearsal.op().erase();
+    op.replace_with(&in_order_to(b, &state, trips));
+    scans.into_iter().for_each(|scan| _ = settle(scan.op(), strict_float));
+}
+
+fn is_unfinished(b: Builder, search: &Search, state: &[Value], end: Value) -> Value {
+    b.and(b.invert(state[search.stop]), b.less(state[search.counter], end))
+}
+
+/// The loop over a block; and the first event from an iteration on, or the end if there is none.
+fn first_event(b: Builder, rehearsal: Loop, first: Value, running: &[Value]) -> (Loop, Value) {
+    let (trips, none) = (rehearsal.trips()[0], b.i64(NO_EVENT));
+    let starts = [&[first, b.i64(FIRST_BLOCK)], running, &[none]].concat();
+    let (types, last): (Vec<_>, _) = (starts.iter().map(|start| start.ty()).collect(), starts.len() - 1);
+    let rounds = b.create(Kind::While, &starts, &types, &[], &[&types, &types]);
+    let (test, passed) = (b.inside(rounds.block(0)), rounds.block(0).arguments());
+    let goes_on = test.and(test.less(passed[0], trips), test.equal(passed[last], none));
+    test.effect(Kind::Condition, &[vec![goes_on], passed].concat());
+
+    let (inside, state) = (b.inside(rounds.block(1)), rounds.block(1).arguments());
+    let count = inside.min(state[1], inside.minus(trips, state[0]));
+    let block = inside.for_(count, &state[2..], |b, step, carried| {
+        b.clone_block(rehearsal.body(), &[&[b.plus(state[0], step)], carried].concat(), &mut Mapping::default())
+    });
+    let longer = inside.min(inside.times(state[1], inside.i64(GROWTH)), inside.i64(MAX_BLOCK));
+    inside.effect(Kind::Yield, &[vec![inside.plus(state[0], count), longer], block.op().results()].concat());
+    (block, b.min(rounds.result(last), trips))
+}
