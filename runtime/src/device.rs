@@ -43,6 +43,8 @@ pub enum Transfers {
 /// A program, ready to run on one device or several. Threads may share it; their calls take turns on a GPU.
 pub struct Device {
     names: Devices,
+    /// The names as text, for the profile of every call.
+    pub(crate) label: String,
     pub(crate) program: Program,
     pub(crate) gpu: Option<Mutex<Gpu>>,
     /// A plan's arrays. It is locked before the GPU.
@@ -130,7 +132,7 @@ impl Device {
         if let Some(Gpu { group, .. }) = &mut first {
             (group.others, group.has_cpu) = (gpus.collect(), names.names().contains(&DeviceName::Cpu));
         }
-        Ok(Self { names: names.clone(), ..Self::new(program, names.main(), first) })
+        Ok(Self { names: names.clone(), label: names.to_string(), ..Self::new(program, names.main(), first) })
     }
 
     /// Of several, the first GPU. Never `Auto`, under which a call may also run on `cpu`.
@@ -163,6 +165,7 @@ impl Device {
     pub(crate) fn new(program: &Program, name: DeviceName, gpu: Option<Gpu>) -> Self {
         Self {
             names: name.into(),
+            label: name.to_string(),
             program: program.clone(),
             gpu: gpu.map(Mutex::new),
             residents: Mutex::default(),

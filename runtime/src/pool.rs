@@ -21,6 +21,10 @@ impl<Block> Pool<Block> {
         Self { idle: BTreeMap::new(), bytes: 0 }
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// The one that was put last.
     pub fn take(&mut self, class: u64) -> Option<Block> {
         let block = self.idle.get_mut(&class)?.pop_back()?;

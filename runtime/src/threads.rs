@@ -5,6 +5,7 @@
 //! thread to wake: it waits only for those that are inside the job.
 
 use std::num::NonZero;
+use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
@@ -74,6 +75,19 @@ pub fn for_each_piece(bytes: &mut [u8], piece: usize, work: impl Fn(u64, &mut [u
         work(index, &mut lock(&pieces[index as usize]));
         true
     });
+}
+
+/// Has cache lines to itself, so that writing it does not slow the threads that use its neighbours.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct Apart<T>(pub T);
+
+impl<T> Deref for Apart<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
 }
 
 /// Ignores poison, since no lock here guards a state that a panic could leave unsafe.

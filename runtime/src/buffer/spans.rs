@@ -66,7 +66,8 @@ impl State {
 
 impl Spans {
     pub fn new(length: u64, state: State) -> Self {
-        Self(vec![(length, state)])
+        // An empty buffer stands in for each resident array during a call, so it takes no allocation.
+        Self(if length == 0 { Vec::new() } else { vec![(length, state)] })
     }
 
     pub fn count(&self) -> usize {

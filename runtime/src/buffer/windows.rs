@@ -115,6 +115,9 @@ impl Buffer {
         mut gpu: Option<&mut Gpu>,
     ) -> Result<(), Failure> {
         let holder = holder.into();
+        if self.spans.within(range.clone()).all(|(_, state)| state.is_on(holder)) {
+            return Ok(());
+        }
         let lacking: Vec<_> = self.spans.within(range.clone()).filter(|(_, state)| !state.is_on(holder)).collect();
         for (part, state) in lacking {
             let target = self.all_windows().find(|window| window.holder == holder);

@@ -4,6 +4,7 @@ use std::sync::MutexGuard;
 
 use hetc_abi::Failure;
 
+use super::Few;
 use super::residents::{Resident, Residents, Storage, required};
 use super::schedule::Stub;
 use crate::Device;
@@ -21,7 +22,7 @@ pub struct Handle(pub u64);
 /// Dropping it returns the guests, and frees every other buffer.
 pub struct Memory<'a> {
     buffers: Vec<Option<Buffer>>,
-    vacant: Vec<usize>,
+    vacant: Few<usize>,
     /// The resident arrays that are among the buffers, with their numbers.
     guests: Vec<(Handle, u64)>,
     pub device: &'a Device,
@@ -41,7 +42,7 @@ impl<'a> Memory<'a> {
         gpu.as_mut().map_or(Ok(()), |gpu| gpu.begin(is_timed))?;
         Ok(Self {
             buffers: Vec::new(),
-            vacant: Vec::new(),
+            vacant: Few::new(),
             guests: Vec::new(),
             device,
             residents,
@@ -141,7 +142,7 @@ impl<'a> Memory<'a> {
     /// Guests are kept too.
     pub fn free_all_but(&mut self, kept: &[Handle]) {
         for handle in (1..=self.buffers.len() as u64).map(Handle) {
-            if !kept.contains(&handle) && !self.is_guest(handle) {
+            if self.buffers[handle.index()].is_some() && !kept.contains(&handle) && !self.is_guest(handle) {
                 self.free(handle);
             }
         }
@@ -171,7 +172,9 @@ impl<'a> Memory<'a> {
 
 impl Drop for Memory<'_> {
     fn drop(&mut self) {
-        std::mem::take(&mut self.guests).into_iter().for_each(|(handle, number)| self.return_guest(handle, number));
+        while let Some((handle, number)) = self.guests.pop() {
+            self.return_guest(handle, number);
+        }
         self.free_all_but(&[]);
         self.gpu().into_iter().for_each(Gpu::end);
     }

@@ -13,14 +13,17 @@ mod tests;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use hetc_abi::call::{Call, Entry};
 use hetc_abi::{Array, Failure, Signature};
+use smallvec::SmallVec;
 
 use crate::buffer::Buffer;
 use crate::gpu::Gpu;
 use crate::layout::word;
+use crate::threads::lock;
 use crate::{Device, DeviceName, Profile};
 pub use arguments::{Argument, Spare, bad_sizes, both_mutable, check_count, refuse, separate, size_words};
 use functions::Shared;
@@ -28,6 +31,9 @@ use memory::Handle;
 pub use memory::Memory;
 pub use residents::{Owner, Resident, Residents, Storage};
 use results::{Home, Returned};
+
+/// A list with an item for each argument or axis. Allocating them all would take as long as the rest of a small call.
+pub type Few<T> = SmallVec<[T; 4]>;
 
 /// An entry point with its arguments. It may run many times; `mut` arguments then carry their values on,
 /// unless they are restored.
@@ -44,14 +50,14 @@ pub struct Invocation<'a> {
     argument_words: Vec<u64>,
     result_words: Vec<u64>,
     /// The arguments that are not by value.
-    argument_buffers: Vec<Handle>,
+    argument_buffers: Few<Handle>,
     mutable_arguments: Vec<Returned<'a>>,
 }
 
 /// An argument that fits its parameter.
 pub enum Passed {
     Scalar(u64),
-    Host(Argument),
+    Host(Box<Argument>),
     /// By its number among the device's residents.
     Resident(u64),
 }
@@ -65,13 +71,20 @@ impl Passed {
 impl<'a> Invocation<'a> {
     pub fn new(device: &'a Device, entry: usize, arguments: Vec<Argument>, is_timed: bool) -> Result<Self, Failure> {
         arguments::check(device.program.entry(entry).0, &arguments)?;
-        Self::with(Memory::new(device, is_timed)?, entry, arguments.into_iter().map(Passed::Host).collect(), is_timed)
+        let arguments = arguments.into_iter().map(|argument| Passed::Host(argument.into()));
+        Self::with(Memory::new(device, is_timed)?, entry, arguments, is_timed)
     }
 
-    pub fn with(mut memory: Memory<'a>, entry: usize, arguments: Vec<Passed>, is_timed: bool) -> Result<Self, Failure> {
+    pub fn with(
+        mut memory: Memory<'a>,
+        entry: usize,
+        arguments: impl IntoIterator<Item = Passed>,
+        is_timed: bool,
+    ) -> Result<Self, Failure> {
         let device = memory.device;
         let (signature, code) = device.program.entry(entry);
-        let (mut argument_words, mut argument_buffers, mut mutable_arguments) = (Vec::new(), Vec::new(), Vec::new());
+        let mut argument_words = Vec::with_capacity(signature.parameters.iter().map(|it| 1 + it.sizes.len()).sum());
+        let (mut argument_buffers, mut mutable_arguments) = (Few::new(), Vec::new());
         for (parameter, argument) in signature.parameters.iter().zip(arguments) {
             let (handle, shape, home) = match argument {
                 Passed::Scalar(bits) => {
@@ -82,18 +95,20 @@ impl<'a> Invocation<'a> {
                     argument_words.push(word(argument.memory.bytes()));
                     continue;
                 }
-                Passed::Host(Argument { shape, memory: contents, home, .. }) => {
-                    (memory.insert(Buffer::holding(contents)), shape, home.map_or(Home::New, Home::Host))
+                Passed::Host(argument) => {
+                    let Argument { shape, memory: contents, home, .. } = *argument;
+                    (memory.insert(Buffer::holding(contents)), shape.into(), home.map_or(Home::New, Home::Host))
                 }
                 Passed::Resident(number) => {
                     let (handle, (resident, _)) = (memory.admit(number)?, memory.resident(number)?);
                     let on_device = |range: Range<u64>| Home::Device { address: range.start, length: resident.length };
-                    (handle, resident.shape.clone(), resident.shared_device().map_or(Home::Resident, on_device))
+                    let home = resident.shared_device().map_or(Home::Resident, on_device);
+                    (handle, Few::from_slice(&resident.shape), home)
                 }
             };
             argument_buffers.push(handle);
             argument_words.push(handle.0);
-            argument_words.extend(&shape);
+            argument_words.extend_from_slice(&shape);
             if parameter.mutable {
                 mutable_arguments.push(Returned { handle, element: &parameter.element, shape, home });
             }
@@ -183,11 +198,22 @@ impl<'a> Invocation<'a> {
         if self.is_timed {
             gpu.read_times()?;
         }
-        let mut profile = gpu.profile();
+        let mut profile = gpu.profile().into_owned();
         if gpu.group.has_cpu {
             profile.add_device(on_cpu());
         }
-        Ok(Profile { device: self.device.names().to_string(), ..profile })
+        Ok(Profile { device: self.device.label.clone(), ..profile })
+    }
+
+    /// Adds its profile to that of earlier calls. A plain call on one GPU need not make one.
+    pub fn count(&mut self, total: &Mutex<Profile>) -> Result<(), Failure> {
+        let Some(gpu) = self.memory.get_mut().gpu().filter(|gpu| gpu.is_alone() && !self.is_timed) else {
+            return self.profile().map(|profile| lock(total).add(&profile));
+        };
+        let mut total = lock(total);
+        total.add(&gpu.profile());
+        total.device.clone_from(&self.device.label);
+        Ok(())
     }
 }
 

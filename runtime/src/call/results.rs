@@ -2,9 +2,9 @@
 
 use hetc_abi::{Array, Element, Failure};
 
-use super::Invocation;
 use super::memory::Handle;
 use super::residents::{Resident, Storage, required};
+use super::{Few, Invocation};
 use crate::buffer::{Borrowed, Buffer, HostMemory};
 
 /// A buffer whose contents go to the caller.
@@ -12,7 +12,7 @@ use crate::buffer::{Borrowed, Buffer, HostMemory};
 pub struct Returned<'a> {
     pub handle: Handle,
     pub element: &'a Element,
-    pub shape: Vec<u64>,
+    pub shape: Few<u64>,
     pub home: Home,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Invocation<'a> {
             _ => {
                 let length = Array::size_in_bytes(element, &shape);
                 let bytes = memory.with(handle, |buffer, gpu| buffer.take_bytes(length, gpu))?;
-                Ok(Array { element: element.clone(), shape, bytes })
+                Ok(Array { element: element.clone(), shape: shape.into_vec(), bytes })
             }
         };
         homeless.into_iter().map(take).collect()
@@ -60,7 +60,7 @@ impl<'a> Invocation<'a> {
             };
             let (buffer, length) = (buffer.zip(Array::size_in_bytes(element, &shape)))
                 .ok_or_else(|| Failure::Device("internal error: a result is missing".into()))?;
-            memory.residents().0.insert(number, Resident::new(shape, length, Storage::Private(buffer)));
+            memory.residents().0.insert(number, Resident::new(shape.into_vec(), length, Storage::Private(buffer)));
         }
         Ok(())
     }
@@ -74,10 +74,10 @@ impl<'a> Invocation<'a> {
             let home = if output.is_by_value() { Home::Word } else { Home::New };
             Returned { handle, element: &output.element, shape, home }
         });
-        let mut all: Vec<_> = results.chain(self.mutable_arguments.iter().cloned()).collect();
-        let buffers = || all.iter().filter(|returned| returned.home != Home::Word);
+        let mut homeless: Vec<_> = results.collect();
+        let buffers = || homeless.iter().chain(&self.mutable_arguments).filter(|returned| returned.home != Home::Word);
         let memory = self.memory.get_mut();
-        memory.free_all_but(&buffers().map(|returned| returned.handle).collect::<Vec<_>>());
+        memory.free_all_but(&buffers().map(|returned| returned.handle).collect::<Few<_>>());
         // A caller's memory may hold another value by now, so all move out before any moves home.
         for Returned { handle, home, .. } in buffers() {
             memory.with(*handle, |buffer, gpu| {
@@ -95,7 +95,7 @@ impl<'a> Invocation<'a> {
                 Home::New | Home::Word | Home::Resident => Ok(()),
             })?;
         }
-        all.retain(|returned| matches!(returned.home, Home::New | Home::Word));
-        Ok(all)
+        homeless.extend(self.mutable_arguments.iter().filter(|returned| returned.home == Home::New).cloned());
+        Ok(homeless)
     }
 }

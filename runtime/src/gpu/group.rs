@@ -1,5 +1,7 @@
 //! Several devices behind one: the first GPU holds the others, and whatever waits or counts covers them all.
 
+use std::borrow::Cow;
+
 use hetc_abi::Failure;
 
 use super::{Adapter, Gpu};
@@ -88,14 +90,14 @@ impl Gpu {
     }
 
     /// The counts so far.
-    pub fn profile(&self) -> Profile {
+    pub fn profile(&self) -> Cow<'_, Profile> {
         if self.is_alone() {
-            return self.profile.clone();
+            return Cow::Borrowed(&self.profile);
         }
         let own = |gpu: &Self| Profile { device: gpu.standing.name.to_string(), ..gpu.profile.clone() };
         let mut all = Profile::default();
         std::iter::once(self).chain(&self.group.others).for_each(|gpu| all.add_device(own(gpu)));
-        all
+        Cow::Owned(all)
     }
 
     /// A fixed guess at a member's speed. A measured one would make sums differ from run to run.

@@ -106,7 +106,8 @@ impl Gpu {
     /// Starts a call on this thread. [`Gpu::end`] must follow.
     pub fn begin(&mut self, is_timed: bool) -> Result<(), Failure> {
         self.on_each(|gpu| {
-            gpu.profile = Profile { peak_device_bytes: gpu.bytes_in_use, ..Profile::default() };
+            gpu.profile = Profile::default();
+            gpu.note_peaks();
             (gpu.stopwatch, gpu.standing.refused) = (None, None);
             gpu.engine.set_timed(is_timed);
             Ok(())
@@ -147,8 +148,13 @@ impl Gpu {
         };
         self.engine.assign(address, bytes);
         self.bytes_in_use += class;
-        self.profile.peak_device_bytes = self.profile.peak_device_bytes.max(self.bytes_in_use);
+        self.note_peaks();
         Ok(address)
+    }
+
+    fn note_peaks(&mut self) {
+        self.profile.peak_device_bytes = self.profile.peak_device_bytes.max(self.bytes_in_use);
+        self.profile.peak_held_bytes = self.profile.peak_held_bytes.max(self.bytes_in_use + self.pool.bytes());
     }
 
     /// Queued kernels may still use the memory, since its next user queues behind them.

@@ -15,7 +15,11 @@ use crate::{DeviceName, host};
 
 /// It goes up when a kernel first needs it, and comes down only when it is read. Clones name the same array.
 #[derive(Clone)]
-pub struct DeviceArray(Arc<Identity>);
+pub struct DeviceArray {
+    /// A copy, since callers keep writing the cache line of the original.
+    number: u64,
+    identity: Arc<Identity>,
+}
 
 struct Identity {
     plan: Plan,
@@ -79,24 +83,25 @@ impl Plan {
     /// An array whose resident a call is yet to make.
     pub(super) fn name_array(&self, element: &Element, rank: usize, is_writable: bool) -> DeviceArray {
         let (plan, element, number) = (self.clone(), element.clone(), self.0.arrays_made.fetch_add(1, Relaxed));
-        DeviceArray(Arc::new(Identity { plan, number, element, rank, is_writable, refusal: Mutex::default() }))
+        let identity = Arc::new(Identity { plan, number, element, rank, is_writable, refusal: Mutex::default() });
+        DeviceArray { number, identity }
     }
 
     /// The caller keeps the plan from moving or closing.
     fn adopt(&self, element: &Element, resident: Resident, is_writable: bool) -> DeviceArray {
         let array = self.name_array(element, resident.shape.len(), is_writable);
-        lock(&self.0.changes).push((array.number(), Some(resident)));
+        lock(&self.0.changes).push((array.number(), Some(resident.into())));
         array
     }
 }
 
 impl DeviceArray {
     pub fn element(&self) -> &Element {
-        &self.0.element
+        &self.identity.element
     }
 
     pub fn rank(&self) -> usize {
-        self.0.rank
+        self.identity.rank
     }
 
     pub fn shape(&self) -> Result<Vec<u64>, Failure> {
@@ -116,7 +121,7 @@ impl DeviceArray {
     }
 
     pub fn write(&self, source: &[u8]) -> Result<(), Failure> {
-        if !self.0.is_writable {
+        if !self.identity.is_writable {
             return Err(Failure::BadInput("the array is read-only".into()));
         }
         self.with(|resident, gpu| {
@@ -125,7 +130,7 @@ impl DeviceArray {
                 resident.check()?;
             }
             check_length(resident.length, source)?;
-            lock(&self.0.refusal).take();
+            lock(&self.identity.refusal).take();
             resident.write(source, gpu)
         })
     }
@@ -143,24 +148,24 @@ impl DeviceArray {
     }
 
     pub(super) fn note_refusal(&self, call: &Arc<Outcome>) {
-        *lock(&self.0.refusal) = Some(call.clone());
+        *lock(&self.identity.refusal) = Some(call.clone());
     }
 
     pub(super) fn number(&self) -> u64 {
-        self.0.number
+        self.number
     }
 
     pub(super) fn is_writable(&self) -> bool {
-        self.0.is_writable
+        self.identity.is_writable
     }
 
     pub(super) fn belongs_to(&self, plan: &Plan) -> bool {
-        Arc::ptr_eq(&self.0.plan.0, &plan.0)
+        Arc::ptr_eq(&self.identity.plan.0, &plan.0)
     }
 
     fn check_contents(&self, resident: &Resident) -> Result<(), Failure> {
         resident.check()?;
-        lock(&self.0.refusal).as_ref().and_then(|call| call.report()).map_or(Ok(()), Err)
+        lock(&self.identity.refusal).as_ref().and_then(|call| call.report()).map_or(Ok(()), Err)
     }
 
     fn with<T>(
@@ -171,7 +176,7 @@ impl DeviceArray {
     }
 
     fn with_memory<T>(&self, action: impl FnOnce(&mut Memory) -> Result<T, Failure>) -> Result<T, Failure> {
-        let plan = &self.0.plan;
+        let plan = &self.identity.plan;
         plan.0.queue.drain();
         plan.on_device(|device| {
             let mut memory = plan.memory(device)?;

@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hetc_abi::{Array, Failure, Output, Signature};
+use hetc_abi::{Array, Failure, Output, Scalar, Signature};
 
 use super::input::Operand;
 use super::queue::{Job, Outcome, Submitted};
 use super::{DeviceArray, Input, Plan};
 use crate::buffer::HostMemory;
-use crate::call::{Argument, Invocation, Memory, Passed, Resident, both_mutable, refuse, separate};
-use crate::threads::lock;
+use crate::call::{Argument, Few, Invocation, Memory, Passed, Resident, both_mutable, refuse, separate};
 use crate::{Device, host};
 
 pub enum Value {
@@ -23,7 +22,7 @@ impl Plan {
     /// Gives the results on the host. With `keeps_results`, all but the scalars stay on the device.
     pub fn call(&self, entry: usize, inputs: Vec<Input>, keeps_results: bool) -> Result<Vec<Value>, Failure> {
         let signature = self.signature(entry)?;
-        let operands = self.operands(signature, inputs)?;
+        let mut operands = self.operands(signature, inputs)?;
         self.0.queue.drain();
         if !keeps_results {
             let is_bound = uses_arrays(&operands);
@@ -31,9 +30,9 @@ impl Plan {
         }
         let arrays = self.name_results(signature);
         self.on_device(|device| {
-            let mut invocation = self.start(device, entry, operands)?;
+            let mut invocation = self.start(device, entry, &mut operands)?;
             let outcome = invocation.run().and_then(|()| invocation.keep_results(numbers(&arrays)));
-            self.count(&mut invocation).and(outcome)
+            invocation.count(&self.0.profile).and(outcome)
         })?;
         let value = |(output, array): (&Output, DeviceArray)| match output.is_by_value() {
             true => array.to_host().map(Value::Host),
@@ -51,34 +50,36 @@ impl Plan {
                 Operand::Host(_) if parameter.mutable => {
                     return Err(refuse(parameter, "it is `mut`, so a submitted call needs it on the plan".into()));
                 }
-                Operand::Host(argument) if argument.home.is_some() => *argument = argument.try_clone()?,
+                Operand::Host(argument) if argument.home.is_some() => **argument = argument.try_clone()?,
                 _ => {}
             }
         }
         let results = self.name_results(signature);
-        Ok((results.clone(), self.enqueue(Job { entry, operands, results })?))
+        Ok((results.to_vec(), self.enqueue(Job { entry, operands, results })?))
     }
 
     /// Runs a submitted call as far as the GPU's queue. A failure spoils the arrays that it should have written.
-    pub(super) fn run_job(&self, Job { entry, operands, results }: Job, record: &Arc<Outcome>) -> Result<(), Failure> {
-        let signature = self.signature(entry)?;
-        let mutable = signature.parameters.iter().zip(&operands).filter(|(parameter, _)| parameter.mutable);
-        let written: Vec<_> = mutable.filter_map(|(_, operand)| operand.array().cloned()).collect();
+    pub(super) fn run_job(&self, job: &mut Job, record: &Arc<Outcome>) -> Result<(), Failure> {
+        let (signature, Job { entry, operands, results }) = (self.signature(job.entry)?, job);
         self.on_device(|device| {
-            let outcome = self.start(device, entry, operands).and_then(|mut invocation| {
-                let outcome = invocation.run_ahead().and_then(|()| invocation.keep_results(numbers(&results)));
-                self.count(&mut invocation).and(outcome)
-            });
+            let outcome = match &mut self.start(device, *entry, operands) {
+                Ok(invocation) => {
+                    let outcome = invocation.run_ahead().and_then(|()| invocation.keep_results(numbers(results)));
+                    invocation.count(&self.0.profile).and(outcome)
+                }
+                Err(failure) => Err(failure.clone()),
+            };
             let Err(failure) = &outcome else { return Ok(()) };
             let mut memory = self.memory(device)?;
-            for array in &written {
+            let mutable = signature.parameters.iter().zip(&*operands).filter(|(parameter, _)| parameter.mutable);
+            for array in mutable.filter_map(|(_, operand)| operand.array()) {
                 match failure {
                     // Arguments are refused before anything is written.
                     Failure::BadInput(_) => array.note_refusal(record),
                     _ => memory.resident(array.number())?.0.failure = Some(failure.clone()),
                 }
             }
-            for number in numbers(&results) {
+            for number in numbers(results) {
                 let (residents, gpu) = memory.residents();
                 if let Some(made) = residents.insert(number, Resident::failed(failure.clone())) {
                     made.storage.free(gpu);
@@ -97,53 +98,45 @@ impl Plan {
     pub(super) fn call_to_host(
         &self,
         entry: usize,
-        operands: Vec<Operand>,
+        mut operands: Few<Operand>,
         is_bound: bool,
     ) -> Result<Vec<Array>, Failure> {
         let outcome = self.on_device(|device| {
             if is_bound {
-                let mut invocation = self.start(device, entry, operands)?;
+                let mut invocation = self.start(device, entry, &mut operands)?;
                 let outcome = invocation.run().and_then(|()| invocation.take_results());
-                return self.count(&mut invocation).and(outcome);
+                return invocation.count(&self.0.profile).and(outcome);
             }
             let mut arguments = operands.into_iter().map(Operand::into_argument).collect::<Result<Vec<_>, _>>()?;
             separate(device.program.entry(entry).0, arguments.iter_mut().map(Some))?;
             let (results, mut invocation) = device.invoke(entry, arguments, self.0.is_timed.load(Relaxed))?;
-            self.count(&mut invocation).map(|()| results)
+            invocation.count(&self.0.profile).map(|()| results)
         });
         self.tidy();
         outcome
     }
 
-    fn name_results(&self, signature: &Signature) -> Vec<DeviceArray> {
+    fn name_results(&self, signature: &Signature) -> Few<DeviceArray> {
         signature.results.iter().map(|output| self.name_array(&output.element, output.rank, true)).collect()
     }
 
-    fn count(&self, invocation: &mut Invocation) -> Result<(), Failure> {
-        let profile = invocation.profile()?;
-        lock(&self.0.profile).add(&profile);
-        Ok(())
-    }
-
-    fn start<'a>(&self, device: &'a Device, entry: usize, operands: Vec<Operand>) -> Result<Invocation<'a>, Failure> {
+    /// The call takes the host's memory out of the operands.
+    fn start<'a>(&self, device: &'a Device, entry: usize, operands: &mut [Operand]) -> Result<Invocation<'a>, Failure> {
         let ((signature, _), mut memory) = (device.program.entry(entry), self.memory(device)?);
-        let (mut passed, mut places, mut arrays) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut passed, mut places) = (Few::with_capacity(operands.len()), Few::new());
         for (parameter, operand) in signature.parameters.iter().zip(operands) {
-            let array = match operand {
-                Operand::Array(array) => array,
-                Operand::Scalar(_, bits) => {
-                    passed.push(Passed::Scalar(bits));
-                    continue;
-                }
-                Operand::Host(argument) => {
-                    passed.push(Passed::Host(argument));
-                    continue;
-                }
+            let Operand::Array(array) = operand else {
+                passed.push(match std::mem::replace(operand, Operand::Scalar(Scalar::Bool, 0)) {
+                    Operand::Scalar(_, bits) => Passed::Scalar(bits),
+                    Operand::Host(argument) => Passed::Host(argument),
+                    Operand::Array(array) => Passed::Resident(array.number()),
+                });
+                continue;
             };
             let (resident, gpu) = memory.resident(array.number())?;
             resident.check().and(resident.reclaim(gpu))?;
             passed.push(match resident.shared_host() {
-                Some(home) => Passed::Host(Argument::borrowing(parameter, resident.shape.clone(), home)?),
+                Some(home) => Passed::Host(Argument::borrowing(parameter, resident.shape.clone(), home)?.into()),
                 None => {
                     places.push(Place {
                         index: passed.len(),
@@ -153,11 +146,9 @@ impl Plan {
                     Passed::Resident(array.number())
                 }
             });
-            arrays.push(array);
         }
         separate(signature, passed.iter_mut().map(Passed::on_host))?;
         separate_residents(signature, &places, &mut passed, &mut memory)?;
-        // An array that is dropped now is freed only by a later hold on the device.
         Invocation::with(memory, entry, passed, self.0.is_timed.load(Relaxed))
     }
 }
@@ -194,7 +185,8 @@ fn separate_residents(
         let mut copy = host::allocate(resident.length, false)?;
         resident.read(&mut copy, gpu)?;
         let (element, shape) = (parameter(place).element.clone(), resident.shape.clone());
-        passed[place.index] = Passed::Host(Argument { element, shape, memory: HostMemory::Owned(copy), home: None });
+        let argument = Argument { element, shape, memory: HostMemory::Owned(copy), home: None };
+        passed[place.index] = Passed::Host(argument.into());
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use hetc_abi::{Array, Bytes, Element, Failure, Parameter, Scalar, Signature};
 
 use super::{DeviceArray, Plan};
-use crate::call::{Argument, check_count, refuse};
+use crate::call::{Argument, Few, check_count, refuse};
 
 /// One argument. It has its parameter's element type, and its bytes are row-major.
 pub struct Input<'a>(Given, PhantomData<&'a mut [u8]>);
@@ -20,7 +20,7 @@ enum Given {
 pub enum Operand {
     /// Its bits, zero-extended. It takes no allocation, which a queued call would free on another thread.
     Scalar(Scalar, u64),
-    Host(Argument),
+    Host(Box<Argument>),
     Array(DeviceArray),
 }
 
@@ -69,7 +69,7 @@ impl<'a> Input<'a> {
             }
             Given::Host { is_writable: false, .. } if parameter.mutable => read_only(),
             // SAFETY: the input's lifetime covers the call that it is for.
-            Given::Host { address, shape, .. } => unsafe { Argument::at(parameter, address, shape) }.map(Operand::Host),
+            Given::Host { address, shape, .. } => unsafe { Argument::at(parameter, address, shape) }.map(Operand::from),
             Given::Array(array) if !array.belongs_to(plan) => Err(refuse(parameter, "it is on another plan".into())),
             Given::Array(array) if array.element() != element || array.rank() != rank => {
                 misfit(format!("{} of rank {}", array.element().name(), array.rank()))
@@ -77,6 +77,12 @@ impl<'a> Input<'a> {
             Given::Array(array) if parameter.mutable && !array.is_writable() => read_only(),
             Given::Array(array) => Ok(Operand::Array(array)),
         }
+    }
+}
+
+impl From<Argument> for Operand {
+    fn from(argument: Argument) -> Self {
+        Self::Host(argument.into())
     }
 }
 
@@ -91,7 +97,8 @@ impl Operand {
         match self {
             Self::Scalar(scalar, bits) => Array::scalar(*scalar, *bits),
             Self::Array(array) => array.to_host(),
-            Self::Host(Argument { element, shape, memory, .. }) => {
+            Self::Host(argument) => {
+                let Argument { element, shape, memory, .. } = &**argument;
                 Ok(Array { element: element.clone(), shape: shape.clone(), bytes: Bytes::copied(memory.bytes())? })
             }
         }
@@ -99,7 +106,7 @@ impl Operand {
 
     /// The host's memory stays where it is.
     pub fn into_argument(self) -> Result<Argument, Failure> {
-        if let Self::Host(argument) = self { Ok(argument) } else { self.to_array().map(Argument::from) }
+        if let Self::Host(argument) = self { Ok(*argument) } else { self.to_array().map(Argument::from) }
     }
 
     pub fn array(&self) -> Option<&DeviceArray> {
@@ -119,10 +126,12 @@ impl Plan {
     }
 
     /// The operands must not outlive the inputs' memory.
-    pub(super) fn operands(&self, signature: &Signature, inputs: Vec<Input>) -> Result<Vec<Operand>, Failure> {
+    pub(super) fn operands(&self, signature: &Signature, inputs: Vec<Input>) -> Result<Few<Operand>, Failure> {
         check_count(signature, inputs.len())?;
-        let fitted = inputs.into_iter().zip(&signature.parameters).map(|(input, parameter)| input.fit(parameter, self));
-        let operands = fitted.collect::<Result<Vec<_>, _>>()?;
+        let mut operands = Few::with_capacity(inputs.len());
+        for (input, parameter) in inputs.into_iter().zip(&signature.parameters) {
+            operands.push(input.fit(parameter, self)?);
+        }
         let written = || {
             let mutable = signature.parameters.iter().zip(&operands).filter(|(parameter, _)| parameter.mutable);
             mutable.filter_map(|(parameter, operand)| Some((parameter, operand.array()?.number())))

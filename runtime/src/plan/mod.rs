@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use hetc_abi::Failure;
 
 use crate::call::{Memory, Resident};
-use crate::threads::lock;
+use crate::threads::{Apart, lock};
 use crate::{Device, Profile, Program, Transfers};
 pub use array::{DeviceArray, Loan};
 pub use calls::Value;
@@ -34,15 +34,18 @@ pub struct Plan(Arc<Shared>);
 struct Shared {
     program: Program,
     /// Calls hold it for reading.
-    setting: RwLock<Setting>,
+    setting: Apart<RwLock<Setting>>,
     is_closed: AtomicBool,
     is_timed: AtomicBool,
-    profile: Mutex<Profile>,
+    profile: Apart<Mutex<Profile>>,
     queue: Queue,
-    arrays_made: AtomicU64,
-    /// Arrays that were made, or with `None` dropped, since the device's table was last used. So neither waits for a call.
-    changes: Mutex<Vec<(u64, Option<Resident>)>>,
+    arrays_made: Apart<AtomicU64>,
+    /// Those since the device's table was last used. So making or dropping an array waits for no call.
+    changes: Apart<Mutex<Vec<Change>>>,
 }
+
+/// The number of an array that was made, or with `None` dropped.
+type Change = (u64, Option<Box<Resident>>);
 
 struct Setting {
     devices: String,
@@ -69,7 +72,7 @@ impl Plan {
 
     /// Where its arrays live: never `auto`.
     pub fn device(&self) -> Result<String, Failure> {
-        self.on_device(|device| Ok(device.names().to_string()))
+        self.on_device(|device| Ok(device.label.clone()))
     }
 
     /// The arrays come along. A failure keeps the earlier choice, as it does below.
@@ -126,13 +129,13 @@ impl Plan {
     fn with(program: &Program, setting: Setting) -> Self {
         Self(Arc::new(Shared {
             program: program.clone(),
-            setting: setting.into(),
+            setting: Apart(setting.into()),
             is_closed: false.into(),
             is_timed: false.into(),
-            profile: Mutex::default(),
+            profile: Apart::default(),
             queue: Queue::default(),
-            arrays_made: 0.into(),
-            changes: Mutex::default(),
+            arrays_made: Apart::default(),
+            changes: Apart::default(),
         }))
     }
 
@@ -170,7 +173,7 @@ impl Plan {
         let changes = std::mem::take(&mut *lock(&self.0.changes));
         for (number, made) in changes {
             let dropped = match made {
-                Some(resident) => residents.insert(number, resident),
+                Some(resident) => residents.insert(number, *resident),
                 None => residents.remove(&number),
             };
             dropped.into_iter().for_each(|resident| resident.storage.free(gpu.as_deref_mut()));

@@ -12,8 +12,8 @@ use hetc_abi::Failure;
 use super::input::Operand;
 use super::origin::Origin;
 use super::{DeviceArray, Plan};
-use crate::call::without_panic;
-use crate::threads::lock;
+use crate::call::{Few, without_panic};
+use crate::threads::{Apart, lock};
 
 /// A caller that is this many calls ahead waits for half of them.
 const MAX_WAITING: u64 = 4096;
@@ -25,15 +25,13 @@ const LINGER: Duration = Duration::from_secs(1);
 /// As much as a main thread has, for the compiled code's own arrays.
 const STACK_BYTES: usize = 8 << 20;
 
-/// It has cache lines to itself, since every caller writes it.
 #[derive(Default)]
-#[repr(align(128))]
 pub struct Queue {
-    state: Mutex<State>,
+    state: Apart<Mutex<State>>,
     has_work: Condvar,
     has_finished: Condvar,
-    submitted: AtomicU64,
-    finished: AtomicU64,
+    submitted: Apart<AtomicU64>,
+    finished: Apart<AtomicU64>,
     /// The first position that a caller is known to wait for.
     awaited: AtomicU64,
     round_bytes: AtomicU64,
@@ -53,8 +51,8 @@ struct State {
 /// Its operands borrow nothing from the caller.
 pub struct Job {
     pub entry: usize,
-    pub operands: Vec<Operand>,
-    pub results: Vec<DeviceArray>,
+    pub operands: Few<Operand>,
+    pub results: Few<DeviceArray>,
 }
 
 #[derive(Default)]
@@ -210,10 +208,11 @@ impl Plan {
             // If the plan moves meanwhile, this costs only time.
             let has_gpu = self.on_device(|device| Ok(device.gpu.is_some())).unwrap_or(false);
             let taken = position + batch.len() as u64;
-            for (job, outcome) in batch.drain(..) {
-                if let Err(failure) = without_panic(|| self.run_job(job, &outcome)) {
+            for (mut job, outcome) in batch.drain(..) {
+                if let Err(failure) = without_panic(|| self.run_job(&mut job, &outcome)) {
                     outcome.failure.get_or_init(|| failure);
                 }
+                drop(job);
                 begun.push(outcome);
                 position += 1;
                 if has_gpu && queue.runs_ahead(position, taken) {

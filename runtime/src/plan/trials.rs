@@ -13,7 +13,7 @@ impl Plan {
     pub fn warm_up(&self, entry: usize, inputs: Vec<Input>) -> Result<(), Failure> {
         let signature = self.signature(entry)?;
         let spare = |(parameter, operand): (&Parameter, Operand)| match parameter.mutable {
-            true => operand.to_array().map(|array| Operand::Host(Argument::from(array))),
+            true => operand.to_array().map(|array| Operand::from(Argument::from(array))),
             false => Ok(operand),
         };
         let operands = self.operands(signature, inputs)?;

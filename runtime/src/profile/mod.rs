@@ -24,6 +24,8 @@ pub struct Profile {
     pub transfers_to_host: u64,
     /// The most memory in use at once on any one GPU.
     pub peak_device_bytes: u64,
+    /// The same, with the idle blocks that its pool keeps.
+    pub peak_held_bytes: u64,
     pub kernel_seconds: f64,
     pub transfer_seconds: f64,
     /// Those that ran in a timed call, in the order of the program.
@@ -80,6 +82,7 @@ impl Profile {
         self.transfers_to_device += later.transfers_to_device;
         self.transfers_to_host += later.transfers_to_host;
         self.peak_device_bytes = self.peak_device_bytes.max(later.peak_device_bytes);
+        self.peak_held_bytes = self.peak_held_bytes.max(later.peak_held_bytes);
         self.kernel_seconds += later.kernel_seconds;
         self.transfer_seconds += later.transfer_seconds;
         for kernel in &later.kernels {
