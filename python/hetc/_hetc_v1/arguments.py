@@ -105,7 +105,7 @@ class Arguments:
             source = self._from_cuda(parameter, source)
         if isinstance(source, Array):
             self._kept.append(source)
-            return ARRAY, source._handle
+            return ARRAY, source._handle.value
         stored = parameter.element.store(source)
         if parameter.mutable and stored is not source:
             if _overlaps_itself(source):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,15 +18,13 @@ if TYPE_CHECKING:
     from .plan import Plan
 
 
-class Array(Owner):
+class Array:
     """An array on a plan's device, from `upload`, `zeros` or a call. Its contents move only when they must."""
 
-    __slots__ = ("_element", "_plan", "_shape")
+    __slots__ = ("__weakref__", "_element", "_handle", "_plan", "_shape")
 
-    def __init__(self, plan: Plan, handle: int, element: Element) -> None:
-        # Owner's own, spelled out since each submit makes some.
+    def __init__(self, plan: Plan, handle: ctypes.c_uint64, element: Element) -> None:
         self._handle = handle
-        self.__del__ = partial(plan._native.release, handle)
         self._plan = plan
         self._element = element
         self._shape: tuple[int, ...] | None = None
@@ -69,13 +66,16 @@ class Array(Owner):
 
     def close(self) -> None:
         """Frees the memory now, rather than when the array is collected. Submitted calls keep what they use."""
-        self.__del__()
+        self._plan._native.release(self._handle)
 
     def __enter__(self) -> Array:  # noqa: PYI034
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Array objects cannot be copied or pickled")
 
     def __bool__(self) -> bool:
         return bool(self.read())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .array import Array
 from .entry import Entry
-from .native import Native, Owner
+from .native import Native
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -20,11 +20,11 @@ Result = TypeVar("Result")
 class Call(Generic[Result]):
     """A submitted call. `await` it for what `read` gives."""
 
-    __slots__ = ("_arrays", "_entry", "_owner", "_plan")
+    __slots__ = ("_arrays", "_entry", "_handle", "_plan")
 
-    def __init__(self, plan: Plan, owner: Owner, entry: Entry, arrays: list[Array]) -> None:
+    def __init__(self, plan: Plan, handle: ctypes.c_uint64, entry: Entry, arrays: list[Array]) -> None:
         self._plan = plan
-        self._owner = owner
+        self._handle = handle
         self._entry = entry
         self._arrays = arrays
 
@@ -35,13 +35,13 @@ class Call(Generic[Result]):
 
     def is_done(self) -> bool:
         native = self._plan._native
-        return bool(native.get(ctypes.c_int, native.call_is_done, self._owner._handle))
+        return bool(native.get(ctypes.c_int, native.call_is_done, self._handle))
 
     def wait(self) -> None:
         """Waits for the call, and raises its failure, as often as asked."""
         native = self._plan._native
-        sleep_until_done(native, self._owner)
-        native.check(native.call_wait(self._owner._handle))
+        sleep_until_done(native, self._handle)
+        native.check(native.call_wait(self._handle))
 
     def read(self) -> Result:
         """Waits, and gives the results as a plain call does."""
@@ -55,10 +55,10 @@ class Call(Generic[Result]):
         return asyncio.to_thread(self.read).__await__()
 
 
-def sleep_until_done(native: Native, call: Owner) -> None:
+def sleep_until_done(native: Native, call: ctypes.c_uint64) -> None:
     """Looks less and less often, which adds at most a thirtieth to a long wait."""
     start, is_done = time.perf_counter(), ctypes.c_int()
-    while not native.call_is_done(call._handle, ctypes.byref(is_done)) and not is_done.value:
+    while not native.call_is_done(call, ctypes.byref(is_done)) and not is_done.value:
         waited = time.perf_counter() - start
         # The shortest sleep takes about this long.
         if waited > 60e-6:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import inspect
 import math
 import struct
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .array import Array
 from .elements import BFLOAT16, Element
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 HOST, ARRAY = 0, 1
 _FORMATS = {"bool": "?", "i8": "b", "i16": "h", "i32": "i", "i64": "q", "u8": "B", "u16": "H", "u32": "I", "u64": "Q"}
 _FORMATS |= {"f16": "e", "f32": "f", "f64": "d"}
+# NumPy's attributes are slow to look up.
+_NDARRAY = np.ndarray
 _INTEGERS: set[type] = {int, np.int32, np.int64, np.uint32, np.uint64}
 _PLAIN_TYPES = {"b": {bool, np.bool_}, "i": _INTEGERS, "u": _INTEGERS, "f": _INTEGERS | {float, np.float32, np.float64}}
 
@@ -41,12 +45,15 @@ class Parameter:
     ) -> None:
         self.name, self.element, self.rank, self.mutable, self.path = name, element, rank, mutable, path
         self.is_by_value = not (mutable or rank or element.is_struct)
-        # The types of argument that `struct` can pack as they are, and the format that it takes.
-        self.plain_types: set[type] = {Array}
+        # The types of argument that may need no conversion, and the format in which `struct` takes an `Array` or a number.
+        self.plain_types: set[type] = {Array} if mutable or element.has_bool else {Array, np.ndarray}
         self.format = "QQ"
         if self.is_by_value:
             self.plain_types = _PLAIN_TYPES.get(element.stored.kind, set())
             self.format = f"{_FORMATS.get(element.name, 'H')}{8 - element.stored.itemsize}x"
+
+    def takes_as_it_is(self, array: NDArray[Any]) -> bool:
+        return array.ndim == self.rank and array.dtype == self.element.stored and array.flags.c_contiguous
 
 
 class Output:
@@ -72,7 +79,7 @@ class Entry:
         self, index: int, function: Callable[..., Any], parameters: list[Parameter], results: Group | Output | None
     ) -> None:
         self.index, self.parameters, self._results = index, parameters, results
-        self.word = ctypes.c_uint64(index)
+        self.word = ctypes.c_uint64.from_param(index)
         self._signature, self._name = inspect.signature(function), function.__name__
         self._names = list(self._signature.parameters)
         self.outputs = list(_outputs(results))
@@ -81,9 +88,10 @@ class Entry:
         self.positions = [names.index(parameter.name.partition(".")[0]) for parameter in parameters]
         self.arity = len(names)
         self._plain_types = [set() if parameter.path else parameter.plain_types for parameter in parameters]
-        self._pack = struct.Struct("<" + "".join(parameter.format for parameter in parameters)).pack
-        # Room for the results of any kind of call, and for the handle of a submitted one.
-        self.result_words = ctypes.c_uint64 * (1 + sum(1 + output.rank for output in self.outputs))
+        self._packer = functools.cache(functools.partial(_packer, parameters))
+        self._pack = self._packer(())
+        # Room for the results of a call that is not submitted.
+        self.result_words = ctypes.c_uint64 * sum(1 + output.rank for output in self.outputs)
 
     def positional(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         names = self._names[len(arguments) :]
@@ -95,19 +103,28 @@ class Entry:
             raise TypeError(f"{self._name}(): {error}") from None
 
     def plain_words(self, plan: Plan, arguments: tuple[Any, ...]) -> bytes | None:
-        """The quick way, for the plan's own arrays and for numbers that fit."""
+        """The quick way, for the plan's own arrays, numbers that fit, and inputs that are stored as they must be."""
         words: list[Any] = []
-        for value, plain_types in zip(arguments, self._plain_types):
-            if (kind := type(value)) not in plain_types:
+        on_host: tuple[int, ...] = ()
+        at, plain_types = -1, self._plain_types
+        for value in arguments:
+            at += 1
+            if (kind := type(value)) not in plain_types[at]:
                 return None
-            if kind is not Array:
+            if kind is Array:
+                if value._plan is not plan:
+                    return None
+                words.append(ARRAY)
+                words.append(value._handle.value)
+            elif kind is not _NDARRAY:
                 words.append(value)
-            elif value._plan is plan:
-                words += (ARRAY, value._handle)
+            elif self.parameters[at].takes_as_it_is(value):
+                words += (HOST, value.ctypes.data, *value.shape)
+                on_host += (at,)
             else:
                 return None
         try:
-            return self._pack(*words)
+            return (self._packer(on_host) if on_host else self._pack)(*words)
         except (struct.error, OverflowError):
             return None
 
@@ -126,7 +143,7 @@ class Entry:
             if output.is_by_value:
                 values.append(_number(word, element))
             elif are_kept:
-                values.append(Array(plan, word, element))
+                values.append(Array(plan, plan._native.Handle(word), element))
             else:
                 owner, shape = Owner(plan._native.free, word), words[at + 1 : at + 1 + output.rank]
                 memory = bytes_at(word, math.prod(shape) * element.stored.itemsize, owner)
@@ -143,6 +160,12 @@ class Entry:
         for output in self.outputs:
             yield output, at
             at += 1 if are_kept else 1 + output.rank
+
+
+def _packer(parameters: list[Parameter], on_host: tuple[int, ...]) -> Callable[..., bytes]:
+    """The parameters at the positions `on_host` have their sizes too."""
+    formats = (it.format + "Q" * it.rank * (at in on_host) for at, it in enumerate(parameters))
+    return struct.Struct("<" + "".join(formats)).pack
 
 
 def _number(word: int, element: Element) -> Any:

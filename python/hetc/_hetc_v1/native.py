@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_uint64, c_void_p
 from functools import partial
+from types import MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,7 +17,7 @@ MAX_RANK = 8
 
 
 class Native:
-    """Each attribute is the library's function `hetc_NAME`."""
+    """Each attribute is the library's function `hetc_NAME`. A `Handle` is a word that is released when collected."""
 
     def __init__(self, path: str, fingerprint: int) -> None:
         try:
@@ -43,6 +44,10 @@ class Native:
 
         self.error = declare("error", result=text)
         self.release = declare("release", word, result=None)
+        self._release_handle = declare("release", result=None)
+        # Each submit makes some, so neither making one nor its finaliser runs Python code.
+        finaliser = property(partial(MethodType, self._release_handle))
+        self.Handle: type[c_uint64] = type("Handle", (c_uint64,), {"__del__": finaliser, "__slots__": ()})
         self.free = declare("free", pointer, result=None)
         self.plan_open = declare("plan_open", pointer, text, word, pointer)
         self.plan_default = declare("plan_default", pointer, pointer)
@@ -83,12 +88,12 @@ class Native:
         def refuse(*arguments: Any) -> NoReturn:
             raise InputError("a plan, an array or a call cannot be used in a process that was forked after it was made")
 
-        for name in vars(self).keys() - {"program", "interface_version", "release", "free"}:
+        for name in vars(self).keys() - {"program", "interface_version", "release", "_release_handle", "Handle", "free"}:
             setattr(self, name, refuse)
         # Closing a plan asks this, and must not fail.
         self.call_is_done = lambda *arguments: 2
-        # Owners hold these two function objects, so the objects themselves must lead to something harmless.
-        for function in (self.release, self.free):
+        # Owners hold these function objects, so the objects themselves must lead to something harmless.
+        for function in (self.release, self._release_handle, self.free):
             c_void_p.from_buffer(function).value = c_void_p.from_buffer(self.interface_version).value
 
 

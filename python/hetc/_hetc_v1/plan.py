@@ -37,8 +37,9 @@ class Plan(Owner):
 
     _library: ClassVar[Library]
     _native: Native
+    _submittable: dict[Callable[..., Any], tuple[Entry, Any]]
     # The latest submitted call, until it is known to have ended.
-    _last: Owner | None
+    _last: ctypes.c_uint64 | None
 
     def __init__(self, device: str = "auto", memory_limit: int | None = None) -> None:
         if type(self) is Plan:
@@ -90,30 +91,34 @@ class Plan(Owner):
         self, function: Callable[Parameters, Result], /, *arguments: Parameters.args, **keywords: Parameters.kwargs
     ) -> Call[Result]:
         """Queues a call and returns at once. Arrays on the host are copied first, so a `mut` one must be an `Array`."""
-        entry, values = self._bound(function, arguments, keywords)
-        words, converted = entry.plain_words(self, values), None
+        try:
+            entry, handle_words = self._submittable[function]
+        except (KeyError, TypeError):
+            raise _not_an_entry(function) from None
+        if keywords or len(arguments) != entry.arity:
+            arguments = entry.positional(arguments, keywords)  # type: ignore[assignment, unused-ignore]
+        words, converted = entry.plain_words(self, arguments), None
         if words is None:
-            converted = Arguments(self, entry, values)
+            converted = Arguments(self, entry, arguments)
             words = converted.words
-        native, handles = self._native, entry.result_words()
+        native, handles = self._native, handle_words()
+        # These own what the library is about to write.
+        handle, at, arrays = handles[0], 0, []
+        for output in entry.outputs:
+            at += 1  # noqa: SIM113
+            arrays.append(Array(self, handles[at], output.element))
         try:
             if status := native.plan_submit(self._word, entry.word, words, ctypes.byref(handles, 8), handles):
                 native.check(status)
         except KeyboardInterrupt:
             # The call is queued all the same.
-            self._last = Owner(native.release, handles[0])
-            for handle in handles[1:]:
-                native.release(handle)
+            self._last = handle
             raise
-        self._last = owner = Owner(native.release, handles[0])
-        arrays = []
-        for at, output in enumerate(entry.outputs, 1):
-            arrays.append(Array(self, handles[at], output.element))
-        call: Call[Result] = Call(self, owner, entry, arrays)
+        self._last = handle
         if converted and converted.has_cuda_tensor:
             # The other library does not know to wait before it touches its array again.
-            native.check(native.call_wait(owner._handle))
-        return call
+            native.check(native.call_wait(handle))
+        return Call(self, handle, entry, arrays)
 
     def warm_up(
         self, function: Callable[Parameters, Any], /, *arguments: Parameters.args, **keywords: Parameters.kwargs
@@ -158,8 +163,11 @@ class Plan(Owner):
 
     def _adopt(self, native: Native, handle: int) -> None:
         Owner.__init__(self, native.release, handle)
-        self._native, self._word = native, ctypes.c_uint64(handle)
+        self._native, self._word = native, ctypes.c_uint64.from_param(handle)
         self._last = None
+        # Each entry point, with room for the handles of a call and of its results.
+        entries = self._library.entries.items()
+        self._submittable = {function: (it, native.Handle * (1 + len(it.outputs))) for function, it in entries}
         self._library.plans.add(self)
 
     def _bound(
@@ -168,7 +176,7 @@ class Plan(Owner):
         try:
             entry = self._library.entries[function]
         except (KeyError, TypeError):
-            raise InputError(f"expected a function of this plan's module, got {describe(function)}") from None
+            raise _not_an_entry(function) from None
         return entry, entry.positional(arguments, keywords) if keywords or len(arguments) != entry.arity else arguments
 
     def _run(self, entry: Entry, values: tuple[Any, ...], keeps_results: bool = False) -> Any:
@@ -194,7 +202,7 @@ class Plan(Owner):
 
     def _settle(self) -> None:
         """Waits for the submitted calls where Ctrl-C can interrupt, which it cannot inside the library."""
-        if last := self._last:
+        if (last := self._last) is not None:
             sleep_until_done(self._native, last)
             if self._last is last:
                 self._last = None
@@ -212,10 +220,10 @@ class Plan(Owner):
         return self._borrow(tensor, self._library.elements.described("u8"), (tensor.size,), is_written)
 
     def _made(self, function: Callable[..., int], element: Element, shape: tuple[int, ...], *more: Any) -> Array:
-        handle = self._native.get(
-            ctypes.c_uint64, function, self._handle, element.json, len(shape), sizes(shape), *more
+        array = Array(self, self._native.Handle(), element)
+        self._native.check(
+            function(self._handle, element.json, len(shape), sizes(shape), *more, ctypes.byref(array._handle))
         )
-        array = Array(self, handle, element)
         array._shape = shape
         return array
 
@@ -238,6 +246,10 @@ class Plan(Owner):
             return stored_array(source, element, None)
         element.check(source.dtype)
         return element.store(source)
+
+
+def _not_an_entry(function: object) -> InputError:
+    return InputError(f"expected a function of this plan's module, got {describe(function)}")
 
 
 def _limit(memory_limit: int | None) -> int:
