@@ -11,6 +11,7 @@ final class Caller {
         Plans.checkMoves();
         Jvm.checkThreads();
         Jvm.checkClosingDuringCalls();
+        Jvm.checkClosingDuringSubmits();
         Pictures.check(Path.of(arguments[0]), Path.of(arguments[1]));
         Jvm.leaveCallsQueued();
     }

@@ -74,6 +74,27 @@ final class Jvm {
         }
     }
 
+    /** Whether the closing comes before Java's own check or after it, the call throws the same. */
+    static void checkClosingDuringSubmits() {
+        for (int round = 0; round < 100; round++) {
+            try (var plan = new Plan("cpu")) {
+                var started = new CompletableFuture<Void>();
+                var x = plan.zeros(F32Array.TYPE, 2);
+                var calls = CompletableFuture.runAsync(() -> Check.thrown(IllegalStateException.class, () -> {
+                    while (true) {
+                        plan.submit().scale(x, 1).await();
+                        x.read(float[].class);
+                        started.complete(null);
+                    }
+                }));
+                CompletableFuture.anyOf(started, calls).join();
+                Runnable close = round % 2 == 0 ? plan::close : x::close;
+                close.run();
+                calls.join();
+            }
+        }
+    }
+
     static void leaveCallsQueued() {
         for (String device : new String[] {"cpu", "opencl", "vulkan"}) {
             var plan = new Plan(device);

@@ -29,7 +29,7 @@ public final class Call<R> {
         plan.requireOpen();
         try (var arena = Arena.ofConfined()) {
             var isDone = arena.allocate(ValueLayout.JAVA_INT);
-            NativeLibrary.check(Downcalls.call(NativeLibrary.CALL_IS_DONE, handle, isDone.address()));
+            plan.check(Downcalls.call(NativeLibrary.CALL_IS_DONE, handle, isDone.address()));
             return isDone.get(ValueLayout.JAVA_INT, 0) != 0;
         } finally {
             Reference.reachabilityFence(this);
@@ -39,7 +39,7 @@ public final class Call<R> {
     /** {@return the results, once the call has ended} If it failed, this throws its error, each time. */
     public R await() {
         plan.requireOpen();
-        NativeLibrary.check(Downcalls.call(NativeLibrary.CALL_WAIT, handle));
+        plan.check(Downcalls.call(NativeLibrary.CALL_WAIT, handle));
         Reference.reachabilityFence(this);
         return results;
     }

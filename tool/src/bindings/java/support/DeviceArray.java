@@ -38,8 +38,7 @@ public final class DeviceArray<A extends HostArray<A>> implements Operand<A>, Au
             try (var arena = Arena.ofConfined()) {
                 var rank = arena.allocate(JAVA_LONG);
                 var sizes = arena.allocate(JAVA_LONG, ElementType.MAX_RANK);
-                NativeLibrary.check(
-                        Downcalls.call(NativeLibrary.ARRAY_SHAPE, handle, rank.address(), sizes.address(), 0, 0));
+                check(Downcalls.call(NativeLibrary.ARRAY_SHAPE, handle, rank.address(), sizes.address(), 0, 0));
                 knownShape = Arrays.copyOf(sizes.toArray(JAVA_LONG), (int) rank.get(JAVA_LONG, 0));
             }
         }
@@ -117,7 +116,17 @@ public final class DeviceArray<A extends HostArray<A>> implements Operand<A>, Au
         return handle;
     }
 
-    private void requireOpen(String name) {
+    /** As {@link Plan#check}, for an array that may have been closed too. */
+    private void check(long status) {
+        try {
+            NativeLibrary.check(status);
+        } catch (IllegalArgumentException refusal) {
+            requireOpen(null);
+            throw refusal;
+        }
+    }
+
+    void requireOpen(String name) {
         if (isClosed || plan.isClosed) {
             String subject = name == null ? "the array" : "`" + name + "`";
             throw new IllegalStateException(subject + (isClosed ? " is closed" : " belongs to a closed plan"));
@@ -138,8 +147,7 @@ public final class DeviceArray<A extends HostArray<A>> implements Operand<A>, Au
     }
 
     private void transfer(MemorySegment function, MemorySegment memory) {
-        NativeLibrary.check(
-                Downcalls.callHolding(List.of(memory), function, handle, memory.address(), memory.byteSize(), 0, 0));
+        check(Downcalls.callHolding(List.of(memory), function, handle, memory.address(), memory.byteSize(), 0, 0));
         Reference.reachabilityFence(this);
     }
 }

@@ -64,6 +64,10 @@ final class NativeArguments {
         host(memory, isScalar ? expected : plain.shape);
     }
 
+    void requireOpen() {
+        deviceArrays.forEach(array -> array.requireOpen(null));
+    }
+
     /** Gives plain {@code mut} arguments their final values. */
     void copyBack() {
         copiesBack.forEach(Runnable::run);

@@ -99,7 +99,12 @@ final class NativeCall implements AutoCloseable {
 
     private void invoke(MemorySegment function, long fourth, long fifth) {
         long first = addressOf(resultWords + 1);
-        NativeLibrary.check(Downcalls.callHolding(arguments.held, function, plan.handle, entry, first, fourth, fifth));
+        try {
+            plan.check(Downcalls.callHolding(arguments.held, function, plan.handle, entry, first, fourth, fifth));
+        } catch (IllegalArgumentException refusal) {
+            arguments.requireOpen();
+            throw refusal;
+        }
     }
 
     private long addressOf(long word) {

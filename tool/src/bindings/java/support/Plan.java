@@ -148,6 +148,16 @@ public final class Plan implements AutoCloseable {
         }
     }
 
+    /** As {@link NativeLibrary#check}. The runtime takes a plan that another thread has just closed for bad input. */
+    void check(long status) {
+        try {
+            NativeLibrary.check(status);
+        } catch (IllegalArgumentException refusal) {
+            requireOpen();
+            throw refusal;
+        }
+    }
+
     static long deviceText(Arena arena, String device) {
         if (Objects.requireNonNull(device, "`device` is null").indexOf(0) >= 0) {
             throw new IllegalArgumentException("`device` has a NUL character");
@@ -170,7 +180,7 @@ public final class Plan implements AutoCloseable {
             long sizes = arena.allocateFrom(JAVA_LONG, shape).address();
             var created = arena.allocate(JAVA_LONG);
             // The first held segment is the function's sixth argument.
-            NativeLibrary.check(Downcalls.callHolding(List.of(created, source), NativeLibrary.ARRAY_NEW, handle, json,
+            check(Downcalls.callHolding(List.of(created, source), NativeLibrary.ARRAY_NEW, handle, json,
                     shape.length, sizes, source.address()));
             return new DeviceArray<>(this, type, created.get(JAVA_LONG, 0), shape);
         }
@@ -178,7 +188,7 @@ public final class Plan implements AutoCloseable {
 
     private void command(MemorySegment function, long argument) {
         requireOpen();
-        NativeLibrary.check(Downcalls.call(function, handle, argument));
+        check(Downcalls.call(function, handle, argument));
         Reference.reachabilityFence(this);
     }
 
