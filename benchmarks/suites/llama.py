@@ -21,7 +21,15 @@ from harness import transformers_peer as peer
 from harness.gpu import torch
 from harness.hetc import Hetc
 from harness.peers import median_seconds, wall_seconds
-from harness.report import Comparison, Row, print_comparisons, recording_failure
+from harness.report import (
+    Comparison,
+    Overhead,
+    Row,
+    cell,
+    print_comparisons,
+    print_table,
+    recording_failure,
+)
 from harness.workload import BENCHMARKS
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -30,6 +38,7 @@ DECODED, SHORT_PROMPT, LONG_PROMPT = 128, 16, 512
 CHECKED = 4
 TOLERANCES = {"f32": 1e-3, "bf16": 4e-2}
 BANDWIDTH_SHARE = 0.7
+MEMORY_LIMIT_PERCENT = 10
 
 
 def measure(hetc: Hetc, device: str, hardware: str, chosen: re.Pattern[str], shrink: int) -> Iterator[Row]:
@@ -50,6 +59,22 @@ def measure(hetc: Hetc, device: str, hardware: str, chosen: re.Pattern[str], shr
             compare(rows[-1], hetc, shrink, length, count)
         yield rows[-1]
     print_comparisons(f"Llama on `{device}`: {hardware}.", rows)
+    memory = Overhead(f"{name}, peak memory beyond weights and cache on `{device}`", unit="%", limit=MEMORY_LIMIT_PERCENT)
+    if device != "cpu" and chosen.search(memory.name):
+        with recording_failure(memory):
+            memory.value = excess_percent(hetc, device, shrink, prompt, decoded)
+        yield memory
+        cells = [[memory.name, cell(memory.value, ".1f"), str(memory.limit)]]
+        print_table("Over the prompt and the decoding, in percent.", ["Figure", "Measured", "Limit"], cells, 1)
+
+
+def excess_percent(hetc: Hetc, device: str, shrink: int, length: int, count: int) -> float:
+    """Of all the device's memory that the plan holds, the idle blocks of its pool included."""
+    example = import_example(hetc)
+    ours = example.Model(example.Checkpoint(model_folder(hetc, device, shrink)), device, length + count)
+    prompt = np.random.default_rng(0).integers(ours.shape.vocabulary, size=length).tolist()
+    list(ours.generate(prompt, example.Sampling()))
+    return float(100 * (ours.plan.take_profile()["peak_held_bytes"] / (ours.weight_bytes + ours.cache_bytes) - 1))
 
 
 def compare(row: Comparison, hetc: Hetc, shrink: int, length: int, count: int) -> None:

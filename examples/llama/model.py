@@ -41,6 +41,7 @@ class Model:
         self.arguments = self.upload(checkpoint, weights)
         cache = (shape.layers, shape.groups, context, shape.head_size)
         self.arguments |= {name: self.plan.zeros(cache, self.dtype(self.activations)) for name in ("keys", "values")}
+        self.cache_bytes = 2 * math.prod(cache) * np.dtype(FORMATS[self.activations]).itemsize
         self.arguments["logits"] = self.plan.zeros((shape.vocabulary,), np.float32)
         self.arguments["config"] = self.plan.upload(checkpoint.constants, self.program.Config)
 
