@@ -8,6 +8,7 @@
 //! - A nest beside a branch is copied into the arms, to merge there ([`branches`]).
 //! - What is left of a cheap producer is *recomputed* by each of its readers ([`recompute`]).
 //! - A loop around one element-wise nest moves inside it ([`turns`]).
+//! - Two products get a joint nest for the sizes at which they have no tiles ([`twins`]).
 //!
 //! A join is built from copies, simplified, and judged as it stands ([`cost`]), so a refusal changes nothing.
 
@@ -23,6 +24,7 @@ mod report;
 mod reshapes;
 pub mod temporaries;
 mod turns;
+mod twins;
 
 use std::collections::HashSet;
 
@@ -46,17 +48,25 @@ const MAX_TRIALS: usize = 6;
 const PIECE: usize = 128;
 
 pub fn run(module: Module, options: &Options) -> Outcome {
-    fusion_reports(module, options);
+    fuse(module, options, options.gpu);
     Ok(())
 }
 
-/// Runs the pass, and says what became of each pair of nests that it considered.
+/// Runs the pass, and says what became of each pair of nests that it considered. It adds no [`twins`], which would read
+/// as more work.
 pub fn fusion_reports(module: Module, options: &Options) -> Vec<FusionReport> {
+    fuse(module, options, false)
+}
+
+fn fuse(module: Module, options: &Options, adds_twins: bool) -> Vec<FusionReport> {
     let mut fuser = Fuser::default();
     for function in module.items(Kind::Func).into_iter().filter(|it| it.has("signature") && !options.no_fusion) {
         checks::advance(function.block(0));
         simplify(function);
         (0..MAX_ROUNDS).take_while(|_| fuser.round(function)).for_each(drop);
+        if adds_twins {
+            twins::in_function(function);
+        }
     }
     module.op().descendants().into_iter().filter(|op| op.kind() == Kind::Fence).for_each(Op::erase);
     fuser.reports.finish()

@@ -10,7 +10,7 @@ use super::exchange::Lanes;
 use super::{kernel, wide_access};
 use crate::analysis::effects::{has_side_effects, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
-use crate::tuning::{GPU_NARROW_GROUPS, Tuning};
+use crate::tuning::{GPU_NARROW_GROUPS, GPU_NARROW_STEPS, Tuning};
 
 pub const STEPS: i64 = 4;
 /// The lanes whose packs fill a cache line.
@@ -26,8 +26,15 @@ pub fn suits(inner: Loop) -> bool {
 /// Unpacking narrow values takes registers, so a nest that does little else runs best with few groups in flight.
 pub fn is_narrow(nest: Loop) -> bool {
     let [inner] = kernel::shared_loops(nest)[..] else { return false };
-    let is_narrow = inner.op().result_count() == 1 && kernel::is_light(inner) && wide_access::lanes(inner) > 4;
-    is_narrow && wide_access::weight(nest) <= MAX_WEIGHT
+    let sums = inner.op().result_count();
+    // Two sums of three operands take as many registers in half the steps, and have as many loads in flight.
+    let are_few = sums == 1 || (sums, Access::within(inner.op()).len()) == (2, 3);
+    are_few && kernel::is_light(inner) && wide_access::lanes(inner) > 4 && wide_access::weight(nest) <= MAX_WEIGHT
+}
+
+/// Those in one round of a narrow nest.
+pub fn narrow_steps(nest: Loop, tuning: &Tuning) -> i64 {
+    tuning.get(&GPU_NARROW_STEPS) / kernel::shared_loops(nest)[0].op().result_count() as i64
 }
 
 /// Unless it knows that it has the registers, the assembler holds loads back.

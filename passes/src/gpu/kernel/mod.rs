@@ -22,7 +22,6 @@ use super::{Kernels, interior, mapping, rounds};
 use crate::analysis::effects::{between, holds};
 use crate::rows::{Rows, combine_partials, device_scratch, is_clamped};
 use crate::simplify::simplify;
-use crate::tuning::GPU_NARROW_STEPS;
 use crate::{marks, nest, promote_scalars};
 
 /// The most threads in a group.
@@ -83,7 +82,7 @@ pub fn build_holding(nest: Loop, layout: Option<Layout>, held: Option<&Held>, ke
     let (log_lanes, log_rows) = (log(lanes), log(rows_per_group));
     let is_wide = layout.is_some_and(|layout| layout.lanes_adjacent);
     let is_narrow = is_wide && held.is_none() && rounds::is_narrow(nest);
-    let narrow_steps = is_narrow.then(|| kernels.tuning.get(&GPU_NARROW_STEPS));
+    let narrow_steps = is_narrow.then(|| rounds::narrow_steps(nest, &kernels.tuning));
 
     let kernel = kernels.dispatch(b, groups, threads, |b| {
         let (thread, group) = (b.grid_position(Kind::ThreadId), b.grid_position(Kind::BlockId));

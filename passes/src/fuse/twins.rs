@@ -1,0 +1,113 @@
+//! Gives two products with a common operand one pass on a GPU, for the sizes at which neither has tiles to lose: those
+//! of a matrix and a vector. Each is then too short to hide the start and the end of its kernel.
+
+use hetc_dialects::par::Access;
+use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Value};
+
+use super::cost;
+use crate::analysis::effects::{holds, same_values, written_buffers};
+use crate::contraction::is_product;
+use crate::marks;
+use crate::nest::kernel::{for_one_gpu, runs_whole};
+use crate::rows::Rows;
+use crate::simplify::simplify;
+
+/// From so many vectors on, a product may have tiles.
+const TILED_ROWS: i64 = 3;
+
+pub fn in_function(function: Op) {
+    if visit(function.block(0)) {
+        simplify(function);
+    }
+}
+
+fn visit(block: Block) -> bool {
+    let (mut earlier, mut has_joined) = (None, false);
+    for op in block.ops().into_iter().filter(|op| !is_preparation(*op)) {
+        if !matches!(op.kind(), Kind::ParFor | Kind::Kernel) && !op.has(marks::LIKELY_TO_FAIL) {
+            op.blocks().into_iter().for_each(|inner| has_joined |= visit(inner));
+        }
+        let own = Loop::parallel(op).filter(|nest| nest.depth() == 2).and_then(Rows::of).filter(is_plain_sum);
+        match earlier.take().zip(own.clone()).map(|(first, second)| [first, second]).filter(can_join) {
+            Some(twins) => {
+                add_alternative(&twins);
+                has_joined = true;
+            }
+            None => earlier = own,
+        }
+    }
+    has_joined
+}
+
+/// Whether a nest without results may move past it.
+fn is_preparation(op: Op) -> bool {
+    op.kind().is_pure() || op.kind() == Kind::Alloc
+}
+
+fn is_plain_sum(rows: &Rows) -> bool {
+    let is_plain = |op: &Op| op.kind().is_pure() || matches!(op.kind(), Kind::Load | Kind::Store);
+    rows.can_split()
+        && (rows.inner.depth(), rows.inner.op().result_count()) == (1, 1)
+        && !holds(rows.inner.op(), &[Kind::Store])
+        && rows.prologue.iter().chain(&rows.inner.body().statements()).chain(&rows.epilogue).all(is_plain)
+}
+
+fn can_join([first, second]: &[Rows; 2]) -> bool {
+    let (written, overwritten) = (written_buffers(first.nest.op()), written_buffers(second.nest.op()));
+    let is_at_hand = |access: &Access| !written.contains(&access.buffer()) || stored(first, second, access).is_some();
+    let [left, right] = [first, second].map(|rows| Access::within(rows.inner.op()));
+    same_values(&first.nest.trips(), &second.nest.trips())
+        && same_values(&first.inner.trips(), &second.inner.trips())
+        && left.iter().any(|one| right.iter().any(|other| one.buffer() == other.buffer()))
+        && Access::within(first.nest.op()).iter().all(|access| !overwritten.contains(&access.buffer()))
+        && Access::within(second.nest.op()).iter().all(is_at_hand)
+        && cost::check_size([first.nest, second.nest]).is_ok()
+        && is_product(first.nest)
+        && is_product(second.nest)
+}
+
+/// What a load after the second's sum gets, if the same cell of the first stores it.
+fn stored(first: &Rows, second: &Rows, load: &Access) -> Option<Value> {
+    let stores = Access::within(first.nest.op()).into_iter().filter(|it| it.writes() && it.buffer() == load.buffer());
+    let [store] = &stores.collect::<Vec<_>>()[..] else { return None };
+    let mut counters = Mapping::default();
+    counters.set_all(&second.nest.counters(), &first.nest.counters());
+    let is_same = same_values(&load.address.mapped(&counters).operands(), &store.address.operands());
+    (is_same && load.ty == store.ty && second.epilogue.contains(&load.op)).then(|| store.op.operand(0))
+}
+
+fn add_alternative(twins: &[Rows; 2]) {
+    let (b, trips) = (Builder::before(twins[1].nest.op()), twins[0].nest.trips());
+    let is_thin = b.less(b.min(trips[0], trips[1]), b.i64(TILED_ROWS));
+    b.branch(b.and(runs_whole(b), is_thin), |b, joins| {
+        match joins {
+            true => _ = for_one_gpu(join(b, twins).op()),
+            false => twins.iter().for_each(|rows| b.insert(rows.nest.op())),
+        }
+        Vec::new()
+    });
+}
+
+fn join(b: Builder, twins: &[Rows; 2]) -> Loop {
+    let [first, second] = twins;
+    b.par_for(&first.nest.trips(), &[], &[], |b, cell, _| {
+        let mut mappings = twins.each_ref().map(|rows| rows.begin(b, cell));
+        let inits = [0, 1].map(|side| mappings[side].get(twins[side].inner.inits()[0]));
+        let reductions = [first.inner.reductions(), second.inner.reductions()].concat();
+        let sums = b.par_for(&first.inner.trips(), &reductions, &inits, |b, step, carried| {
+            let each =
+                |side: usize| b.clone_block(twins[side].inner.body(), &[step[0], carried[side]], &mut mappings[side]);
+            [0, 1].map(each).concat()
+        });
+        let ([mut early, mut late], sums) = (mappings, sums.op().results());
+        first.end(b, &sums[..1], &mut early);
+        late.set(second.inner.op().result(0), sums[1]);
+        for &op in &second.epilogue {
+            match Access::of(op).and_then(|load| stored(first, second, &load)) {
+                Some(value) => late.set(op.result(0), early.get(value)),
+                None => _ = b.clone_op(op, &mut late),
+            }
+        }
+        Vec::new()
+    })
+}
