@@ -3,6 +3,8 @@
 //! A lane takes the same elements in every pass. An array that the passes touch only at their own element is
 //! *held*: its accesses go to a placeholder, which [`super::kernel`] replaces by one register for each element. A
 //! pass before its first use fills it, and the last pass that stores to it also writes it back.
+//!
+//! A few rows are bound by latency instead. They also hold the vectors that all rows share, and fetch those first.
 
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
@@ -56,13 +58,15 @@ impl Held {
 /// The nest stays for the other sizes.
 pub fn specialise(nest: Loop, threads: i64, mut map: impl FnMut(Loop, &Held)) {
     let suits = is_row_chain(nest) && !holds(nest.op(), &[Kind::Check]) && wide_access::weight(nest) <= MAX_WEIGHT;
-    if !suits || nest.op().result_count() > 0 || !can_hold_private_arrays(nest) || holdable(nest).is_empty() {
+    if !suits || nest.op().result_count() > 0 || !can_hold_private_arrays(nest) || holdable(nest, false).is_empty() {
         return;
     }
     let length = passes(nest)[0].trips()[0];
     let (width, sizes) = pack_width(nest);
-    let packed = (width > 1).then_some((PACKED_ELEMENTS / width, width));
-    for (steps, width) in packed.into_iter().chain([(SINGLE_ELEMENTS, 1)]) {
+    let has_shared = holdable(nest, true).len() > holdable(nest, false).len();
+    let packed = [true, false].into_iter().filter(|for_few| width > 1 && (has_shared || !for_few));
+    let packed = packed.map(|for_few| (PACKED_ELEMENTS / width, width, for_few));
+    for (steps, width, for_few) in packed.chain([(SINGLE_ELEMENTS, 1, false)]) {
         let b = Builder::before(nest.op());
         let is_whole = |size: &Value| b.equal(b.and(*size, b.i64(width as i64 - 1)), b.i64(0));
         let is_short = b.less(length, b.i64((steps * width) as i64 * threads + 1));
@@ -71,7 +75,7 @@ pub fn specialise(nest: Loop, threads: i64, mut map: impl FnMut(Loop, &Held)) {
         let are_few = b.and(b.less(rows, b.processors()), b.bool(!holds(nest.op(), &[Kind::Alloc])));
         let shortest = b.select(are_few, b.i64(threads), b.i64(SHORT_ROW));
         let is_worthwhile = b.less(shortest, length);
-        let are_countable = b.less(rows, b.i64(i32::MAX.into()));
+        let are_countable = b.less(rows, if for_few { b.processors() } else { b.i64(i32::MAX.into()) });
         let fits = b.and(
             b.all([is_short, is_worthwhile, are_countable]),
             b.all(sizes.iter().chain([&length]).filter(|_| width > 1).map(is_whole)),
@@ -82,7 +86,7 @@ pub fn specialise(nest: Loop, threads: i64, mut map: impl FnMut(Loop, &Held)) {
         b.branch(fits, |b, fits| {
             if fits {
                 let copy = Loop::of(b.clone_op(nest.op(), &mut Mapping::default())).expect("a loop");
-                map(copy, &Held { steps, width, placeholders: hold(copy) });
+                map(copy, &Held { steps, width, placeholders: hold(copy, for_few) });
             } else {
                 b.insert(nest.op());
             }
@@ -108,26 +112,36 @@ fn pack_width(nest: Loop) -> (usize, Vec<Value>) {
 }
 
 fn can_hold_private_arrays(nest: Loop) -> bool {
-    let held = holdable(nest);
+    let held = holdable(nest, false);
     let is_fine = |op: &Op| op.kind() != Kind::Alloc || held.contains_key(&op.result(0));
     let leads = |op: &Op| Loop::parallel(*op).is_some() || op.region_count() == 0 || op.is_unused();
     nest.op().descendants().iter().all(is_fine)
         && nest.body().iter().all(|op| leads(&op) && (op.is_unused() || !holds(op, &[Kind::Atomic, Kind::Cas])))
 }
 
-/// The arrays to hold, with their accesses in order. Private ones come first.
-fn holdable(nest: Loop) -> IndexMap<Value, Vec<Access>> {
+/// The arrays to hold, with their accesses in order. Private ones come first, and shared ones last.
+fn holdable(nest: Loop, takes_shared: bool) -> IndexMap<Value, Vec<Access>> {
     let mut arrays: IndexMap<_, Vec<_>> = IndexMap::new();
     Access::within(nest.op()).into_iter().for_each(|access| arrays.entry(access.buffer()).or_default().push(access));
-    arrays.sort_by_key(|buffer, _| !buffer.is_defined_inside(nest.op()));
+    arrays.sort_by_key(|buffer, accesses| (!buffer.is_defined_inside(nest.op()), is_shared(accesses, nest)));
     let mut bytes = 0;
     arrays.retain(|_, accesses| {
-        is_holdable(accesses, nest) && {
+        (is_holdable(accesses, nest) || takes_shared && is_shared(accesses, nest)) && {
             bytes += accesses[0].ty.bytes().max(4);
             bytes <= MAX_HELD_BYTES
         }
     });
     arrays
+}
+
+/// Whether they are one load, of the pass's own element of a vector that is the same for all rows.
+fn is_shared(accesses: &[Access], nest: Loop) -> bool {
+    let [load] = accesses else { return false };
+    let (pass, address) = (passes(nest).into_iter().find(|pass| load.op.parent() == Some(pass.op())), &load.address);
+    let mut inside = address.operands().into_iter().filter(|value| value.is_defined_inside(nest.op()));
+    load.op.kind() == Kind::Load
+        && pass.is_some_and(|pass| address.indices.last() == pass.counters().first())
+        && inside.nth(1).is_none()
 }
 
 fn is_holdable(accesses: &[Access], nest: Loop) -> bool {
@@ -167,7 +181,7 @@ fn is_holdable(accesses: &[Access], nest: Loop) -> bool {
 }
 
 /// Rewrites the nest to use placeholders, and returns them.
-fn hold(nest: Loop) -> Vec<Value> {
+fn hold(nest: Loop, takes_shared: bool) -> Vec<Value> {
     let pass_of = |access: &Access| access.op.ancestor_in(nest.body()).and_then(Loop::of).expect("a pass");
     let one = |(buffer, accesses): (Value, Vec<Access>)| {
         let (first, ty) = (&accesses[0], accesses[0].ty);
@@ -184,7 +198,8 @@ fn hold(nest: Loop) -> Vec<Value> {
         };
         let is_private = buffer.is_defined_inside(nest.op());
         if first.reads() && !is_private {
-            Builder::before(pass_of(first).op()).par_for(&pass_of(first).trips(), &[], &[], |b, counter, _| {
+            let user = if is_shared(&accesses, nest) { passes(nest)[0] } else { pass_of(first) };
+            Builder::before(user.op()).par_for(&user.trips(), &[], &[], |b, counter, _| {
                 b.store(b.load(&element(b, counter[0]), ty), &cell);
                 Vec::new()
             });
@@ -197,5 +212,5 @@ fn hold(nest: Loop) -> Vec<Value> {
         buffer.definition().filter(|_| is_private).into_iter().for_each(Op::erase);
         cell.buffer
     };
-    holdable(nest).into_iter().map(one).collect()
+    holdable(nest, takes_shared).into_iter().map(one).collect()
 }

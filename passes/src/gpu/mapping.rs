@@ -29,6 +29,8 @@ const MAP_ROW_STEPS: i64 = 8;
 /// The length assumed of a row that only the data decides, unless the rows are so few that they need all their lanes.
 const UNKNOWN_LENGTH: i64 = 16;
 const FEW_ROWS: i64 = 1 << 13;
+/// The fewest neighbouring columns that a group walks down.
+const NARROWEST_ROWS: i64 = 8;
 
 pub fn map_task(nest: Loop, kernels: &mut Kernels) {
     if join_launches::is_joined(nest) {
@@ -174,8 +176,11 @@ fn join_aligned_columns(rows: &Rows, kernels: &mut Kernels) {
 fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, kernels: &Kernels) -> Layout {
     let (b, threads) = (Builder::before(nest.op()), kernels.threads());
     let rows = b.max(nest::iterations(b, &nest.trips()), b.i64(1));
+    // A few rows have lanes to spare, which they need if their length rules out packs.
+    let are_few = b.and(b.bool(inner.len() > 1), b.less(rows, b.processors()));
     let steps = |inner: &Loop| {
-        b.divide_up(length(b, *inner, nest), b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 }))
+        let width = b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 });
+        b.divide_up(length(b, *inner, nest), b.select(are_few, b.i64(1), width))
     };
     let useful = power_of_two(b, inner.iter().map(steps).fold(b.i64(1), |most, steps| b.max(most, steps)), threads);
     let share = b.quotient(threads_in_flight(b, nest, lanes_adjacent, kernels), rows);
@@ -208,6 +213,9 @@ fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
         let few = b.quotient(nest::iterations(b, &rows.inner.trips()), b.i64(width * MAP_ROW_STEPS));
         layout.lanes = b.min(layout.lanes, power_of_two(b, b.max(few, b.i64(32)), kernels.threads()));
     }
+    if !lanes_adjacent {
+        layout.lanes = b.max(layout.lanes, lanes_for_short_columns(b, &rows, kernels.threads()));
+    }
     let step = b.times(layout.lanes, b.i64(width));
     let steps = if is_map {
         b.i64(map_steps)
@@ -227,6 +235,14 @@ fn split(rows: Rows, lanes_adjacent: bool, kernels: &mut Kernels) {
     let (main, finish) = rows.split(b.times(steps, step), !lanes_adjacent);
     kernel::build(main, Some(layout), kernels);
     finish.into_iter().for_each(|finish| combine_pieces(finish, lanes_adjacent, kernels));
+}
+
+/// A few short walks down columns wait for each load in turn, so narrower accesses by more lanes end sooner.
+fn lanes_for_short_columns(b: Builder, rows: &Rows, threads: i64) -> Value {
+    let (most, length) = (threads / NARROWEST_ROWS, nest::iterations(b, &rows.inner.trips()));
+    let are_few = b.less(nest::iterations(b, &rows.nest.trips()), b.times(b.processors(), b.i64(2 * NARROWEST_ROWS)));
+    let is_short = b.less(length, b.i64(most * SHORT_REDUCTION_STEPS + 1));
+    b.select(b.and(are_few, is_short), power_of_two(b, b.quotient(length, b.i64(2)), most), b.i64(1))
 }
 
 /// The pieces' totals are few and in the cache, so a long walk costs more than scattered accesses do.
