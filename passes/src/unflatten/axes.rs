@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::columns::Index;
 use super::guard::{Division, Guard};
 use super::polynomial::Polynomial;
-use super::{LEAVES_TAIL, MIN_CONSTANT_PITCH, split};
+use super::{LEAVES_TAIL, MIN_CONSTANT_PITCH, blocks, split};
 use crate::analysis::effects::same_value;
 use crate::analysis::facts::comparison;
 use crate::marks;
@@ -129,6 +129,9 @@ impl Axis<'_> {
         }
         for (sweep, trips) in steps.iter().filter_map(|(atom, _)| Loop::counting(*atom)) {
             let spans_rows = |rows: Polynomial| rows.as_constant().is_none_or(|count| is_constant && count > 1);
+            if blocks::is_cut_short(trips, pitch, guard) {
+                return Err(Obstacle::Flat);
+            }
             if trips == size || guard.declared_rows(trips, pitch).is_some_and(spans_rows) {
                 return Err(if split::suits(sweep, guard) {
                     Obstacle::Sweep(sweep, pitch.clone())

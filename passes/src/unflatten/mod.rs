@@ -13,6 +13,7 @@
 //! gets a guard of its own, for the rewrites that make no axes.
 
 mod axes;
+mod blocks;
 mod columns;
 mod guard;
 mod polynomial;
@@ -79,6 +80,7 @@ fn rewrite(nest: Op, sizes: &Sizes, is_outermost: bool, recovers_axes: bool) -> 
     let versions = Versions::of(nest);
     let mut guard = Guard::new(versions.branch, sizes.clone());
     split::spell_shifts_as_products(&guard);
+    blocks::spell_ends(&guard);
     let is_reshaped = running::close_indices(&mut guard) | running::fix_lengths(&mut guard);
     let has_split = recovers_axes && split::by_divisions(&mut guard, is_outermost);
     let has_widened = widen::indices(&mut guard);

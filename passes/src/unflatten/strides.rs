@@ -30,8 +30,13 @@ pub fn secure(guard: &mut Guard, parts_rows: bool) -> bool {
         let varying: Vec<Value> = terms.map(|term| term.0).filter(|atom| atom.is_defined_inside(branch)).collect();
         let products =
             varying.iter().filter(|atom| atom.ty() == index.ty()).filter_map(|atom| atom.defined_by(Kind::MulI));
-        let strides: Vec<_> =
-            products.filter(|product| stepped_range(*product).is_none()).filter_map(stride_of).collect();
+        let (stepped, plain): (Vec<_>, Vec<_>) = products.partition(|product| stepped_range(*product).is_some());
+        // A loop's own progress cannot wrap, but the end of a block that starts there might.
+        for step in stepped.into_iter().filter(|_| is_stored && varying.len() > 1).filter_map(stride_of) {
+            guard.limit(&guard.algebra.of(step), false);
+            has_gained = true;
+        }
+        let strides: Vec<_> = plain.into_iter().filter_map(stride_of).collect();
         if strides.is_empty() || !can_bound(index, branch) {
             continue;
         }

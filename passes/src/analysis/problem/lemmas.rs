@@ -14,7 +14,7 @@ const MAX_CASES: u64 = 64;
 
 /// `value` is `index` times `factor`, or is `index` xor `factor`. The factor is the same in both instances.
 struct Image {
-    kind: Kind,
+    op: Op,
     value: Sum,
     index: Sum,
     factor: Value,
@@ -23,7 +23,7 @@ struct Image {
 
 impl Image {
     fn is_xor(&self) -> bool {
-        matches!(self.kind, Kind::AndI | Kind::OrI | Kind::XorI)
+        matches!(self.op.kind(), Kind::AndI | Kind::OrI | Kind::XorI)
     }
 }
 
@@ -43,15 +43,18 @@ impl Problem<'_> {
                 }
             }
         }
-        for (at, one) in images.iter().enumerate() {
-            let is_partner =
-                |other: &&Image| other.is_xor() == one.is_xor() && other.factor == one.factor && other.copy != one.copy;
-            for other in images[..at].iter().filter(is_partner) {
-                let lemma = if one.is_xor() { pair_off(one, other) } else { self.keep_apart(one, other) };
-                if cases * lemma.cases() <= MAX_CASES {
-                    cases *= lemma.cases();
-                    self.require(lemma);
-                }
+        let are_partners = |(one, other): &(&Image, &Image)| {
+            other.is_xor() == one.is_xor() && other.factor == one.factor && other.copy != one.copy
+        };
+        let pairs = images.iter().enumerate().flat_map(|(at, one)| images[..at].iter().map(move |other| (one, other)));
+        let mut pairs: Vec<_> = pairs.filter(are_partners).collect();
+        // Two runs of one operation say the most.
+        pairs.sort_by_key(|(one, other)| one.op != other.op);
+        for (one, other) in pairs {
+            let lemma = if one.is_xor() { pair_off(one, other) } else { self.keep_apart(one, other) };
+            if cases * lemma.cases() <= MAX_CASES {
+                cases *= lemma.cases();
+                self.require(lemma);
             }
         }
     }
@@ -73,7 +76,7 @@ impl Problem<'_> {
                 Kind::DivSI | Kind::RemSI => self.divide(op, variable, instance)?,
                 _ => (self.bitwise(Kind::XorI, op, instance)?, self.exact(other, instance)),
             };
-            Some(Image { kind, value, index, factor, copy })
+            Some(Image { op, value, index, factor, copy })
         };
         sides.iter().filter_map(image).collect()
     }
@@ -117,7 +120,7 @@ impl Problem<'_> {
             cases.push(Formula::All(vec![next.below(&greater.index), beyond]));
         }
         // A divisor of zero counts as one.
-        if [one, other].iter().any(|image| image.kind != Kind::MulI) && self.ranges.interval(one.factor).low <= 0 {
+        if [one, other].iter().any(|image| image.op.kind() != Kind::MulI) && self.ranges.interval(one.factor).low <= 0 {
             cases.push(factor.equals(&zero));
         }
         Formula::Any(cases)
