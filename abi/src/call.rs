@@ -85,8 +85,9 @@ pub struct Call {
     /// Readies the arrays of [`crate::Metadata::tasks`]`[task]`, whose words are its scalars and [`Buffer`]s, and runs
     /// it on any of the devices, whole or in parts.
     pub schedule: unsafe extern "C" fn(*mut Call, task: u64, words: *const u64, whole: Start, part: Start),
-    /// Whether the host lacks something that the GPU wrote in the buffer.
-    pub is_away: unsafe extern "C" fn(*mut Call, *mut Buffer) -> u64,
+    /// Whether the host lacks something that the GPU wrote in the buffer. With `mostly`, whether it lacks over half, or the
+    /// buffer is resident on the GPU.
+    pub is_away: unsafe extern "C" fn(*mut Call, *mut Buffer, mostly: u64) -> u64,
     /// One scalar of the GPU's memory, once the kernels so far have ended.
     pub peek: unsafe extern "C" fn(*mut Call, address: u64, bytes: u64) -> u64,
     pub send_all: unsafe extern "C" fn(*mut Call, *mut Buffer),

@@ -23,7 +23,7 @@ pub use signature::{Output, Parameter, Signature, Size, SizeOperator};
 pub use types::{Element, Field, Scalar, Struct};
 
 /// Changes whenever [`call`] or [`Metadata`] changes.
-pub const VERSION: u64 = 10;
+pub const VERSION: u64 = 11;
 
 /// The most elements on one axis, and the most bytes in one array. Index analysis relies on it.
 pub const MAX_ARRAY_SIZE: i64 = 1 << 46;

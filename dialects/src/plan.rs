@@ -34,6 +34,8 @@ pub const FACTORS: &str = "factors";
 pub const UNCLEARED: &str = "uncleared";
 /// On a load that stands in a task before its nest: each kernel that needs the value loads it for itself.
 pub const RESIDENT: &str = "resident";
+/// On a `plan.is_away` that asks instead whether the buffer is resident, or the host lacks most of it.
+pub const MOSTLY: &str = "mostly";
 
 const INTENTS: [(Intent, &str); 3] =
     [(Intent::Read, "read"), (Intent::Update, "update"), (Intent::Overwrite, "overwrite")];

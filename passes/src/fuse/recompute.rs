@@ -7,9 +7,10 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Predicate, Value};
 use super::order::NO_FUSION;
 use super::report::Reports;
 use super::reshapes;
-use super::temporaries::{Slicing, is_new, is_plain};
+use super::temporaries::{Axis, Slicing, is_new, is_plain};
 use crate::analysis::effects::{between, holds, is_unconditional, same_value, slice, written_buffers};
 use crate::analysis::facts::Facts;
+use crate::analysis::linear::{Linear, Ranges};
 use crate::analysis::stride::Variation;
 use crate::contraction::Contraction;
 use crate::promote_scalars;
@@ -92,7 +93,7 @@ impl Producer {
         let is_simple = |inner: &Op| {
             inner.kind().is_pure()
                 || is_plain(*inner)
-                || matches!(inner.kind(), Kind::If | Kind::Yield | Kind::ParYield)
+                || matches!(inner.kind(), Kind::If | Kind::Yield | Kind::ParYield | Kind::For | Kind::ParFor)
         };
         let [array] = written_buffers(op).into_iter().collect::<Vec<_>>()[..] else { return None };
         let alloc = array.defined_by(Kind::Alloc)?;
@@ -111,7 +112,24 @@ impl Producer {
             Slicing::of_any_shape(alloc, nest, &own).filter(|it| accesses.iter().all(|access| it.is_scalar(access)))?;
         let fits =
             (1..=MAX_READS).contains(&reads.len()) && reads.iter().all(is_later_read) && is_new(alloc, nest, &users);
-        fits.then_some(Self { nest, array, slicing, reads })
+        let has_loops = op.descendants().iter().any(|inner| inner.kind().is_loop());
+        Some(Self { nest, array, slicing, reads }).filter(|it| fits && (!has_loops || it.is_only_cropped()))
+    }
+
+    /// Whether one element-wise nest reads a box of the array, once. A producer with loops is mapped as well in there.
+    fn is_only_cropped(&self) -> bool {
+        let (ranges, [read]) = (Ranges::default(), &self.reads[..]) else { return false };
+        let Some(outer) = read.op.parent().and_then(Loop::parallel) else { return false };
+        let is_shifted = |(axis, counter): (&Axis, Value)| {
+            let offset = ranges.expansion(read.address.indices[axis.position]).plus(&Linear::atom(counter), -1);
+            offset.terms.iter().all(|(atom, _)| !atom.is_defined_inside(outer.op()))
+        };
+        outer.op().parent_block() == self.nest.op().parent_block()
+            && outer.op().result_count() == 0
+            && outer.depth() == self.nest.depth()
+            && !outer.op().descendants().iter().any(|op| op.kind().is_loop() || op.kind() == Kind::Atomic)
+            && self.slicing.axes.iter().zip(outer.counters()).all(is_shifted)
+            && (0..self.nest.depth()).all(|counter| self.covers(counter, &self.slicing.shape))
     }
 
     fn check(&self) -> Result<(), String> {

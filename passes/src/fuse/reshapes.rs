@@ -26,9 +26,14 @@ pub fn recut(nest: Loop, other: Op, place: Op) -> Option<Loop> {
     };
     let (own, wanted) = pairs.filter(differ).min_by_key(|(x, y)| !x.writes() && !y.writes())?;
     let (old, new) = (&own.address.shape, &wanted.address.shape);
+    // If an axis that the shapes have in common is empty, the others may disagree. The nest must then be empty too.
+    let spans = |(index, size): (&Value, &Value)| match nest.counters().iter().position(|counter| counter == index) {
+        Some(axis) => same_value(nest.trips()[axis], *size),
+        None => size.as_int() > Some(0),
+    };
     let is_sound = is_view(own, nest.op(), place)
         && is_view(wanted, other, place)
-        && own.address.indices.iter().all(|index| index.is_constant() || nest.counters().contains(index))
+        && own.address.indices.iter().zip(old).all(spans)
         && element_count(old, place) == element_count(new, place);
     is_sound.then_some(())?;
 

@@ -2,14 +2,18 @@
 //! The nest updates the array in place, and the loop moves inside it.
 
 use hetc_dialects::par::{Access, Address};
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use super::moves::is_move;
 use super::report::Reports;
 use super::temporaries::is_plain;
 use crate::analysis::effects::{holds, same_values, written_buffers};
 use crate::analysis::footprint::Coverage;
+use crate::analysis::linear::Ranges;
 use crate::{marks, nest, outline};
+
+/// The most in one launch, since drivers end long kernels.
+const MAX_TURNS: i64 = 1024;
 
 pub fn join_all(function: Op, reports: &mut Reports) {
     for op in function.descendants().into_iter().rev().filter(|op| op.kind() == Kind::For && op.result_count() == 0) {
@@ -39,17 +43,28 @@ fn join(turns: Loop, reports: &mut Reports) -> Option<()> {
     };
     written.into_iter().all(keeps_to_itself).then_some(())?;
 
-    let b = Builder::before(turns.op()).at(step.op().location());
-    let joined = b.par_for(&step.trips(), &[], &[], |b, counters, _| {
-        b.at(turns.op().location()).repeat(turns.trips()[0], |b, turn| {
-            nest::clone_perfect_nest(b, [turns, step], [&[turn], counters], &mut Mapping::default());
+    let (b, count) = (Builder::before(turns.op()), turns.trips()[0]);
+    if Ranges::default().interval(count).high <= MAX_TURNS.into() {
+        build(b, [turns, step], b.i64(0), count);
+    } else {
+        b.repeat(b.trips(b.i64(0), count, b.i64(MAX_TURNS), false), |b, batch| {
+            let first = b.times(batch, b.i64(MAX_TURNS));
+            build(b, [turns, step], first, b.min(b.minus(count, first), b.i64(MAX_TURNS)));
+        });
+    }
+    reports.join_turns(turns.op(), step.op());
+    turns.op().erase();
+    Some(())
+}
+
+fn build(b: Builder, [turns, step]: [Loop; 2], first: Value, count: Value) {
+    let joined = b.at(step.op().location()).par_for(&step.trips(), &[], &[], |b, counters, _| {
+        b.at(turns.op().location()).repeat(count, |b, turn| {
+            nest::clone_perfect_nest(b, [turns, step], [&[b.plus(first, turn)], counters], &mut Mapping::default());
         });
         Vec::new()
     });
     step.op().attr(marks::FUSED).into_iter().for_each(|sources| joined.op().set_attr(marks::FUSED, sources));
-    reports.join_turns(turns.op(), step.op());
-    turns.op().erase();
-    Some(())
 }
 
 /// If the nest fills a new array from the old one's own elements, and the new then replaces the old, stores in the old.

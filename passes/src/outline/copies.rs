@@ -1,17 +1,20 @@
 //! An assignment of an array that the host uses next, as in `return x`, runs on the host if its source is there.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use hetc_dialects::plan::MOSTLY;
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Type, Value};
 
-use crate::analysis::effects::holds;
+use crate::analysis::effects::is_unconditional;
+use crate::analysis::linear::Ranges;
 use crate::join_steps::is_on_gpu;
+use crate::nest::extent::spans;
 use crate::{marks, nest};
 
 /// Leaves the nest on one side of a branch, and gives the other its sequential copy.
 pub fn offer_to_host(task: Op) {
     let Some(source) = source_for_host(task) else { return };
     let b = Builder::before(task);
-    let is_away = b.value(Kind::IsAway, &[source], Type::bool(), &[]);
+    let is_away = b.value(Kind::IsAway, &[source], Type::bool(), &[(MOSTLY, Attr::unit())]);
     b.branch(b.or(is_away, b.invert(is_on_gpu(b))), |b, is_then| {
         if is_then {
             b.insert(task);
@@ -38,26 +41,35 @@ fn source_for_host(task: Op) -> Option<Value> {
     let (source, target) = (loads.first()?.buffer(), stores.first()?.buffer());
     let is_copy = loads.iter().all(|load| load.buffer() == source)
         && stores.iter().all(|it| it.buffer() == target && it.op.operand(0).defined_by(Kind::Load).is_some());
-    (is_copy && source.defined_by(Kind::Table).is_none() && is_next_used_by_host(target, task)).then_some(source)
+    (is_copy && source.defined_by(Kind::Table).is_none() && is_for_host(target, task)).then_some(source)
 }
 
-/// Lone accesses do not count.
-fn is_next_used_by_host(buffer: Value, after: Op) -> bool {
-    let block = after.parent_block();
-    let users = buffer.users().into_iter().filter_map(|user| Some((user.ancestor_in(block)?, user)));
-    let mut later: Vec<_> = users.filter(|(statement, _)| *statement != after && after.is_before(*statement)).collect();
-    later.retain(|(statement, user)| {
-        Access::of(*user).is_none() || holds(*statement, &[Kind::For, Kind::While, Kind::ParFor, Kind::Kernel])
-    });
-    let next =
-        later.iter().map(|(statement, _)| *statement).reduce(|x, y| if x != y && y.is_before(x) { y } else { x });
-    let is_hosts = |user: Op| {
-        !matches!(user.kind(), Kind::Swap | Kind::Move)
-            && !user.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel))
+/// Whether no task uses the buffer again, or not before the host has gone through all of it.
+fn is_for_host(buffer: Value, copy: Op) -> bool {
+    let users: Vec<_> = buffer.users().into_iter().filter(|user| !copy.contains(*user)).collect();
+    let is_hosts = |user: &Op| !matches!(user.kind(), Kind::Swap | Kind::Move) && !is_in_task(*user);
+    let later = std::iter::successors(copy.next(), |op| op.next());
+    let by_statement =
+        later.map(|statement| users.iter().copied().filter(|it| statement.contains(*it)).collect::<Vec<_>>());
+    users.iter().all(is_hosts) && (buffer.definition().is_none() || !users.is_empty())
+        || by_statement
+            .take_while(|own| own.iter().all(is_hosts))
+            .flatten()
+            .filter_map(Access::of)
+            .any(|it| sweeps(&it, copy))
+}
+
+/// Whether loops take the access along each axis, give or take a few elements.
+fn sweeps(access: &Access, copy: Op) -> bool {
+    let ranges = Ranges::default();
+    let scope = copy.parent_block().owner();
+    let is_swept = |(index, size): (&Value, &Value)| {
+        index.is_constant() && size.is_constant()
+            || ranges.expansion(*index).terms.iter().any(|(counter, _)| spans(*counter, *size, scope, &ranges))
     };
-    match (next, block.owner().kind()) {
-        (Some(next), _) => later.iter().all(|(statement, user)| *statement != next || is_hosts(*user)),
-        (None, Kind::If) => is_next_used_by_host(buffer, block.owner()),
-        (None, kind) => kind == Kind::Func && buffer.definition().is_none(),
-    }
+    is_unconditional(access.op, scope) && access.address.indices.iter().zip(&access.address.shape).all(is_swept)
+}
+
+pub fn is_in_task(op: Op) -> bool {
+    op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel))
 }

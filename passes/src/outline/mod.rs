@@ -47,9 +47,8 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     for entry in entries {
         entry.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc).for_each(mark_if_uncleared);
         if options.gpu {
-            let is_outermost =
-                |op: &Op| !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
-            let nests = entry.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor && is_outermost(op));
+            let nests =
+                entry.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor && !copies::is_in_task(*op));
             nests.rev().for_each(copies::offer_to_host);
         }
         visit(entry.block(0));

@@ -80,7 +80,10 @@ impl Placement<'_> {
                 Some(access) => self.lone_access(&access, lone_accesses[&access.buffer()]),
                 None if op.kind() == Kind::Launch => self.launch(op),
                 None if op.kind().is_loop() => match self.split_if_sparse(op, unready) {
-                    Some((branch, buffers)) => self.sparse_repetition(branch, &buffers, unready),
+                    Some(([sparse, plain], readied)) => {
+                        self.repetition(sparse, &unready.iter().copied().filter(|it| !readied.contains(it)).collect());
+                        self.repetition(plain, unready);
+                    }
                     None => self.repetition(op, unready),
                 },
                 None => op.blocks().into_iter().for_each(|inner| self.block(inner, unready)),
@@ -95,12 +98,11 @@ impl Placement<'_> {
         if count > MAX_LONE_ACCESSES[usize::from(!is_shared)] || is_small && (access.reads() || !is_shared) {
             transfer(b, Kind::Download, buffer, intent_if(access.writes()), Extent::Whole);
         } else {
-            let intent = if access.reads() { intent_if(access.writes()) } else { Intent::Overwrite };
-            transfer(b, Kind::Download, buffer, intent, Extent::of(b, access));
+            transfer(b, Kind::Download, buffer, lone_intent(access), Extent::of(b, access));
         }
     }
 
-    fn split_if_sparse(&self, op: Op, unready: &IndexSet<Value>) -> Option<(Op, Vec<Value>)> {
+    fn split_if_sparse(&self, op: Op, unready: &IndexSet<Value>) -> Option<([Op; 2], Vec<Value>)> {
         let is_written_by = |(user, position): (Op, usize)| match user.kind() {
             Kind::Launch => is_written(self.tasks[&user.callee()].block(0).argument(position)),
             _ => is_exchange(user),
@@ -109,14 +111,6 @@ impl Placement<'_> {
         let uses = (self.has_gpu && !holds(op, &[Kind::Launch])).then(|| uses_within(op))?;
         let plain = uses.iter().filter_map(|(buffer, accesses)| Some((*buffer, accesses.as_deref()?)));
         sparse::split(op, &plain.filter(|(buffer, _)| may_be_away(buffer)).collect::<Vec<_>>())
-    }
-
-    fn sparse_repetition(&self, branch: Op, buffers: &[Value], unready: &IndexSet<Value>) {
-        let [sparse, plain] = [0, 1].map(|side| branch.block(side).statements()[0]);
-        let accesses = Access::within(sparse).into_iter().filter(|access| buffers.contains(&access.buffer()));
-        accesses.for_each(|access| self.lone_access(&access, 1));
-        self.repetition(sparse, &unready.iter().copied().filter(|buffer| !buffers.contains(buffer)).collect());
-        self.repetition(plain, unready);
     }
 
     fn repetition(&self, op: Op, unready: &IndexSet<Value>) {
@@ -156,6 +150,10 @@ impl Placement<'_> {
 
 fn takes_buffers(op: Op) -> bool {
     matches!(op.kind(), Kind::Launch | Kind::Swap | Kind::Move)
+}
+
+fn lone_intent(access: &Access) -> Intent {
+    if access.reads() { intent_if(access.writes()) } else { Intent::Overwrite }
 }
 
 fn intent_if(writes: bool) -> Intent {

@@ -1,91 +1,100 @@
-//! A loop of the host that touches a few far-apart elements, as a binary search does, gets a copy that fetches them one by
-//! one. It runs when that is faster than fetching all that lies between them.
+//! A loop of the host that may touch only a few far-apart elements, as a binary search does, gets a copy that fetches
+//! them one by one. Once that has cost half of what fetching all would, it fetches all.
 
-use hetc_dialects::par::Access;
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use hetc_dialects::par::{Access, Address};
+use hetc_dialects::plan::Intent;
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 
+use super::{lone_intent, transfer};
 use crate::analysis::effects::between;
 use crate::analysis::footprint::{self, Extent};
 use crate::analysis::stride::{Stride, Variation};
 use crate::{marks, nest};
 
-/// The bytes that could move in the time that it takes to start a copy.
-const LATENCY_BYTES: i64 = 64 << 10;
-/// After so many copies, the runtime may fetch all the rest.
-const MAX_COPIES: i64 = 128;
-/// About the turns of a loop that halves a range of elements which is worth this.
-const HALVINGS: i64 = 24;
+/// Twice the bytes that could move in the time that it takes to start a copy.
+const BYTES_FOR_EACH_COPY: i64 = 128 << 10;
+/// Fewer than make the runtime fetch all the rest.
+const MAX_COPIES: i64 = 64;
 /// A longer loop is not copied.
 const MAX_OPERATIONS: usize = 256;
 
-/// `uses` are the loop's accesses to each buffer that a task may have written. Returns the branch that
-/// replaces the loop, and the buffers for its first side to fetch by elements.
-pub fn split(repetition: Op, uses: &[(Value, &[Access])]) -> Option<(Op, Vec<Value>)> {
-    (!repetition.has(marks::LIKELY_TO_FAIL) && repetition.descendants().len() <= MAX_OPERATIONS).then_some(())?;
-    let b = Builder::before(repetition);
-    let (mut buffers, mut copies, mut bytes) = (Vec::new(), b.i64(0), b.i64(0));
-    for (buffer, accesses) in uses.iter().filter(|(_, accesses)| accesses.iter().any(jumps)) {
-        let is_fixed = |access: &Access| !access.address.shape.iter().any(|size| size.is_defined_inside(repetition));
-        let visits = accesses.iter().map(|access| visits(b, access, repetition).filter(|_| is_fixed(access)));
-        let Some(visits) = visits.collect::<Option<Vec<_>>>() else { continue };
-        copies = visits.into_iter().fold(copies, |sum, count| b.plus(sum, b.min(count, b.i64(MAX_COPIES))));
-        let is_away = b.value(Kind::IsAway, &[*buffer], Type::bool(), &[]);
-        bytes = b.plus(bytes, b.select(is_away, longest_range(b, accesses, repetition), b.i64(0)));
-        buffers.push(*buffer);
-    }
-    let pays = b.and(b.less(copies, b.i64(MAX_COPIES)), b.less(b.times(copies, b.i64(LATENCY_BYTES)), bytes));
-    (!buffers.is_empty() && pays.as_int() != Some(0)).then_some(())?;
-    let mut sides = Vec::new();
-    let results = b.branch(pays, |b, _| {
-        sides.push(b.clone_op(repetition, &mut Mapping::default()));
-        sides[sides.len() - 1].results()
-    });
-    repetition.replace_with(&results);
-    Some((sides[0].parent()?.with_flag(marks::ONE_BY_ONE, true), buffers))
+/// What the loop needs of one buffer, and how many of its elements may come alone.
+struct Allowance {
+    buffer: Value,
+    needs: Vec<(Intent, Extent)>,
+    copies: Value,
 }
 
-/// Whether successive turns take the access far.
+/// `uses` are the loop's accesses to each buffer that a task may have written. Replaces the loop by a choice between
+/// two: the copy, which readies the buffers that are also returned, and one like the original.
+pub fn split(repetition: Op, uses: &[(Value, &[Access])]) -> Option<([Op; 2], Vec<Value>)> {
+    (!repetition.has(marks::LIKELY_TO_FAIL) && repetition.descendants().len() <= MAX_OPERATIONS).then_some(())?;
+    let b = Builder::before(repetition);
+    let (mut allowances, mut pays) = (Vec::new(), b.bool(false));
+    let is_fixed = |access: &Access| !access.address.shape.iter().any(|size| size.is_defined_inside(repetition));
+    for (buffer, accesses) in uses.iter().filter(|(_, all)| all.iter().any(jumps) && all.iter().all(is_fixed)) {
+        let needs = footprint::needs(b, accesses, repetition);
+        let bytes = needs.iter().fold(b.i64(0), |most, (_, extent)| b.max(most, length(b, *extent, &accesses[0])));
+        let copies = b.min(b.quotient(bytes, b.i64(BYTES_FOR_EACH_COPY)), b.i64(MAX_COPIES));
+        let visits = accesses.iter().fold(b.i64(1), |most, access| b.max(most, least_visits(b, access, repetition)));
+        let are_few = b.compare(Predicate::Sle, visits, copies);
+        if are_few.as_int() != Some(0) && visits.as_int() <= Some(MAX_COPIES) {
+            let suits = b.and(are_few, b.value(Kind::IsAway, &[*buffer], Type::bool(), &[]));
+            allowances.push(Allowance { buffer: *buffer, needs, copies: b.select(suits, copies, b.i64(0)) });
+            pays = b.or(pays, suits);
+        }
+    }
+    (!allowances.is_empty()).then_some(())?;
+    let mut sides = [repetition; 2];
+    let results = b.branch(pays, |b, is_sparse| {
+        let copy = b.clone_op(repetition, &mut Mapping::default());
+        sides[usize::from(!is_sparse)] = copy;
+        copy.results()
+    });
+    repetition.replace_with(&results);
+    sides[0].parent()?.with_flag(marks::ONE_BY_ONE, true);
+    allowances.iter().for_each(|allowance| allowance.spend_in(sides[0]));
+    Some((sides, allowances.iter().map(|allowance| allowance.buffer).collect()))
+}
+
+impl Allowance {
+    fn spend_in(&self, repetition: Op) {
+        let accesses = Access::within(repetition).into_iter().filter(|access| access.buffer() == self.buffer);
+        let spent = Address::sole(Builder::before(repetition).alloc("copies", &[], 8));
+        for access in accesses {
+            let b = Builder::before(access.op);
+            let count = b.load(&spent, Type::i64());
+            b.when(b.compare(Predicate::Sle, count, self.copies), |b| {
+                b.store(b.plus(count, b.i64(1)), &spent);
+                b.branch(b.less(count, self.copies), |b, is_allowed| {
+                    let alone = [(lone_intent(&access), Extent::of(b, &access))];
+                    for (intent, extent) in if is_allowed { &alone[..] } else { &self.needs } {
+                        transfer(b, Kind::Download, self.buffer, *intent, *extent);
+                    }
+                    Vec::new()
+                });
+            });
+        }
+    }
+}
+
+/// Whether successive turns may take the access far, or stop early.
 fn jumps(access: &Access) -> bool {
     let innermost = access.op.ancestors().find(|outer| outer.kind().is_loop()).and_then(Loop::of);
     innermost.is_none_or(|each| Variation::of(each.counters()[0]).stride(access) == Stride::Far)
 }
 
-/// About how often the access runs, if that is known before the loop starts.
-fn visits(b: Builder, access: &Access, repetition: Op) -> Option<Value> {
-    let loops = between(access.op, repetition).chain([repetition]).filter(|outer| outer.kind().is_loop());
-    let turns = |outer: Op| match Loop::of(outer) {
-        Some(each) => Some(each.trips()[0]).filter(|trips| !trips.is_defined_inside(repetition)),
-        None => halves(outer).then(|| b.i64(HALVINGS)),
-    };
-    Some(nest::iterations(b, &loops.map(turns).collect::<Option<Vec<_>>>()?))
+/// How often the access runs, if each loop whose length is not known beforehand makes one turn.
+fn least_visits(b: Builder, access: &Access, repetition: Op) -> Value {
+    let trips = between(access.op, repetition).chain([repetition]).filter_map(Loop::of).flat_map(Loop::trips);
+    nest::iterations(b, &trips.filter(|trips| !trips.is_defined_inside(repetition)).collect::<Vec<_>>())
 }
 
-/// Whether a `while` carries on with a value that it has halved.
-fn halves(repetition: Op) -> bool {
-    fn is_carried(value: Value, depth: u32) -> bool {
-        value.users().into_iter().any(|user| match user.kind() {
-            Kind::Yield => true,
-            Kind::AddI | Kind::SubI | Kind::Select => depth > 0 && is_carried(user.result(0), depth - 1),
-            _ => false,
-        })
-    }
-    let is_half = |op: &Op| match op.kind() {
-        Kind::DivSI | Kind::DivUI => op.operand(1).as_int() == Some(2),
-        Kind::ShrSI | Kind::ShrUI => op.operand(1).as_int() == Some(1),
-        _ => false,
-    };
-    repetition.blocks().into_iter().flat_map(|block| block.iter()).any(|op| is_half(&op) && is_carried(op.result(0), 3))
-}
-
-/// The bytes that the loop would otherwise ask for at once.
-fn longest_range(b: Builder, accesses: &[Access], repetition: Op) -> Value {
-    let whole = b.times(b.product(&accesses[0].address.shape), b.i64(accesses[0].ty.bytes() as i64));
-    let length = |extent| match extent {
+fn length(b: Builder, extent: Extent, access: &Access) -> Value {
+    let whole = b.times(b.product(&access.address.shape), b.i64(access.ty.bytes() as i64));
+    match extent {
         Extent::Whole => whole,
         Extent::WholeUpTo(end) => b.min(end, whole),
         Extent::Part([start, end]) => b.minus(end, start),
-    };
-    footprint::needs(b, accesses, repetition)
-        .into_iter()
-        .fold(b.i64(0), |most, (_, extent)| b.max(most, length(extent)))
+    }
 }

@@ -108,8 +108,10 @@ impl Buffer {
         self.spans.any(|state| !state.is_on(Side::Host) && !state.is_blank)
     }
 
-    pub fn stays_on_device(&self) -> bool {
-        self.stays_on_device
+    /// Whether it is kept on the device, or the host lacks over half of it.
+    pub fn is_mostly_away(&self) -> bool {
+        let lacking = self.spans.within(WHOLE).filter(|(_, state)| !state.is_on(Side::Host) && !state.is_blank);
+        self.stays_on_device || lacking.map(|(part, _)| part.end - part.start).sum::<u64>() > self.length / 2
     }
 
     /// The buffer's memory on the GPU, whatever it holds.

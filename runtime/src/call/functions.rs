@@ -245,10 +245,11 @@ unsafe extern "C" fn schedule(call: *mut Call, task: u64, start: *const u64, who
     })
 }
 
-unsafe extern "C" fn is_away(call: *mut Call, buffer: *mut call::Buffer) -> u64 {
+unsafe extern "C" fn is_away(call: *mut Call, buffer: *mut call::Buffer, mostly: u64) -> u64 {
     let test = |memory: &mut Memory| {
         let is_guest = memory.is_guest(handle(buffer));
-        memory.with(handle(buffer), |it, gpu| Ok(it.is_away() || gpu.is_some() && (is_guest || it.stays_on_device())))
+        memory
+            .with(handle(buffer), |it, _| Ok(if mostly != 0 { is_guest || it.is_mostly_away() } else { it.is_away() }))
     };
     // A few statements on a GPU would need their whole arrays there.
     unsafe { (with_memory(call, test) && !shared(call).is_scheduled()).into() }

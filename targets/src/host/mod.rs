@@ -13,7 +13,8 @@ use hetc_abi::shader::Factors;
 use hetc_abi::{Place, Target};
 use hetc_dialects::par::{Access, fits_on_stack, is_managed};
 use hetc_dialects::plan::{
-    CPU_STUB, GPU_STUB, GUARD, RESIDENT, UNCLEARED, UNCOPIED, factors_of, group_size, intent_of, is_written, range_of,
+    CPU_STUB, GPU_STUB, GUARD, MOSTLY, RESIDENT, UNCLEARED, UNCOPIED, factors_of, group_size, intent_of, is_written,
+    range_of,
 };
 use hetc_dialects::{Block, Kind, Module, Op, Value};
 use indexmap::{IndexMap, IndexSet};
@@ -329,7 +330,7 @@ impl Platform for Host<'_> {
             }
             Kind::AwaitChecks => _ = runtime!(f, check_status -> "void"),
             Kind::IsAway => {
-                let word = runtime!(f, is_away -> "i64", handle(f, 0));
+                let word = runtime!(f, is_away -> "i64", handle(f, 0), format!("i64 {}", u64::from(op.has(MOSTLY))));
                 f.set_from_word(op.result(0), word);
             }
             // In a GPU's stub, whose buffers the host cannot reach.
