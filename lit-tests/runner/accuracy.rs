@@ -1,6 +1,8 @@
 //! The float built-ins, on every device, against 256-bit arithmetic. Zeros, infinities and NaN follow libm.
 
+use std::collections::BTreeMap;
 use std::f64::consts::{FRAC_PI_2, PI};
+use std::sync::Mutex;
 
 use astro_float::{BigFloat, Consts, RoundingMode::ToEven};
 use libtest_mimic::{Completion, Failed, Trial};
@@ -12,6 +14,9 @@ use crate::{HETC, command, succeed};
 const BITS: usize = 256;
 const SEED: u64 = 2718;
 const RANDOM_SAMPLES: usize = 1500;
+
+/// By expression and arguments. They take longer than a device's whole run, so all the tests share them.
+static PRECISE_VALUES: Mutex<BTreeMap<(&str, [u64; 2]), BigFloat>> = Mutex::new(BTreeMap::new());
 
 pub fn trials() -> Vec<Trial> {
     let trial = |(format, device): (Format, &'static str)| {
@@ -168,7 +173,12 @@ fn error(format: Format, builtin: &Builtin, [x, y]: [f64; 2], got: f64, cache: &
         return if got.to_bits() == wanted.to_bits() || got.is_nan() && wanted.is_nan() { 0.0 } else { f64::INFINITY };
     };
     let has_precise_value = is_ordinary(x) && (is_ordinary(y) || !builtin.expression.contains('y'));
-    let exact = if has_precise_value { precise(&big(x), &big(y), cache) } else { big(wanted) };
+    let (key, known) = ((builtin.expression, [x, y].map(f64::to_bits)), || PRECISE_VALUES.lock().expect("no panic"));
+    let found = if has_precise_value { known().get(&key).cloned() } else { Some(big(wanted)) };
+    let exact = found.unwrap_or_else(|| {
+        let value = precise(&big(x), &big(y), cache);
+        known().entry(key).or_insert(value).clone()
+    });
     let unit = libm::scalbn(1.0, (libm::ilogb(wanted) + 1 - format.digits).max(format.lowest));
     let units = big(got).sub(&exact, BITS, ToEven).div(&big(unit), BITS, ToEven).abs();
     units.to_string().parse().ok().filter(|units: &f64| !units.is_nan()).unwrap_or(f64::INFINITY)

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use libtest_mimic::{Completion, Failed};
 
-use crate::{HETC, QUICK_HOST_CODE, TestFile, command, succeed, unavailable};
+use crate::{HETC, QUICK_ALLOCATOR, QUICK_HOST_CODE, TestFile, command, succeed, unavailable};
 
 const VULKAN: &str = "vulkan1.2";
 /// `CooperativeMatrixKHR` and `BFloat16TypeKHR`, which Debian 12's validator does not know.
@@ -23,7 +23,10 @@ pub fn check(file: &TestFile) -> Result<Completion, Failed> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     let mut hetc = command(HETC, folder);
-    hetc.envs([QUICK_HOST_CODE]).arg("compile").arg(&file.path).args(["--target", "ptx", "--target", "spirv", "-o"]);
+    hetc.envs([QUICK_HOST_CODE, QUICK_ALLOCATOR])
+        .arg("compile")
+        .arg(&file.path)
+        .args(["--target", "ptx", "--target", "spirv", "-o"]);
     succeed(hetc.arg(folder))?;
 
     let modules = outputs(folder, "ptx")?;
@@ -46,7 +49,7 @@ fn assemble(ptxas: &OsStr, module: &Path, folder: &Path) -> Result<(), Failed> {
     // The main module is large, and asks nothing of the optimiser. The matrix units' kernels depend on its registers.
     let effort = if architecture == "sm_70" { "-O0" } else { "-O3" };
     let arguments = [effort, "--gpu-name", architecture, "-o"];
-    succeed(command(ptxas, folder).args(arguments).arg(folder.join("cubin")).arg(module))?;
+    succeed(command(ptxas, folder).envs([QUICK_ALLOCATOR]).args(arguments).arg(folder.join("cubin")).arg(module))?;
     Ok(())
 }
 

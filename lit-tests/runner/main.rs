@@ -19,17 +19,20 @@ use walkdir::WalkDir;
 const HETC: &str = env!("CARGO_BIN_EXE_hetc");
 /// For tests of device code alone, which need not wait for the host code to be optimised.
 const QUICK_HOST_CODE: (&str, &str) = ("HETC_QUICK_CODE", "1");
+/// Compilers spend a tenth of their time in the C library's. If this one is missing, the loader only warns.
+const QUICK_ALLOCATOR: (&str, &str) = ("LD_PRELOAD", "libjemalloc.so.2");
 /// Turns a hang into a failure. No test measures speed.
 const PATIENCE: &str = "600s";
 
 fn main() -> ExitCode {
+    let arguments = Arguments::from_args();
     let mut trials = accuracy::trials();
     trials.extend(generated::trials());
     for file in ["lit-tests", "examples"].into_iter().flat_map(TestFile::all_under) {
         trials.extend(scripts::trial(&file));
-        trials.extend(programs::trials(&file));
+        trials.extend(programs::trials(&file, &arguments));
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    libtest_mimic::run(&arguments, trials).exit_code()
 }
 
 #[derive(Clone)]

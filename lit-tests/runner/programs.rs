@@ -3,14 +3,16 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use libtest_mimic::{Completion, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::{HETC, QUICK_HOST_CODE, TestFile, command, device_code, races, succeed, unavailable};
+use crate::{HETC, QUICK_ALLOCATOR, TestFile, command, device_code, races, succeed, unavailable};
 
 const FOLDERS: [&str; 2] = ["lit-tests/run/", "examples/"];
 pub const DEVICES: [&str; 5] = ["ref", "cpu", "cuda", "vulkan", "opencl"];
+/// In one process they share what `ref` gives, and the last two a compilation.
+const ON_THE_CPU: &str = "cpu,vulkan,opencl";
 
-pub fn trials(file: &TestFile) -> Vec<Trial> {
+pub fn trials(file: &TestFile, arguments: &Arguments) -> Vec<Trial> {
     if !file.name.ends_with(".het") || !FOLDERS.iter().any(|folder| file.name.starts_with(folder)) {
         return Vec::new();
     }
@@ -18,7 +20,13 @@ pub fn trials(file: &TestFile) -> Vec<Trial> {
         let file = file.clone();
         Trial::ignorable_test(format!("{}::{suffix}", file.name), move || check(&file, suffix))
     };
-    let mut trials = Vec::from(DEVICES.map(|device| trial(device, run_cases)));
+    let names_one = |word: &String| !word.contains(ON_THE_CPU) && ON_THE_CPU.split(',').any(|it| word.contains(it));
+    let mut devices = vec!["ref", "cuda"];
+    match arguments.filter.iter().chain(&arguments.skip).any(names_one) {
+        true => devices.extend(ON_THE_CPU.split(',')),
+        false => devices.push(ON_THE_CPU),
+    }
+    let mut trials: Vec<_> = devices.into_iter().map(|devices| trial(devices, run_cases)).collect();
     if file.text.contains("pub fn") && !file.text.contains("// compile error") {
         trials.push(trial("modules", |file, _| device_code::check(file)));
         trials.push(trial("races", |file, _| races::detect(file)));
@@ -36,14 +44,18 @@ pub fn absence(device: &str) -> Result<Option<Completion>, Failed> {
     }
 }
 
-fn run_cases(file: &TestFile, device: &str) -> Result<Completion, Failed> {
-    if let Some(skipped) = absence(device)? {
-        return Ok(skipped);
+fn run_cases(file: &TestFile, devices: &str) -> Result<Completion, Failed> {
+    let (mut present, mut completion) = (Vec::new(), Completion::Completed);
+    for device in devices.split(',') {
+        match absence(device)? {
+            Some(skipped) => completion = skipped,
+            None => present.push(device),
+        }
     }
-    let scratch = tempfile::tempdir()?;
-    let mut hetc = command(HETC, scratch.path());
-    // `opencl` runs the same host code, optimised.
-    hetc.envs((device == "vulkan").then_some(QUICK_HOST_CODE));
-    succeed(hetc.arg("test").arg(&file.path).args(["--device", device]))?;
-    Ok(Completion::Completed)
+    if !present.is_empty() {
+        let scratch = tempfile::tempdir()?;
+        let mut hetc = command(HETC, scratch.path());
+        succeed(hetc.envs([QUICK_ALLOCATOR]).arg("test").arg(&file.path).args(["--device", &present.join(",")]))?;
+    }
+    Ok(completion)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use libtest_mimic::{Completion, Failed};
 
-use crate::{HETC, QUICK_HOST_CODE, TestFile, command, succeed, unavailable};
+use crate::{HETC, QUICK_ALLOCATOR, QUICK_HOST_CODE, TestFile, command, succeed, unavailable};
 
 /// Where Debian puts Oclgrind's OpenCL library.
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt.so";
@@ -29,7 +29,7 @@ pub fn detect(file: &TestFile) -> Result<Completion, Failed> {
     std::fs::write(&source, lines.join("\n"))?;
     let hetc = || {
         let mut hetc = command(HETC, scratch.path());
-        hetc.envs([QUICK_HOST_CODE]).env("OPENCL_DYLIB_PATH", &library).env("OCLGRIND_LOG", &log);
+        hetc.envs([QUICK_HOST_CODE, QUICK_ALLOCATOR]).env("OPENCL_DYLIB_PATH", &library).env("OCLGRIND_LOG", &log);
         hetc.envs(["OCLGRIND_DATA_RACES", "OCLGRIND_CHECK_API"].map(|check| (check, "1")));
         hetc.env("OCLGRIND_MAX_ERRORS", i32::MAX.to_string());
         hetc
