@@ -15,8 +15,6 @@ use crate::parallelize::verdict::{Scatter, updates};
 
 /// With fewer iterations, a CPU gains nothing by its threads.
 const SHORTEST_SHARED: i64 = 1 << 15;
-/// With fewer, a CPU gains nothing by a scan that costs several times its loop.
-const MANY_THREADS: i64 = 8;
 
 pub struct Plan {
     pub scan: Scan,
@@ -70,7 +68,8 @@ impl Plan {
     fn is_worthwhile(&self) -> Value {
         let (b, trips) = (Builder::before(self.scan.nest.op()), self.scan.nest.trips()[0]);
         let fits = |(walk, _): &(Walk, _)| b.compare(Predicate::Sle, trips, b.product(&walk.access.address.shape));
-        let repays_atomics = (!self.tallies.is_empty()).then(|| has_many_threads(b));
+        // In one long run, a CPU's threads would fight over a cache line.
+        let repays_atomics = (!self.tallies.is_empty()).then(|| on_gpu(b));
         b.all(self.copied.iter().map(fits).chain([pays(b, trips)]).chain(repays_atomics))
     }
 
@@ -178,10 +177,6 @@ pub fn is_trusted(accesses: &[Access], nest: Loop) -> bool {
 /// Whether the device can make anything of sharing out so many iterations.
 pub fn pays(b: Builder, trips: Value) -> Value {
     b.or(on_gpu(b), b.and(b.less(b.i64(SHORTEST_SHARED), trips), b.less(b.i64(1), b.processors())))
-}
-
-pub fn has_many_threads(b: Builder) -> Value {
-    b.or(on_gpu(b), b.less(b.i64(MANY_THREADS - 1), b.processors()))
 }
 
 pub fn on_gpu(b: Builder) -> Value {

@@ -15,6 +15,8 @@ use crate::{promote_scalars, scan};
 
 /// How much longer each block is than the last. Two passes through its end may be wasted.
 const GROWTH: i64 = 4;
+/// With fewer, a CPU gains nothing by four passes.
+const MANY_THREADS: i64 = 8;
 const NO_EVENT: i64 = i64::MAX;
 
 impl Search {
@@ -53,7 +55,7 @@ impl Search {
     }
 }
 
-/// A CPU starts in order, since the search may end early, and goes on so unless it has threads for four passes.
+/// A CPU starts in order, since the search may end early, and goes on so unless it has many threads.
 pub fn on_host(shop: &Workshop, search: &Search, strict_float: bool) {
     let (b, op, trips) = (shop.end(), search.op, search.trips);
     // The probe and the prefix must round alike.
@@ -66,7 +68,8 @@ pub fn on_host(shop: &Workshop, search: &Search, strict_float: bool) {
         })
     };
     let head = b.select(scan::on_gpu(b), b.i64(if is_step(op) { HEAD } else { 0 }), b.i64(FIRST_BLOCK));
-    let state = in_order_to(b, &op.operands(), b.select(scan::has_many_threads(b), b.min(head, trips), trips));
+    let is_wide = b.or(scan::on_gpu(b), b.less(b.i64(MANY_THREADS - 1), b.processors()));
+    let state = in_order_to(b, &op.operands(), b.select(is_wide, b.min(head, trips), trips));
     let mut scans = Vec::new();
     let state = b.branch(is_unfinished(b, search, &state, trips), |b, goes_on| {
         let mut state = state.clone();
