@@ -176,11 +176,8 @@ fn join_aligned_columns(rows: &Rows, kernels: &mut Kernels) {
 fn choose_layout(nest: Loop, inner: &[Loop], lanes_adjacent: bool, kernels: &Kernels) -> Layout {
     let (b, threads) = (Builder::before(nest.op()), kernels.threads());
     let rows = b.max(nest::iterations(b, &nest.trips()), b.i64(1));
-    // A few rows have lanes to spare, which they need if their length rules out packs.
-    let are_few = b.and(b.bool(inner.len() > 1), b.less(rows, b.processors()));
     let steps = |inner: &Loop| {
-        let width = b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 });
-        b.divide_up(length(b, *inner, nest), b.select(are_few, b.i64(1), width))
+        b.divide_up(length(b, *inner, nest), b.i64(if lanes_adjacent { wide_access::lanes(*inner) as i64 } else { 1 }))
     };
     let useful = power_of_two(b, inner.iter().map(steps).fold(b.i64(1), |most, steps| b.max(most, steps)), threads);
     let share = b.quotient(threads_in_flight(b, nest, lanes_adjacent, kernels), rows);
