@@ -6,7 +6,7 @@ use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spv};
 
 use super::function::Function;
 use super::value::{Id, Term, Ty};
-use super::{floats, interface};
+use super::{floats, hazards, interface};
 
 impl<'w> Function<'w> {
     /// A vector is computed lane by lane.
@@ -38,12 +38,9 @@ impl<'w> Function<'w> {
         Some(self.writer.glsl(Glsl::Fma, &[factor, self.lane(product.operand(1), lane), addend]))
     }
 
-    /// NVIDIA's compiler can lose a narrow negation, as `hetc_abi::ptx` describes, so no use may see one. It also makes 0
-    /// of shifts that swap two bytes, so it may see neither those nor a reversal of bits, which starts with them.
     fn guarded(&self, op: Op, lane: usize) -> Option<Id<'w>> {
         let value = self.scalar(op, lane)?;
-        let is_at_risk = matches!(value.ty.bits(), 8..=32) && may_negate(op) || may_swap(op) || may_reverse(op);
-        Some(if is_at_risk { self.hidden(value) } else { value })
+        Some(if hazards::must_hide(op, value.ty.bits()) { self.hidden(value) } else { value })
     }
 
     fn scalar(&self, op: Op, lane: usize) -> Option<Id<'w>> {
@@ -100,30 +97,6 @@ impl<'w> Function<'w> {
     }
 }
 
-fn may_negate(op: Op) -> bool {
-    let takes_all_ones = |op: Op| op.operands().iter().any(|it| it.as_int() == Some(-1));
-    match op.kind() {
-        Kind::SubI => true,
-        Kind::MulI => takes_all_ones(op),
-        Kind::AddI => op.operands().iter().filter_map(|it| it.defined_by(Kind::XorI)).any(takes_all_ones),
-        _ => false,
-    }
-}
-
-/// Whether it could be one half of a narrow rotation, also in a wider type.
-fn may_swap(op: Op) -> bool {
-    op.kind() == Kind::ShlI && (op.result(0).ty().bits() <= 16 || op.operand(1).as_int() == Some(8))
-}
-
-/// Whether it joins bits that were moved up to others.
-fn may_reverse(op: Op) -> bool {
-    let is_shifted = |value: &Value| value.defined_by(Kind::ShlI).is_some();
-    let is_masked = |value: &Value| value.defined_by(Kind::AndI).is_some_and(|it| it.operands().iter().any(is_shifted));
-    let joins =
-        op.kind() == Kind::OrI || matches!(op.kind(), Kind::AddI | Kind::XorI) && op.result(0).ty().bits() == 16;
-    joins && op.operands().iter().any(|value| is_shifted(value) || is_masked(value))
-}
-
 /// The binary operations that SPIR-V does not have for booleans.
 fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
     let first_if = |comparison| lhs.compare(comparison, rhs).select(lhs, rhs);
@@ -169,9 +142,9 @@ fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
     })
 }
 
-/// Vulkan counts bits only in 32-bit integers.
+/// Vulkan counts bits only in 32-bit integers. NVIDIA's compiler counts stray bits if it sees that one was narrower.
 fn words(x: Id) -> Vec<Id> {
-    Id::regroup(&[x.resize(x.ty.bits().max(32))], 32)
+    if x.ty.bits() < 32 { vec![x.resize(32) ^ interface::hidden_zero(x.writer)] } else { Id::regroup(&[x], 32) }
 }
 
 fn count_ones(x: Id) -> Id {

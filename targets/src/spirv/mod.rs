@@ -4,6 +4,7 @@ mod arithmetic;
 mod floats;
 mod flow;
 mod function;
+mod hazards;
 mod interface;
 mod matrices;
 mod memory;
