@@ -20,7 +20,8 @@ pub fn allocate(length: u64, zeroed: bool) -> Result<Bytes, Failure> {
         return Bytes::zeroed(length);
     }
     let class = size_class(length);
-    let pooled = lock(&POOL).take(class);
+    let exact = lock(&POOL).take(class);
+    let pooled = exact.or_else(|| Some(lock(&POOL).take_larger(class)?.1));
     let needs_clearing = zeroed && pooled.is_some();
     let mut bytes = pooled.map_or_else(|| fresh(class, SLACK).or_else(|_| fresh(class, 0)), Ok)?;
     bytes.set_length(length as usize);
@@ -57,7 +58,8 @@ pub fn trim() {
 }
 
 fn fresh(class: u64, keep: u64) -> Result<Bytes, Failure> {
+    let outgrown = lock(&POOL).take_outgrown(class);
     let evicted = lock(&POOL).evict(keep);
-    drop(evicted);
+    drop((outgrown, evicted));
     Bytes::zeroed(class)
 }

@@ -1,9 +1,16 @@
 //! Freed blocks of memory, kept for later allocations of the same size class.
+//!
+//! Arrays that grow from call to call would leave a block in each class that they pass. So a block also serves classes
+//! down to half its size, and replaces one of those when it is made.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 
 /// What a pool may keep while new memory is taken. A run's peak exceeds its arrays by no more than this.
 pub const SLACK: u64 = 96 << 20;
+
+/// The classes that stand in for each other. Smaller blocks add up to little, and larger ones would waste too much.
+const FLEXIBLE: RangeInclusive<u64> = 256 << 10..=SLACK;
 
 pub struct Pool<Block> {
     idle: BTreeMap<u64, VecDeque<Block>>,
@@ -36,6 +43,25 @@ impl<Block> Pool<Block> {
         let block = self.idle.get_mut(&class)?.pop_front()?;
         self.bytes -= class;
         Some(block)
+    }
+
+    /// The smallest that is larger and may stand in, with its class.
+    pub fn take_larger(&mut self, class: u64) -> Option<(u64, Block)> {
+        FLEXIBLE.contains(&class).then_some(())?;
+        let larger = self.classes(class + 1..=2 * class).next()?;
+        Some((larger, self.take(larger)?))
+    }
+
+    /// The largest for which a new block of this class will stand in.
+    pub fn take_outgrown(&mut self, class: u64) -> Option<Block> {
+        FLEXIBLE.contains(&class).then_some(())?;
+        let smaller = self.classes(class / 2..=class - 1).next_back()?;
+        self.take(smaller)
+    }
+
+    fn classes(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> {
+        let stocked = self.idle.range(range).filter(|(class, blocks)| FLEXIBLE.contains(class) && !blocks.is_empty());
+        stocked.map(|(class, _)| *class)
     }
 
     pub fn put(&mut self, class: u64, block: Block) {

@@ -18,6 +18,7 @@ mod vulkan;
 
 use hetc_abi::call::status;
 use hetc_abi::{Arch, Failure, Kernel};
+use std::collections::BTreeMap;
 
 use crate::layout::word;
 use crate::output::print_lines;
@@ -54,6 +55,8 @@ pub struct Gpu {
     matrices: u64,
     pool: Pool<u64>,
     bytes_in_use: u64,
+    /// For each block in use that is of a larger class than was asked for, by how much.
+    surplus: BTreeMap<u64, u64>,
     status: u64,
     status_bytes: u64,
     /// Where any kernel prints, one of these two is present.
@@ -82,6 +85,7 @@ impl Gpu {
             managed: None,
             pool: Pool::new(),
             bytes_in_use: 0,
+            surplus: BTreeMap::new(),
             status: 0,
             status_bytes: 0,
             ring: None,
@@ -142,7 +146,7 @@ impl Gpu {
         let left = self.left_under_limit(class)?;
         // The newest block is likeliest to be in the cache, but an upload into it would wait for its last kernel.
         let pooled = if self.engine.is_copying() { self.pool.take_oldest(class) } else { self.pool.take(class) };
-        let address = match pooled {
+        let address = match pooled.or_else(|| self.take_larger(class)) {
             Some(address) => address,
             None => self.allocate_fresh(class, SLACK.min(left)).or_else(|_| self.allocate_fresh(class, 0))?,
         };
@@ -152,15 +156,23 @@ impl Gpu {
         Ok(address)
     }
 
+    /// Not under a limit, which the surplus would count against.
+    fn take_larger(&mut self, class: u64) -> Option<u64> {
+        let (larger, address) = self.standing.limit.is_none().then(|| self.pool.take_larger(class))??;
+        self.surplus.insert(address, larger - class);
+        Some(address)
+    }
+
     fn note_peaks(&mut self) {
+        let held = self.bytes_in_use + self.surplus.values().sum::<u64>() + self.pool.bytes();
         self.profile.peak_device_bytes = self.profile.peak_device_bytes.max(self.bytes_in_use);
-        self.profile.peak_held_bytes = self.profile.peak_held_bytes.max(self.bytes_in_use + self.pool.bytes());
+        self.profile.peak_held_bytes = self.profile.peak_held_bytes.max(held);
     }
 
     /// Queued kernels may still use the memory, since its next user queues behind them.
     pub fn free(&mut self, address: u64, bytes: u64) {
         self.bytes_in_use -= size_class(bytes);
-        self.pool.put(size_class(bytes), address);
+        self.pool.put(size_class(bytes) + self.surplus.remove(&address).unwrap_or(0), address);
     }
 
     pub fn wait_for_others(&mut self) -> Result<(), Failure> {
@@ -316,7 +328,8 @@ impl Gpu {
     }
 
     fn allocate_fresh(&mut self, class: u64, keep: u64) -> Result<u64, Failure> {
-        for address in self.pool.evict(keep) {
+        let outgrown = self.standing.limit.is_none().then(|| self.pool.take_outgrown(class)).flatten();
+        for address in outgrown.into_iter().chain(self.pool.evict(keep)) {
             self.managed.iter_mut().for_each(|managed| managed.forget(address));
             self.engine.free(address)?;
         }

@@ -35,3 +35,14 @@ fn managed_memory_never_exceeds_what_the_card_has_free() {
     gpu.free(first, CAPACITY / 2);
     assert!(gpu.allocate(CAPACITY / 4 * 3).is_ok());
 }
+
+#[test]
+fn growing_arrays_leave_few_idle_blocks() {
+    let (mut gpu, _) = gpu(Transfers::Planned);
+    let sizes = || (16..=32).map(|units| units * (16 << 10));
+    for bytes in sizes().chain(sizes()) {
+        let address = gpu.allocate(bytes).unwrap();
+        gpu.free(address, bytes);
+    }
+    assert_eq!((gpu.pool.bytes(), gpu.profile.peak_held_bytes - gpu.status_bytes), (512 << 10, 512 << 10));
+}
