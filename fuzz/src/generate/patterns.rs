@@ -259,7 +259,17 @@ impl Generator {
             if this.chance(65) {
                 return leave(this);
             }
-            this.loops(1, leave);
+            // A value that runs along each row keeps the row's search in order.
+            let level = this.chance(35).then(|| this.name("level"));
+            level.iter().for_each(|level| this.line(format!("var {level} = 0;")));
+            this.loops(1, |this| match &level {
+                Some(level) => {
+                    let (term, limit) = (this.integer(I64, 0), this.pick(&[7, 12, 90]));
+                    let exit = format!("{found} = true; {at} = {}; break;", this.number());
+                    this.line(format!("{level} += {term} & 7; if {level} > {limit} {{ {exit} }}"));
+                }
+                None => leave(this),
+            });
             let test = this.pick(&[found.clone(), found.clone(), format!("{at} >= 0"), format!("!{found}")]);
             this.line(format!("if {test} {{ break; }}"));
             if test.starts_with('!') {

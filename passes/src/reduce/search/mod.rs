@@ -115,10 +115,9 @@ impl Search {
         self.quiet = (0..self.op.result_count()).filter(|slot| self.is_quiet(*slot)).collect();
     }
 
-    /// Whether a probe could run all of its iterations, and do without its results.
+    /// Whether a probe could run all of its iterations side by side, and do without its results.
     fn can_be_flat(&self) -> bool {
-        let is_unused = |slot: usize| self.op.result(slot).is_unused();
-        probe::is_modest(self.trips) && self.busy().into_iter().chain([self.counter]).all(is_unused)
+        probe::is_modest(self.trips) && self.busy().is_empty() && self.op.result(self.counter).is_unused()
     }
 
     fn inner_leaves(&self, case: &Case<&dyn Fn(Value) -> Reading>, inner: &Self) -> Answer<bool> {
