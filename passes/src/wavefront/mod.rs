@@ -53,8 +53,8 @@ struct Wavefront {
     domain: Domain,
     totals: Vec<Total>,
     terms: Option<Terms>,
-    /// Whether a cell tests which of several sweeps it has, so that one thread may lose by tiles.
-    is_guarded: bool,
+    /// If a cell tests which of several sweeps it has: whether most have one. One thread may then lose by tiles.
+    is_dense: Option<Value>,
 }
 
 pub fn run(module: Module, options: &Options) -> Outcome {
@@ -126,7 +126,7 @@ impl Wavefront {
         let distances = Distances::new(&band);
         let skew = skew(&distances)?;
         let terms = Terms::of(&band, &skew, &distances, &mut domain.inputs);
-        Some(Self { original: band.root(), band, skew, domain, totals, terms, is_guarded: false })
+        Some(Self { original: band.root(), band, skew, domain, totals, terms, is_dense: None })
     }
 
     fn of_diagonals(band: &Band, options: &Options) -> Option<Self> {
@@ -143,14 +143,14 @@ impl Wavefront {
 
     fn of_sweeps(root: Op, options: &Options) -> Option<Self> {
         let mut inputs = IndexSet::new();
-        let (nest, slope) = sweeps::aligned(root, &mut inputs)?;
+        let sweeps::Aligned { nest, slope, is_dense } = sweeps::aligned(root, &mut inputs)?;
         let band = Band::all_from(nest).pop();
         let Some(mut front) = band.and_then(|band| Self::of(band, |it| Skew::with_slope(it, slope), options)) else {
             nest.erase();
             return None;
         };
         front.domain.inputs.extend(inputs);
-        Some(Self { original: root, is_guarded: true, ..front })
+        Some(Self { original: root, is_dense: Some(is_dense), ..front })
     }
 
     /// About how many cells there are, with each iteration of a loop in them as one more.
@@ -173,6 +173,7 @@ impl Wavefront {
             false => b.bool(options.gpu),
         };
         let holds = b.and(self.domain.holds(b, &self.band), Carried::suits(b, &self.band, &self.totals));
+        let holds = self.is_dense.map_or(holds, |is_dense| b.and(holds, is_dense));
         let plans = [(is_on_gpu, gpu::plan(b, self)), (b.invert(is_on_gpu), cpu::plan(b, self))];
         let suit = plans.each_ref().map(|(is_here, (_, pays))| b.all([*is_here, holds, *pays]));
         if suit.iter().all(|suits| suits.as_int() == Some(0)) {

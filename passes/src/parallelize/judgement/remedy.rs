@@ -2,7 +2,7 @@
 
 mod steps;
 
-use hetc_dialects::par::Access;
+use hetc_dialects::par::{Access, source_name};
 use hetc_dialects::{Kind, Loop, Op, Value};
 pub use steps::for_variable;
 use steps::{for_associative, for_composable};
@@ -21,9 +21,16 @@ pub fn for_array(conflict: &Conflict, name: &str) -> Option<String> {
     let Conflict { nest, write, other, meeting } = conflict;
     let (op, along) = (nest.op(), Variation::of(nest.counters()[0]));
     let moves = |access: &Access| access.address.indices.iter().any(|index| along.contains(*index));
-    if sources(write, op).iter().any(|value| nest.carried().contains(value)) {
-        return is_update(write, op)
-            .then(|| format!("keep the element of `{name}` in a variable, and store it once, as its index moves on"));
+    let second_array = for_second_array(name);
+    let runs_on = |access: &Access| sources(access, op).iter().any(|value| nest.carried().contains(value));
+    if runs_on(write) {
+        let mut stores = accesses_to(write.buffer(), op).filter(Access::writes);
+        return match stores.any(|store| is_update(&store, op) || is_chosen(&store, op)) {
+            true => {
+                Some(format!("keep the element of `{name}` in a variable, and store it once, as its index moves on"))
+            }
+            false => (!other.writes() && !runs_on(other)).then_some(second_array),
+        };
     }
     if !moves(write) {
         // Where no store moves with the counter, the loop steps through time, and the parallelism lies inside it.
@@ -42,7 +49,6 @@ pub fn for_array(conflict: &Conflict, name: &str) -> Option<String> {
         return None;
     }
     let promise = format!("if no two iterations touch one element of `{name}`, mark the loop `@parallel`");
-    let second_array = format!("if the reads may see `{name}` as it was before the loop, write to a second array");
     let is_indirect = |access: &Access| {
         access.address.indices.iter().any(|index| along.contains(*index) && comes_from_data(*index, op))
     };
@@ -68,8 +74,15 @@ pub fn for_array(conflict: &Conflict, name: &str) -> Option<String> {
 /// For a search that an element decides, which an earlier iteration may have stored.
 pub fn for_visits(write: &Access, read: &Access, nest: Op) -> Option<String> {
     let is_keyed = write.address.indices.iter().any(|index| comes_from_data(*index, nest));
-    (is_keyed && is_at(read, write) && !between(write.op, nest).any(|outer| outer.kind().is_loop()))
-        .then(|| format!("{FIRST}, and search in a second loop"))
+    let is_flat = !between(write.op, nest).any(|outer| outer.kind().is_loop());
+    match is_at(read, write) {
+        true => (is_flat && is_keyed).then(|| format!("{FIRST}, and search in a second loop")),
+        false => is_flat.then(|| for_second_array(&source_name(write.buffer()))),
+    }
+}
+
+fn for_second_array(name: &str) -> String {
+    format!("if the reads may see `{name}` as it was before the loop, write to a second array")
 }
 
 /// For a loop that exchanges whole arrays, after a sequential loop has filled one.
@@ -89,8 +102,6 @@ pub fn for_rolling_rows(exchange: Op, nest: Op) -> Option<String> {
 /// Each iteration touches only the elements at its own keys.
 fn for_keys(write: &Access, name: &str, nest: Loop, promise: String) -> String {
     let op = nest.op();
-    let reads_own = |value: Value| slice(value, op).into_iter().filter_map(Access::of).any(|load| is_at(&load, write));
-    let is_chosen = between(write.op, op).any(|outer| outer.kind() == Kind::If && reads_own(outer.operand(0)));
     let is_count = |load: Access| {
         accesses_to(load.buffer(), op).any(|store| store.writes() && is_at(&store, &load) && is_update(&store, op))
     };
@@ -104,7 +115,7 @@ fn for_keys(write: &Access, name: &str, nest: Loop, promise: String) -> String {
             "{promise}; if the update is associative, write it as `{name}[key] = f({name}[key], …)` and mark it \
              `@reduce({name})`"
         ),
-        false if is_chosen => {
+        false if is_chosen(write, op) => {
             format!(
                 "{FIRST}; for its best, take each key's `max` in one loop, and the first that equals it in a second"
             )
@@ -174,6 +185,13 @@ fn is_filled_first(buffer: Value, nest: Op) -> bool {
 /// Whether the stored value comes from the element that it replaces.
 fn is_update(write: &Access, nest: Op) -> bool {
     slice(write.op.operand(0), nest).into_iter().filter_map(Access::of).any(|load| is_at(&load, write))
+}
+
+/// Whether the element that a store replaces decides if it is made.
+fn is_chosen(write: &Access, nest: Op) -> bool {
+    let reads_own =
+        |value: Value| slice(value, nest).into_iter().filter_map(Access::of).any(|load| is_at(&load, write));
+    between(write.op, nest).any(|outer| outer.kind() == Kind::If && reads_own(outer.operand(0)))
 }
 
 /// Whether the accesses might be apart for the values that the program really has.

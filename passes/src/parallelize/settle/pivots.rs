@@ -40,8 +40,8 @@ pub fn cut(nest: Loop) -> Option<Vec<Op>> {
     for place in &places {
         let own = match place {
             Place::Pivot(form) if form.as_constant() == Some(0) => vec![after(zero)],
-            Place::Pivot(form) => vec![b.min(evaluate(b, form), end), after(evaluate(b, form))],
-            Place::Mirror(form) => vec![after(b.shift_right(evaluate(b, form), one))],
+            Place::Pivot(form) => vec![b.min(form.evaluate(b), end), after(form.evaluate(b))],
+            Place::Mirror(form) => vec![after(b.shift_right(form.evaluate(b), one))],
         };
         for mut edge in own.into_iter().map(|edge| b.max(edge, zero)) {
             for sorted in &mut edges {
@@ -69,13 +69,6 @@ pub fn plain_dependences(nest: Loop) -> Option<Dependences> {
     let is_plain = |op: &Op| !matches!(op.kind(), Kind::Swap | Kind::Move | Kind::Atomic | Kind::Cas);
     ((0..nest.op().result_count()).all(is_exact) && nest.op().descendants().iter().all(is_plain))
         .then(|| Dependences::of(nest))
-}
-
-/// Builds the value of a form whose atoms are at hand.
-pub fn evaluate(b: Builder, form: &Linear) -> Value {
-    form.terms.iter().fold(b.i64(form.constant), |sum, (atom, factor)| {
-        b.plus(sum, b.times(b.convert(Kind::ExtSI, *atom, Type::i64()), b.i64(*factor)))
-    })
 }
 
 fn places(nest: Loop) -> Option<Vec<Place>> {

@@ -40,7 +40,7 @@ pub fn rewrite(nest: Loop) -> bool {
                 *atom = mapping.get(*atom);
             }
             let share = b.quotient(nest::iterations(b, &shift.section.shape()), b.i64(MAX_COPIED));
-            b.and(b.compare(Predicate::Sge, pivots::evaluate(b, &lead), b.i64(0)), b.less(share, nest.trips()[0]))
+            b.and(b.compare(Predicate::Sge, lead.evaluate(b), b.i64(0)), b.less(share, nest.trips()[0]))
         };
         vec![b.all(shifts.iter().map(is_ahead))]
     });

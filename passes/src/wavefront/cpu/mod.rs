@@ -34,7 +34,7 @@ pub fn plan<'a>(b: Builder, front: &'a Wavefront) -> (Tiling<'a>, Value) {
     let tiling = Tiling::new(b, front, &sides);
     let pays = if front.terms.is_some() {
         tiling.has_in_each_wave(b, LEAST_WORK * SIDE)
-    } else if rows_at_once(front) > 1 && !front.is_guarded {
+    } else if rows_at_once(front) > 1 && front.is_dense.is_none() {
         b.and(tiling.has_in_each_wave(b, LEAST_WORK), b.less(b.i64(SIDE), front.domain.middle_length(b, &front.band)))
     } else {
         b.and(tiling.has_in_each_wave(b, 2 * SIDES[0].iter().product::<i64>()), b.less(b.i64(1), b.processors()))

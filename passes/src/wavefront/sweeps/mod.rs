@@ -11,9 +11,7 @@ use indexmap::IndexSet;
 use placement::Placement;
 
 use super::band::{is_level, is_plain, partition_free};
-use super::forms::evaluate;
 use crate::analysis::effects::{captured, has_side_effects, holds, written_buffers};
-use crate::analysis::linear::Linear;
 use crate::rows::is_long_loop;
 use crate::simplify::simplify;
 
@@ -34,12 +32,20 @@ struct Sweeps {
     stages: Vec<Stage>,
 }
 
-/// Builds the nest with one inner loop, before the root, and gives the slope of a skew that should serve it. It stands
-/// for the root if what this adds to `inputs` is small.
-pub fn aligned(root: Op, inputs: &mut IndexSet<Value>) -> Option<(Op, i64)> {
+pub struct Aligned {
+    pub nest: Op,
+    /// Of a skew that should serve it.
+    pub slope: i64,
+    /// Whether the stages fill most of its rows, rather than lie far apart or drift so.
+    pub is_dense: Value,
+}
+
+/// Builds the nest with one inner loop, before the root. It stands for the root if what this adds to `inputs` is small.
+pub fn aligned(root: Op, inputs: &mut IndexSet<Value>) -> Option<Aligned> {
     let sweeps = Sweeps::of(root).filter(Sweeps::waits_on_recurrences)?;
     let placement = Placement::find(&sweeps, inputs)?;
-    Some((sweeps.build(&placement), placement.slope))
+    let is_dense = placement.is_dense(Builder::before(root), sweeps.outer.trips()[0]);
+    Some(Aligned { nest: sweeps.build(&placement), slope: placement.slope, is_dense })
 }
 
 impl Stage {
@@ -123,11 +129,9 @@ impl Sweeps {
 
     fn build(&self, placement: &Placement) -> Op {
         let b = Builder::before(self.outer.op());
-        let fixed = |form: &Linear| evaluate(b, form, &Mapping::default());
         let starts: Vec<_> = self.stages.iter().flat_map(Stage::state).map(|value| b.zero(value.ty())).collect();
-        let [first, last] = placement.ends(b);
-        let width = b.plus(b.minus(last, first), b.i64(1));
-        let lags: Vec<_> = placement.places.iter().map(|place| b.minus(fixed(&place.fixed), first)).collect();
+        let [first, width] = placement.first_row(b);
+        let lags: Vec<_> = placement.places.iter().map(|place| b.minus(place.fixed.evaluate(b), first)).collect();
         let nest = b.repeat(self.outer.trips()[0], |b, row| {
             let mut free = Mapping::default();
             free.set(self.outer.counters()[0], row);

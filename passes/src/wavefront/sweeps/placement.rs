@@ -1,7 +1,7 @@
 //! Where each stage of a row lies along their common axis.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Builder, Loop, Mapping, Op, Value};
+use hetc_dialects::{Builder, Loop, Op, Value};
 use indexmap::IndexSet;
 
 use super::{Stage, Sweeps};
@@ -10,10 +10,12 @@ use crate::analysis::effects::{between, written_buffers};
 use crate::analysis::isl::Sum;
 use crate::analysis::isl::schedule::{COUNTERS, MAX_FACTOR, Statement, Touch, outermost_band};
 use crate::analysis::linear::{Linear, Ranges};
-use crate::wavefront::forms::{Affine, Forms, MAX_INPUT, evaluate, length};
+use crate::wavefront::forms::{Affine, Forms, MAX_INPUT, length};
 use crate::wavefront::skewing::exact;
 
 const MAX_ACCESSES: usize = 48;
+/// So many empty positions in a row never matter.
+const MARGIN: i64 = 32;
 
 /// A stage's position is `fixed + slope * row + direction * counter`.
 pub struct Place {
@@ -60,10 +62,21 @@ impl Placement {
         keeps_order_in_rows(sweeps, &places).then_some(Self { places, slope, growth })
     }
 
-    /// The least and the greatest position in the first row.
-    pub fn ends(&self, b: Builder) -> [Value; 2] {
+    /// Whether the first row and the last are at most twice as wide as their stages are long.
+    pub fn is_dense(&self, b: Builder, rows: Value) -> Value {
+        let [_, width] = self.first_row(b);
+        b.all([b.i64(0), rows].map(|row| {
+            let at_row = |start: Value, slope: i64| b.plus(start, b.times(row, b.i64(slope)));
+            let length = |it: &Place| at_row(b.plus(it.last.fixed.evaluate(b), b.i64(1)), it.last.factors[0]);
+            let total = self.places.iter().fold(b.i64(MARGIN), |total, it| b.plus(total, b.max(length(it), b.i64(0))));
+            b.less(at_row(width, self.growth), b.plus(total, total))
+        }))
+    }
+
+    /// Its least position, and its width.
+    pub fn first_row(&self, b: Builder) -> [Value; 2] {
         let ends = |it: &Place| [it.fixed.clone(), it.fixed.clone().plus(&it.last.fixed, it.direction)];
-        [-1, 1].map(|side: i64| {
+        let [first, last] = [-1, 1].map(|side: i64| {
             let mut outermost: Vec<Linear> = Vec::new();
             for end in self.places.iter().flat_map(ends) {
                 let beyond = |known: &Linear| end.clone().plus(known, -1).as_constant().map(|it| it * side > 0);
@@ -73,9 +86,10 @@ impl Placement {
                     None => outermost.push(end),
                 }
             }
-            let values = outermost.iter().map(|end| evaluate(b, end, &Mapping::default()));
+            let values = outermost.iter().map(|end| end.evaluate(b));
             values.reduce(|x, y| if side < 0 { b.min(x, y) } else { b.max(x, y) }).expect("a stage")
-        })
+        });
+        [first, b.plus(b.minus(last, first), b.i64(1))]
     }
 }
 

@@ -5,7 +5,6 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 use indexmap::IndexMap;
 
-use super::super::pivots::evaluate;
 use crate::analysis::effects::{is_unconditional, same_value, same_values, written_buffers};
 use crate::analysis::facts::Facts;
 use crate::analysis::linear::{Linear, Ranges};
@@ -95,7 +94,7 @@ impl Sweep {
 
     /// Where each table has the cell.
     pub fn addresses(&self, b: Builder, position: [Value; 2]) -> Vec<Address> {
-        let [outer, inner] = position.map(|counter| b.plus(counter, evaluate(b, &self.offset)));
+        let [outer, inner] = position.map(|counter| b.plus(counter, self.offset.evaluate(b)));
         let address = |table: &Table| Address {
             indices: if table.is_transposed { vec![inner, outer] } else { vec![outer, inner] },
             ..table.store.address.clone()
@@ -145,7 +144,7 @@ impl Sweep {
                 |(op, role): (&Op, &(usize, Option<Operand>))| role.0 == number && is_unconditional(*op, steps.op());
             let fits = |size: &Value| {
                 let b = Builder::before(end);
-                let index = b.plus(steps.counters()[0], evaluate(b, &self.offset));
+                let index = b.plus(steps.counters()[0], self.offset.evaluate(b));
                 Facts::at(end).proves(b.compare(Predicate::Ult, index, *size))
             };
             let shape = &table.store.address.shape;
