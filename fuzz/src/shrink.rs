@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn only_what_the_fault_needs_is_left() {
-        let fails = |program: &Program| source(&program.body, 0).contains("break;");
+        let fails = |program: &Program| source(&program.body, 0).lines().any(|line| line.trim() == "break;");
         let programs: Vec<_> = (0..300).map(|seed| generate(seed, None, false)).filter(fails).collect();
         assert!(!programs.is_empty());
         for program in programs {
