@@ -3,9 +3,14 @@
 use hetc_dialects::{Kind, Op, Value};
 
 /// It can lose a narrow negation, as `hetc_abi::ptx` describes. It makes 0 of shifts that swap two bytes, with which a
-/// reversal of bits starts. And it makes `y` of `(x & 1) * y` for most even `x`.
+/// reversal of bits starts. It makes `y` of `(x & 1) * y` for most even `x`. And it computes a difference that stops at
+/// zero in 32 bits, whatever the type, and leaves any others undefined.
 pub fn must_hide(op: Op, bits: u32) -> bool {
-    matches!(bits, 8..=32) && may_negate(op) || may_swap(op) || may_reverse(op) || bits > 1 && may_be_one_bit(op)
+    let is_number = bits > 1 && op.result(0).ty().lane().is_integer();
+    matches!(bits, 8..=32) && may_negate(op)
+        || may_swap(op)
+        || may_reverse(op)
+        || is_number && (may_be_one_bit(op) || bits != 32 && may_saturate(op))
 }
 
 fn may_negate(op: Op) -> bool {
@@ -51,6 +56,19 @@ fn may_be_one_bit(op: Op) -> bool {
         AddI | SubI | XorI => op.operands().into_iter().filter_map(Value::definition).any(is_made_even),
         _ => false,
     }
+}
+
+/// Whether it is the first half of `max(a, b) - b`, of `if a > b { a - b } else { 0 }`, or of their like.
+fn may_saturate(op: Op) -> bool {
+    use Kind::*;
+    let is_choice = |op: Op| matches!(op.kind(), MinSI | MinUI | MaxSI | MaxUI | Select);
+    let is_sum = |op: Op| matches!(op.kind(), AddI | SubI);
+    let chooses_constant = |(user, position): (Op, usize)| match user.parent().filter(|_| user.kind() == Yield) {
+        Some(branch) => branch.kind() == If && branch.blocks().iter().any(|arm| arm.yielded()[position].is_constant()),
+        None => is_choice(user) && user.operands().into_iter().any(Value::is_constant),
+    };
+    is_choice(op) && op.result(0).users().into_iter().any(is_sum)
+        || is_sum(op) && op.result(0).uses().into_iter().any(chooses_constant)
 }
 
 fn takes(op: Op, constant: i64) -> bool {
