@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const ENTRY_POINT: &std::ffi::CStr = c"main";
 
 /// A kernel's words are the number of the dispatch's first group, the status block's address and the arguments.
+/// The first is below 2^32, which kernels rely on and drivers cannot know.
 /// Up to this many are push constants. If there are more, the last push constant is the address of the rest.
 pub const PUSHED_WORDS: usize = 16;
 

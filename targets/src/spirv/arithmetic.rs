@@ -5,8 +5,9 @@ use hetc_dialects::{Attr, FloatPredicate, Kind, Op, Predicate, Type, Value};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spv};
 
 use super::function::Function;
+use super::hiding::{hidden, hidden_zero};
 use super::value::{Id, Term, Ty};
-use super::{floats, hazards, interface};
+use super::{floats, hazards};
 
 impl<'w> Function<'w> {
     /// A vector is computed lane by lane.
@@ -40,7 +41,7 @@ impl<'w> Function<'w> {
 
     fn guarded(&self, op: Op, lane: usize) -> Option<Id<'w>> {
         let value = self.scalar(op, lane)?;
-        Some(if hazards::must_hide(op, value.ty.bits()) { self.hidden(value) } else { value })
+        Some(if hazards::must_hide(op, value.ty.bits()) { hidden(value) } else { value })
     }
 
     fn scalar(&self, op: Op, lane: usize) -> Option<Id<'w>> {
@@ -111,7 +112,7 @@ fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
         }
         // NVIDIA's driver 580 has made 0 of `5 / 5` in 64 bits where it could see the divisor.
         let wide = || match op.operand(1).is_constant() {
-            true => lhs / (rhs ^ -interface::hidden_zero(lhs.writer).resize(64)),
+            true => lhs / (rhs ^ -hidden_zero(lhs.writer).resize(64)),
             false => lhs / rhs,
         };
         // GPUs take far longer to divide in 64 bits, and most indices fit in 32.
@@ -144,7 +145,7 @@ fn integer<'w>(op: Op, lhs: Id<'w>, rhs: Id<'w>) -> Option<Id<'w>> {
 
 /// Vulkan counts bits only in 32-bit integers. NVIDIA's compiler counts stray bits if it sees that one was narrower.
 fn words(x: Id) -> Vec<Id> {
-    if x.ty.bits() < 32 { vec![x.resize(32) ^ interface::hidden_zero(x.writer)] } else { Id::regroup(&[x], 32) }
+    if x.ty.bits() < 32 { vec![hidden(x.resize(32))] } else { Id::regroup(&[x], 32) }
 }
 
 fn count_ones(x: Id) -> Id {

@@ -3,7 +3,7 @@
 use rspirv::dr::Operand::{self, IdRef};
 use rspirv::spirv::{LoopControl, Op, SelectionControl, Word};
 
-use super::interface::hidden_zero;
+use super::hiding::hidden_flag;
 use super::value::{Id, Ty};
 use super::writer::Writer;
 
@@ -132,5 +132,5 @@ impl Cycle<'_> {
 
 /// A value as it goes round a loop. NVIDIA's driver 580 crashes on some loops that carry a boolean.
 fn travelling(value: Id) -> Id {
-    if value.ty == Ty::Bool { value.resize(32) ^ hidden_zero(value.writer) } else { value }
+    if value.ty == Ty::Bool { hidden_flag(value) } else { value }
 }

@@ -6,6 +6,7 @@ use hetc_dialects::{Block, Kind, Op, Value};
 use rspirv::spirv::{BuiltIn, Capability, MemorySemantics, Op as Spv, Scope};
 use rustc_hash::FxHashMap;
 
+use super::hiding::hidden_zero;
 use super::memory::Memory;
 use super::value::{Id, Ty};
 use super::writer::Writer;
@@ -17,8 +18,6 @@ pub struct Function<'w> {
     pub buffers: FxHashMap<Value, Memory<'w>>,
     /// The lanes of each scalar or vector.
     values: FxHashMap<Value, Vec<Id<'w>>>,
-    /// Zero, which no driver can see.
-    hidden_zero: Id<'w>,
     /// Zero, which only a driver that oversimplifies cannot see.
     veil: Id<'w>,
     /// Whether no `plan.failed` can have run yet.
@@ -27,10 +26,9 @@ pub struct Function<'w> {
 
 impl<'w> Function<'w> {
     pub fn new(writer: &'w Writer, kernel: &'w Kernel<'w>) -> Self {
-        let hidden_zero = interface::hidden_zero(writer);
-        let veil = hidden_zero & writer.setting(Setting::Oversimplifies).resize(32);
+        let veil = hidden_zero(writer) & writer.setting(Setting::Oversimplifies).resize(32);
         let (buffers, values) = Default::default();
-        Self { writer, kernel, hidden_zero, veil, buffers, values, is_first_look: true }
+        Self { writer, kernel, veil, buffers, values, is_first_look: true }
     }
 
     /// Translates a block with these arguments, and gives what it yields. Vectors are listed lane by lane,
@@ -68,11 +66,6 @@ impl<'w> Function<'w> {
     /// float that does not come from another is veiled, and so is every one that is negated or subtracted.
     pub fn veiled(&self, value: Id<'w>) -> Id<'w> {
         (value.bits() ^ self.veil.resize(value.ty.bits())).read_as(value.ty)
-    }
-
-    /// The same integer, veiled from every driver.
-    pub fn hidden(&self, value: Id<'w>) -> Id<'w> {
-        value ^ self.hidden_zero.resize(value.ty.bits())
     }
 
     fn set_all(&mut self, values: &[Value], lanes: &[Id<'w>]) {

@@ -26,17 +26,13 @@ pub fn status(w: &Writer) -> Id<'_> {
     pushed(w, STATUS)
 }
 
-/// A 32-bit zero that the driver cannot foresee.
-pub fn hidden_zero(w: &Writer) -> Id<'_> {
-    first_group(w) >> 31
-}
-
-fn first_group(w: &Writer) -> Id<'_> {
-    pushed(w, FIRST_GROUP).resize(32)
+/// Zero bits, which the driver cannot foresee: the upper half of a small number.
+pub fn zeros(w: &Writer) -> Id<'_> {
+    (pushed(w, FIRST_GROUP) >> 32).resize(32)
 }
 
 pub fn group(w: &Writer) -> Id<'_> {
-    first_group(w) + position(w, BuiltIn::WorkgroupId)
+    pushed(w, FIRST_GROUP).resize(32) + position(w, BuiltIn::WorkgroupId)
 }
 
 /// The first axis of a built-in input.

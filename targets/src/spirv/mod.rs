@@ -5,6 +5,7 @@ mod floats;
 mod flow;
 mod function;
 mod hazards;
+mod hiding;
 mod interface;
 mod matrices;
 mod memory;

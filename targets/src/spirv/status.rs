@@ -5,6 +5,7 @@ use hetc_abi::shader::Setting;
 use hetc_dialects::Op;
 use rspirv::spirv::{BuiltIn, Op as Spv};
 
+use super::hiding::hidden_zero;
 use super::interface;
 use super::place::Place;
 use super::value::{Id, Ty};
@@ -43,7 +44,7 @@ pub fn print(w: &Writer, messages: &Messages, op: Op, values: &[Id]) {
 pub fn guard_loops(w: &Writer, kernel: usize, threads: u32, body: impl Fn()) {
     let alarm = w.setting(Setting::LoopAlarm);
     // The lanes that pad a group to whole vectors would run too, on zeros, and could spend the budget.
-    let is_real = interface::position(w, BuiltIn::LocalInvocationId).below(interface::hidden_zero(w) + w.u32(threads));
+    let is_real = interface::position(w, BuiltIn::LocalInvocationId).below(hidden_zero(w) + w.u32(threads));
     if threads.is_multiple_of(WIDEST_SOFTWARE_VECTOR) {
         body()
     } else {
@@ -53,7 +54,7 @@ pub fn guard_loops(w: &Writer, kernel: usize, threads: u32, body: impl Fn()) {
         return;
     }
     w.when(alarm.differs(0), || {
-        let trips = interface::hidden_zero(w) + 2;
+        let trips = hidden_zero(w) + 2;
         let cycle = w.cycle(&[w.u32(0)], Some(1));
         let count = cycle.carried[0];
         cycle.test(count.below(trips));

@@ -17,6 +17,7 @@ pub struct Writer {
     pub shader: RefCell<Shader>,
     pub depth: Cell<u32>,
     pub has_loops: Cell<bool>,
+    pub zeros_taken: Cell<u64>,
     /// Those of the function that is being written.
     pub blocks: RefCell<Vec<dr::Block>>,
     declared: RefCell<FxHashMap<Declaration, Word>>,
@@ -63,6 +64,7 @@ impl Writer {
             float_widths: RefCell::default(),
             depth: Cell::default(),
             has_loops: Cell::default(),
+            zeros_taken: Cell::default(),
             blocks: RefCell::default(),
             declared: RefCell::default(),
             globals: RefCell::default(),
