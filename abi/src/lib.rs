@@ -12,6 +12,7 @@ pub mod shader;
 mod signature;
 pub mod task;
 mod text;
+pub mod transfer;
 mod types;
 
 pub use arch::{Arch, Archs, Extended, Extension, TileMap, Word};

@@ -142,6 +142,22 @@ impl Builder {
         self.for_(trips, inits, body).0.results()
     }
 
+    /// An `scf.while` whose test passes on all that it gets.
+    pub fn while_(
+        self,
+        inits: &[Value],
+        test: impl FnOnce(Builder, &[Value]) -> Value,
+        body: impl FnOnce(Builder, &[Value]) -> Vec<Value>,
+    ) -> Op {
+        let types: Vec<_> = inits.iter().map(|init| init.ty()).collect();
+        let op = self.create(Kind::While, inits, &types, &[], &[&types, &types]);
+        let [(before, tested), (after, carried)] =
+            [0, 1].map(|at| (self.inside(op.block(at)), op.block(at).arguments()));
+        before.effect(Kind::Condition, &[&[test(before, &tested)], &tested[..]].concat());
+        after.effect(Kind::Yield, &body(after, &carried));
+        op
+    }
+
     /// An `scf.for` that carries nothing.
     pub fn repeat(self, trips: Value, body: impl FnOnce(Builder, Value)) -> Loop {
         self.for_(trips, &[], |b, counter, _| {

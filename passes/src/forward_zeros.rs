@@ -6,7 +6,7 @@
 use hetc_dialects::par::Access;
 use hetc_dialects::{Builder, Kind, Loop, Module, Op, Value};
 
-use crate::analysis::effects::{between, same_values, written_buffers};
+use crate::analysis::effects::{between, is_on_host, same_values, written_buffers};
 use crate::analysis::footprint::Coverage;
 use crate::analysis::linear::Ranges;
 use crate::simplify::simplify;
@@ -21,10 +21,9 @@ struct Visit {
 pub fn run(module: Module, options: &Options) -> Outcome {
     for function in module.items(Kind::Func) {
         let ops = function.descendants();
-        let is_on_host = |op: &Op| !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
         let allocs = ops.iter().filter(|op| op.kind() == Kind::Alloc && !op.has("shared"));
         let (allocs, nests): (Vec<_>, Vec<_>) =
-            (allocs.collect(), ops.iter().filter(|op| op.kind() == Kind::ParFor && is_on_host(op)).collect());
+            (allocs.collect(), ops.iter().filter(|op| op.kind() == Kind::ParFor && is_on_host(**op)).collect());
         for alloc in allocs {
             let first = || Visit::after(*alloc, alloc.result(0));
             while let Some(fill) = first().filter(|it| it.stores_zeros() && it.may_go(options)) {

@@ -7,6 +7,7 @@ mod block_triangles;
 mod contraction;
 mod cpu;
 mod cut_tasks;
+mod device;
 mod distribute;
 mod division;
 mod edges;

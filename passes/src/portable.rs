@@ -179,15 +179,11 @@ fn any_failed(b: Builder) -> Value {
 
 fn as_while(counted: Loop) -> Op {
     let b = Builder::before(counted.op());
-    let types: Vec<_> = counted.body().arguments().into_iter().map(Value::ty).collect();
-    let new = b.create(Kind::While, &[vec![b.i64(0)], counted.inits()].concat(), &types, &[], &[&types, &types]);
-    let (test, body) = (b.inside(new.block(0)), b.inside(new.block(1)));
-    test.effect(
-        Kind::Condition,
-        &[vec![test.less(new.block(0).argument(0), counted.trips()[0])], new.block(0).arguments()].concat(),
-    );
-    let next = body.absorb_block(counted.body(), &new.block(1).arguments());
-    body.effect(Kind::Yield, &[vec![body.plus(new.block(1).argument(0), body.i64(1))], next].concat());
+    let test = |b: Builder, state: &[Value]| b.less(state[0], counted.trips()[0]);
+    let new = b.while_(&[vec![b.i64(0)], counted.inits()].concat(), test, |b, state| {
+        let next = b.absorb_block(counted.body(), state);
+        [vec![b.plus(state[0], b.i64(1))], next].concat()
+    });
     counted.op().replace_with(&new.results()[1..]);
     new
 }

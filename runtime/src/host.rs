@@ -20,8 +20,7 @@ pub fn allocate(length: u64, zeroed: bool) -> Result<Bytes, Failure> {
         return Bytes::zeroed(length);
     }
     let class = size_class(length);
-    let exact = lock(&POOL).take(class);
-    let pooled = exact.or_else(|| Some(lock(&POOL).take_larger(class)?.1));
+    let pooled = reused(class);
     let needs_clearing = zeroed && pooled.is_some();
     let mut bytes = pooled.map_or_else(|| fresh(class, SLACK).or_else(|_| fresh(class, 0)), Ok)?;
     bytes.set_length(length as usize);
@@ -57,9 +56,16 @@ pub fn trim() {
     drop(evicted);
 }
 
+fn reused(class: u64) -> Option<Bytes> {
+    let mut pool = lock(&POOL);
+    pool.take(class).or_else(|| Some(pool.take_larger(class)?.1))
+}
+
 fn fresh(class: u64, keep: u64) -> Result<Bytes, Failure> {
-    let outgrown = lock(&POOL).take_outgrown(class);
-    let evicted = lock(&POOL).evict(keep);
-    drop((outgrown, evicted));
+    let mut pool = lock(&POOL);
+    let unwanted = (pool.take_outgrown(class), pool.evict(keep));
+    // Freeing is slow, so other threads need not wait for it.
+    drop(pool);
+    drop(unwanted);
     Bytes::zeroed(class)
 }

@@ -30,6 +30,11 @@ pub fn is_steered_by_data(op: Op) -> bool {
     })
 }
 
+/// Whether it stands in no parallel loop or kernel.
+pub fn is_on_host(op: Op) -> bool {
+    !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel))
+}
+
 /// Whether it stands in a function of which some part is `@unchecked`.
 pub fn lacks_checks(op: Op) -> bool {
     op.ancestors().any(|outer| outer.has(marks::HAS_UNCHECKED))

@@ -66,8 +66,13 @@ impl Linear {
 
     /// Builds the form's value as an `i64`, where its atoms are at hand.
     pub fn evaluate(&self, b: Builder) -> Value {
+        self.evaluate_with(b, |atom| atom)
+    }
+
+    /// The same, with other values for its atoms.
+    pub fn evaluate_with(&self, b: Builder, value_of: impl Fn(Value) -> Value) -> Value {
         self.terms.iter().fold(b.i64(self.constant), |sum, (atom, factor)| {
-            b.plus(sum, b.times(b.convert(Kind::ExtSI, *atom, Type::i64()), b.i64(*factor)))
+            b.plus(sum, b.times(b.convert(Kind::ExtSI, value_of(*atom), Type::i64()), b.i64(*factor)))
         })
     }
 

@@ -23,6 +23,7 @@ use triangle::Triangle;
 use crate::analysis::dependence::Dependences;
 use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::private::can_privatize;
+use crate::device::has_one_gpu;
 use crate::simplify::simplify;
 use crate::{Options, Outcome, Parts, marks, nest, outline};
 
@@ -125,7 +126,7 @@ fn replace_by_blocks(draft: Loop, outside: Builder, options: &Options) -> Option
             b.and(method.form().has_all_cells(b), is_long(gpu::FEWEST_STEPS))
         }
         Some(method) => {
-            let (has_kernels, mut block) = (b.and(nest::kernel::runs_whole(b), method.form().has_all_cells(b)), 0);
+            let (has_kernels, mut block) = (b.and(has_one_gpu(b), method.form().has_all_cells(b)), 0);
             inside.branch(has_kernels, |b, has_kernels| {
                 match has_kernels {
                     true => method.build(b),

@@ -7,7 +7,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 use super::moves::is_move;
 use super::report::Reports;
 use super::temporaries::is_plain;
-use crate::analysis::effects::{holds, same_values, written_buffers};
+use crate::analysis::effects::{holds, is_on_host, same_values, written_buffers};
 use crate::analysis::footprint::Coverage;
 use crate::analysis::linear::Ranges;
 use crate::{marks, nest, outline};
@@ -18,7 +18,7 @@ const MAX_TURNS: i64 = 1024;
 pub fn join_all(function: Op, reports: &mut Reports) {
     for op in function.descendants().into_iter().rev().filter(|op| op.kind() == Kind::For && op.result_count() == 0) {
         let is_kept = [marks::IN_ORDER, marks::FENCED, marks::LIKELY_TO_FAIL].iter().any(|mark| op.has(mark));
-        if !is_kept && !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel)) {
+        if !is_kept && is_on_host(op) {
             Loop::of(op).into_iter().for_each(|turns| _ = join(turns, reports));
         }
     }

@@ -7,8 +7,9 @@ use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Value};
 use super::cost;
 use crate::analysis::effects::{holds, same_values, written_buffers};
 use crate::contraction::is_product;
+use crate::device::has_one_gpu;
 use crate::marks;
-use crate::nest::kernel::{for_one_gpu, runs_whole};
+use crate::nest::kernel::for_one_gpu;
 use crate::rows::Rows;
 use crate::simplify::simplify;
 
@@ -79,7 +80,7 @@ fn stored(first: &Rows, second: &Rows, load: &Access) -> Option<Value> {
 fn add_alternative(twins: &[Rows; 2]) {
     let (b, trips) = (Builder::before(twins[1].nest.op()), twins[0].nest.trips());
     let is_thin = b.less(b.min(trips[0], trips[1]), b.i64(TILED_ROWS));
-    b.branch(b.and(runs_whole(b), is_thin), |b, joins| {
+    b.branch(b.and(has_one_gpu(b), is_thin), |b, joins| {
         match joins {
             true => _ = for_one_gpu(join(b, twins).op()),
             false => twins.iter().for_each(|rows| b.insert(rows.nest.op())),

@@ -63,10 +63,10 @@ impl Batches<'_> {
     fn conditional(&self, b: Builder) {
         let (inits, slots) = (self.steps.repetition.operands(), self.steps.repetition.result_count());
         let test = |_: Builder, flags: &[Value]| flags[1];
-        while_(b, &[b.bool(true), b.bool(true)], test, |b, flags| {
+        b.while_(&[b.bool(true), b.bool(true)], test, |b, flags| {
             self.launch(b, flags[0], &inits, |b, inits| {
                 let test = |b: Builder, state: &[Value]| b.and(state[slots], b.less(state[slots + 1], self.size));
-                while_(b, &[inits, &[b.bool(true), b.i64(0)]].concat(), test, |b, state| {
+                b.while_(&[inits, &[b.bool(true), b.i64(0)]].concat(), test, |b, state| {
                     self.period(state.to_vec(), |phase, state, mapping| {
                         let goes_on = if phase == 0 { b.bool(true) } else { state[slots] };
                         update_if(b, goes_on, state, |b| self.try_step(b, &state[..slots], state[slots + 1], mapping))
@@ -125,19 +125,4 @@ fn update_if(
     mut update: impl FnMut(Builder) -> Vec<Value>,
 ) -> Vec<Value> {
     b.branch(condition, |b, holds| if holds { update(b) } else { state.to_vec() })
-}
-
-/// An `scf.while` whose test passes on all that it gets.
-fn while_(
-    b: Builder,
-    inits: &[Value],
-    test: impl FnOnce(Builder, &[Value]) -> Value,
-    body: impl FnOnce(Builder, &[Value]) -> Vec<Value>,
-) -> Op {
-    let types: Vec<_> = inits.iter().map(|init| init.ty()).collect();
-    let op = b.create(Kind::While, inits, &types, &[], &[&types, &types]);
-    let [(before, tested), (after, carried)] = [0, 1].map(|at| (b.inside(op.block(at)), op.block(at).arguments()));
-    before.effect(Kind::Condition, &[&[test(before, &tested)], &tested[..]].concat());
-    after.effect(Kind::Yield, &body(after, &carried));
-    op
 }

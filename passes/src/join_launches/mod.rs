@@ -11,12 +11,13 @@ mod steps;
 
 use hetc_abi::Scalar;
 use hetc_dialects::par::fits_on_stack;
-use hetc_dialects::{Attr, Block, Builder, Kind, Loop, Module, Op, Type};
+use hetc_dialects::{Block, Builder, Kind, Loop, Module, Op, Type};
 
 use self::cost::{Cost, SparseRows};
 use self::steps::Steps;
 use crate::analysis::effects::{holds, lacks_checks};
 use crate::analysis::footprint::runs_once;
+use crate::device::is_on_gpu;
 use crate::rows::is_long_loop;
 use crate::simplify::simplify;
 use crate::spread_rows::SPREAD;
@@ -134,7 +135,7 @@ fn add_alternative(repetition: Op, on_gpu: bool) {
     let Some(steps) = Steps::copy(repetition, on_gpu) else { return };
     let costs = [SparseRows::Even, SparseRows::Longest].map(|rows| Cost::of_step(b, steps.repetition, rows));
     let [Some(cost), Some(worst)] = costs else { return steps.erase() };
-    let is_gpu = b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]));
+    let is_gpu = is_on_gpu(b);
     let is_long = match Loop::of(repetition) {
         Some(counted) => b.less(b.i64(FEWEST_STEPS - 1), counted.trips()[0]),
         None => runs_once(b, repetition).unwrap_or_else(|| b.bool(true)),

@@ -20,12 +20,13 @@ mod sweep;
 mod system;
 mod tile;
 
-use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Type, Value};
+use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Module, Op, Value};
 use sweep::Sweep;
 use system::System;
 use tile::Tile;
 
-use crate::analysis::effects::same_values;
+use crate::analysis::effects::{is_on_host, same_values};
+use crate::device::{has_one_gpu, is_on_gpu};
 use crate::tuning::GPU_STENCIL_STEPS;
 use crate::{Options, Outcome, marks, nest};
 
@@ -70,25 +71,14 @@ pub fn mark_sweeps(module: Module, options: &Options) {
 
 fn time_loops(module: Module, options: &Options) -> Vec<Loop> {
     let entries = module.items(Kind::Func).into_iter().filter(|function| function.has("signature"));
-    let is_on_host = |op: &Op| !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
     let loops = entries.filter(|_| !options.no_fusion).flat_map(Op::descendants);
-    let loops = loops.filter(|op| op.kind() == Kind::For && !op.has(marks::FENCED) && is_on_host(op));
+    let loops = loops.filter(|op| op.kind() == Kind::For && !op.has(marks::FENCED) && is_on_host(*op));
     let is_long = |steps: &Loop| steps.trips()[0].as_int().is_none_or(|count| count >= FEWEST_STEPS + 2);
     loops.filter_map(Loop::of).filter(is_long).collect()
 }
 
 fn field_tile(system: &System, options: &Options) -> Option<Tile> {
     options.gpu.then(|| fields::choose_tile(system, options.tuning.get(&GPU_STENCIL_STEPS))).flatten()
-}
-
-pub fn is_on_gpu(b: Builder) -> Value {
-    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]))
-}
-
-/// Whether one GPU holds the grids. Only plain sweeps can run in parts.
-pub fn has_one_gpu(b: Builder) -> Value {
-    let flags = [marks::GPU_ONLY, marks::UNSCHEDULED_ONLY].map(|flag| (flag, Attr::unit()));
-    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &flags))
 }
 
 impl TimeLoop {

@@ -1,6 +1,6 @@
 //! Explicit kernels that a pass writes for GPUs alone.
 
-use hetc_dialects::{Attr, Builder, Kind, Op, Type, Value};
+use hetc_dialects::{Builder, Kind, Op, Type, Value};
 
 use crate::marks;
 
@@ -19,12 +19,6 @@ pub fn gpu_kernel(b: Builder, groups: Value, threads: i64, body: impl FnOnce(Bui
 /// Marks a kernel or a nest that stands in for loops which can run in parts, and on `cpu`.
 pub fn for_one_gpu(op: Op) -> Op {
     op.with_flag(marks::GPU_ONLY, true).with_flag(marks::UNSCHEDULED_ONLY, true)
-}
-
-/// Whether the call runs on one GPU that holds all its arrays. Such a kernel cannot run in parts.
-pub fn runs_whole(b: Builder) -> Value {
-    let flags = [marks::GPU_ONLY, marks::UNSCHEDULED_ONLY].map(|flag| (flag, Attr::unit()));
-    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &flags))
 }
 
 /// A small number in 32 bits, where a GPU compares it in one instruction.

@@ -4,9 +4,9 @@ use hetc_dialects::par::Access;
 use hetc_dialects::plan::MOSTLY;
 use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Type, Value};
 
-use crate::analysis::effects::is_unconditional;
+use crate::analysis::effects::{is_on_host, is_unconditional};
 use crate::analysis::linear::Ranges;
-use crate::join_steps::is_on_gpu;
+use crate::device::is_on_gpu;
 use crate::nest::extent::spans;
 use crate::{marks, nest};
 
@@ -47,7 +47,7 @@ fn source_for_host(task: Op) -> Option<Value> {
 /// Whether no task uses the buffer again, or not before the host has gone through all of it.
 fn is_for_host(buffer: Value, copy: Op) -> bool {
     let users: Vec<_> = buffer.users().into_iter().filter(|user| !copy.contains(*user)).collect();
-    let is_hosts = |user: &Op| !matches!(user.kind(), Kind::Swap | Kind::Move) && !is_in_task(*user);
+    let is_hosts = |user: &Op| !matches!(user.kind(), Kind::Swap | Kind::Move) && is_on_host(*user);
     let later = std::iter::successors(copy.next(), |op| op.next());
     let by_statement =
         later.map(|statement| users.iter().copied().filter(|it| statement.contains(*it)).collect::<Vec<_>>());
@@ -68,8 +68,4 @@ fn sweeps(access: &Access, copy: Op) -> bool {
             || ranges.expansion(*index).terms.iter().any(|(counter, _)| spans(*counter, *size, scope, &ranges))
     };
     is_unconditional(access.op, scope) && access.address.indices.iter().zip(&access.address.shape).all(is_swept)
-}
-
-pub fn is_in_task(op: Op) -> bool {
-    op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel))
 }

@@ -15,7 +15,7 @@ use hetc_dialects::plan::UNCLEARED;
 use hetc_dialects::{Attr, Block, Builder, Diagnostic, Kind, Loop, Module, Op};
 
 use crate::analysis::bounds::can_bound;
-use crate::analysis::effects::holds;
+use crate::analysis::effects::{holds, is_on_host};
 use crate::analysis::footprint::Coverage;
 use crate::extract::{called_functions, extract};
 use crate::{Options, Outcome, marks, nest, rows};
@@ -47,8 +47,7 @@ pub fn run(module: Module, options: &Options) -> Outcome {
     for entry in entries {
         entry.descendants().into_iter().filter(|op| op.kind() == Kind::Alloc).for_each(mark_if_uncleared);
         if options.gpu {
-            let nests =
-                entry.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor && !copies::is_in_task(*op));
+            let nests = entry.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor && is_on_host(*op));
             nests.rev().for_each(copies::offer_to_host);
         }
         visit(entry.block(0));

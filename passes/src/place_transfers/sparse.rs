@@ -1,6 +1,7 @@
 //! A loop of the host that may touch only a few far-apart elements, as a binary search does, gets a copy that fetches
 //! them one by one. Once that has cost half of what fetching all would, it fetches all.
 
+use hetc_abi::transfer::{LATENCY_BYTES, PATIENCE};
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::plan::Intent;
 use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
@@ -11,10 +12,8 @@ use crate::analysis::footprint::{self, Extent};
 use crate::analysis::stride::{Stride, Variation};
 use crate::{marks, nest};
 
-/// Twice the bytes that could move in the time that it takes to start a copy.
-const BYTES_FOR_EACH_COPY: i64 = 128 << 10;
-/// Fewer than make the runtime fetch all the rest.
-const MAX_COPIES: i64 = 64;
+const BYTES_FOR_EACH_COPY: i64 = 2 * LATENCY_BYTES as i64;
+const MAX_COPIES: i64 = PATIENCE as i64 / 2;
 /// A longer loop is not copied.
 const MAX_OPERATIONS: usize = 256;
 

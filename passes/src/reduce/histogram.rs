@@ -9,9 +9,9 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 
 use super::bins::{Bins, update_atomically};
 use super::rank::{farthest, float_of, is_nan, is_negative_zero, least, rank, wide_float, widen, word};
-use super::rewrite::{Total, Workshop, effects, is_likely_to_fail, is_on_host, keep_in_order, work};
+use super::rewrite::{Total, Workshop, effects, is_likely_to_fail, keep_in_order, work};
 use crate::analysis::accumulator::Update;
-use crate::analysis::effects::{between, holds, slice};
+use crate::analysis::effects::{between, holds, is_on_host, slice};
 use crate::analysis::stride::Variation;
 use crate::parallelize::verdict::{Scatter, discard, take_histograms};
 use crate::{marks, nest, outline};

@@ -95,11 +95,6 @@ pub fn run_both_sides(branch: Op) {
     branch.replace_with(&results);
 }
 
-/// Whether the operation stands in no parallel loop.
-pub fn is_on_host(op: Op) -> bool {
-    !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel))
-}
-
 /// Whether the operation stands in the copy of a loop that is there to find a failure.
 pub fn is_likely_to_fail(op: Op) -> bool {
     op.has(marks::LIKELY_TO_FAIL) || op.ancestors().any(|outer| outer.has(marks::LIKELY_TO_FAIL))

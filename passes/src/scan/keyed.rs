@@ -9,10 +9,11 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 use super::accumulators::late_values;
 use super::influence::Influence;
 use super::monoid::Operator;
-use super::plan::{is_trusted, on_gpu};
+use super::plan::is_trusted;
 use super::{Table, checks, combiners, only_if, ready, summary};
 use crate::analysis::dependence::Dependences;
 use crate::analysis::effects::between;
+use crate::device::is_on_gpu;
 use crate::lower_code::COMBINES;
 use crate::parallelize::Verdict;
 use crate::{marks, nest};
@@ -57,7 +58,7 @@ pub fn judge(nest: Loop, strict_float: bool) -> Option<(Verdict, String)> {
 pub fn expand(nest: Loop) -> bool {
     let Some(keyed) = Keyed::of(nest) else { return false };
     let b = Builder::before(nest.op());
-    let (trips, keys, on_gpu) = (nest::iterations(b, &nest.trips()), nest::iterations(b, keyed.shape()), on_gpu(b));
+    let (trips, keys, on_gpu) = (nest::iterations(b, &nest.trips()), nest::iterations(b, keyed.shape()), is_on_gpu(b));
     let shortest = b.max(keys, b.select(on_gpu, b.i64(SHORTEST[0]), b.i64(SHORTEST[1])));
     let most = b.times(b.processors(), b.select(on_gpu, b.i64(GPU_PIECES), b.i64(1)));
     let most = b.min(most, b.quotient(b.i64(MAX_PARTIALS), b.max(keys, b.i64(1))));

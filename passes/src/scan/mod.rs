@@ -35,7 +35,7 @@ use influence::Influence;
 pub use monoid::Monoid;
 pub use pieces::in_pieces;
 use plan::Plan;
-pub use plan::on_gpu;
+
 pub use sieve::sieve_filters;
 pub use table::Table;
 

@@ -1,7 +1,7 @@
 //! Decides whether a scan's iterations meet in nothing but its accumulators, and what it takes to make them so.
 
 use hetc_dialects::par::{Access, Address, source_name};
-use hetc_dialects::{Attr, Builder, Kind, Loop, Predicate, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Predicate, Value};
 
 use super::accumulators::{Scan, late_values};
 use super::influence::Influence;
@@ -9,6 +9,7 @@ use super::recurrences::Walk;
 use super::streams::{self, Stream};
 use crate::analysis::dependence::{Dependences, Meeting, Order};
 use crate::analysis::linear::Ranges;
+use crate::device::is_on_gpu;
 use crate::lower_code::REDUCED;
 use crate::marks;
 use crate::parallelize::verdict::{Scatter, updates};
@@ -33,7 +34,7 @@ impl Plan {
         let dependences = Dependences::of(nest);
         for (buffer, accesses) in &dependences.accesses {
             if dependences.conflicts(*buffer, nest.counters()[0]).next().is_some() {
-                plan.separate(accesses, &dependences).or_else(|| plan.tally(accesses))?;
+                plan.account_for(accesses, &dependences)?;
             }
         }
         (!plan.scan.has_unsafe_summary()).then_some(plan)
@@ -42,7 +43,11 @@ impl Plan {
     /// Whether a scan could account for the conflicts on a buffer, if the loop's variables make one.
     pub fn can_separate(dependences: &Dependences, buffer: Value) -> Option<bool> {
         let (mut plan, accesses) = (Self::empty(dependences.nest)?, &dependences.accesses[&buffer]);
-        Some(plan.separate(accesses, dependences).or_else(|| plan.tally(accesses)).is_some())
+        Some(plan.account_for(accesses, dependences).is_some())
+    }
+
+    fn account_for(&mut self, accesses: &[Access], dependences: &Dependences) -> Option<()> {
+        self.separate(accesses, dependences).or_else(|| self.tally(accesses))
     }
 
     pub fn regroups_floats(&self) -> bool {
@@ -69,7 +74,7 @@ impl Plan {
         let (b, trips) = (Builder::before(self.scan.nest.op()), self.scan.nest.trips()[0]);
         let fits = |(walk, _): &(Walk, _)| b.compare(Predicate::Sle, trips, b.product(&walk.access.address.shape));
         // In one long run, a CPU's threads would fight over a cache line.
-        let repays_atomics = (!self.tallies.is_empty()).then(|| on_gpu(b));
+        let repays_atomics = (!self.tallies.is_empty()).then(|| is_on_gpu(b));
         b.all(self.copied.iter().map(fits).chain([pays(b, trips)]).chain(repays_atomics))
     }
 
@@ -176,11 +181,7 @@ pub fn is_trusted(accesses: &[Access], nest: Loop) -> bool {
 
 /// Whether the device can make anything of sharing out so many iterations.
 pub fn pays(b: Builder, trips: Value) -> Value {
-    b.or(on_gpu(b), b.and(b.less(b.i64(SHORTEST_SHARED), trips), b.less(b.i64(1), b.processors())))
-}
-
-pub fn on_gpu(b: Builder) -> Value {
-    b.less(b.i64(0), b.value(Kind::Processors, &[], Type::i64(), &[(marks::GPU_ONLY, Attr::unit())]))
+    b.or(is_on_gpu(b), b.and(b.less(b.i64(SHORTEST_SHARED), trips), b.less(b.i64(1), b.processors())))
 }
 
 fn needs_measuring(streams: &[Stream]) -> bool {

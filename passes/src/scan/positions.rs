@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use hetc_dialects::{Block, Builder, Kind, Loop, Op, Type, Value};
+use hetc_dialects::{Block, Kind, Loop, Op, Type, Value};
 
 use super::accumulators::Route;
 use super::influence::{Influence, Slot, maker};
@@ -160,13 +160,6 @@ impl Counter {
 
 pub fn constant(constant: i64) -> Linear {
     Linear { constant, terms: Vec::new() }
-}
-
-/// The form's value as an `i64`, with each atom's given by `value_of`.
-pub fn evaluate(b: Builder, form: &Linear, value_of: impl Fn(Value) -> Value) -> Value {
-    form.terms.iter().fold(b.i64(form.constant), |sum, (atom, factor)| {
-        b.plus(sum, b.times(b.convert(Kind::ExtSI, value_of(*atom), Type::i64()), b.i64(*factor)))
-    })
 }
 
 fn truth_of(condition: Value, known: &[(Value, bool)]) -> Option<bool> {

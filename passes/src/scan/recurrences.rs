@@ -4,7 +4,6 @@ use hetc_dialects::par::{Access, Address, source_name};
 use hetc_dialects::{Builder, Kind, Loop, Op, Predicate, Value};
 use indexmap::IndexSet;
 
-use super::positions::evaluate;
 use crate::analysis::effects::{between, same_values};
 use crate::analysis::facts::Facts;
 use crate::analysis::linear::{Linear, Ranges};
@@ -108,7 +107,7 @@ impl Walk {
     }
 
     pub fn address(&self, b: Builder, counter: Value) -> Address {
-        let index = |form| evaluate(b, form, |atom| if atom == self.counter { counter } else { atom });
+        let index = |form: &Linear| form.evaluate_with(b, |atom| if atom == self.counter { counter } else { atom });
         Address { indices: self.indices.iter().map(index).collect(), ..self.access.address.clone() }
     }
 

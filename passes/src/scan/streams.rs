@@ -10,7 +10,7 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Predicate, Type, Value};
 
 use super::accumulators::Scan;
 use super::monoid::Accumulator;
-use super::positions::{Counter, constant, evaluate};
+use super::positions::{Counter, constant};
 use crate::analysis::linear::Linear;
 
 /// Bounds on a position's rise in one iteration, which are tried in turn.
@@ -124,7 +124,7 @@ impl Stream {
 
     /// The position before the loop.
     pub fn start(&self, b: Builder) -> Value {
-        evaluate(b, &self.position, |atom| match atom {
+        self.position.evaluate_with(b, |atom| match atom {
             _ if atom == self.nest.counters()[0] => b.i64(0),
             _ if atom == self.nest.carried()[self.slot()] => self.nest.inits()[self.slot()],
             _ => atom,

@@ -11,15 +11,15 @@ use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Module, Op, Value};
 use indexmap::IndexMap;
 
-use crate::analysis::effects::{holds, written_buffers};
+use crate::analysis::effects::{holds, is_on_host, written_buffers};
 use crate::fuse::temporaries::drop_unread;
 use crate::simplify::simplify;
 use crate::{Options, Outcome, marks};
 
 pub fn run(module: Module, _: &Options) -> Outcome {
     for function in module.items(Kind::Func).into_iter().filter(|function| function.has("signature")) {
-        let is_on_host = |op: &Op| !op.ancestors().any(|outer| matches!(outer.kind(), Kind::ParFor | Kind::Kernel));
-        let nests = function.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor).filter(is_on_host);
+        let nests =
+            function.descendants().into_iter().filter(|op| op.kind() == Kind::ParFor).filter(|op| is_on_host(*op));
         if nests.filter_map(Loop::of).filter_map(Common::of).map(|common| share(&common)).count() > 0 {
             simplify(function);
             drop_unread(function);

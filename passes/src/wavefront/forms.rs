@@ -3,7 +3,7 @@
 //! A position has one coordinate for each loop: its counter. Where the innermost range starts at a place that moves
 //! with the outer loops, as in a triangle or a band, the last coordinate counts from a fixed place instead.
 
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
 use indexmap::IndexSet;
 
 use crate::analysis::linear::{Linear, Ranges};
@@ -88,7 +88,7 @@ impl Affine {
     pub fn at(&self, b: Builder, position: &[Value]) -> Value {
         let terms = position.iter().copied().zip(self.factors.iter().copied());
         let terms = self.fixed.terms.iter().copied().chain(terms).collect();
-        evaluate(b, &Linear { constant: self.fixed.constant, terms }, &Mapping::default())
+        Linear { constant: self.fixed.constant, terms }.evaluate(b)
     }
 }
 
@@ -97,13 +97,6 @@ pub fn length(trips: Value) -> Linear {
     let Some((range, step)) = unit_range(trips) else { return Linear::atom(trips) };
     let start = Linear { constant: range.has("inclusive").into(), terms: Vec::new() };
     start.plus(&Linear::atom(range.operand(1)), step).plus(&Linear::atom(range.operand(0)), -step)
-}
-
-pub fn evaluate(b: Builder, sum: &Linear, mapping: &Mapping) -> Value {
-    let total = sum.terms.iter().fold(b.i64(0), |total, (value, factor)| {
-        b.plus(total, b.times(b.convert(Kind::ExtSI, mapping.get(*value), Type::i64()), b.i64(*factor)))
-    });
-    b.plus(total, b.i64(sum.constant))
 }
 
 /// The `par.trips` of a source loop that steps by one, and its direction.

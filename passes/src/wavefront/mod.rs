@@ -30,7 +30,7 @@ pub use tiling::kernel;
 
 use crate::rows::is_long_loop;
 use crate::simplify::simplify;
-use crate::{Options, Outcome, join_steps, marks, nest};
+use crate::{Options, Outcome, device, marks, nest};
 
 /// On a `par.kernel` that a GPU never reaches. Each of its groups is worth a chunk.
 pub const CPU_ONLY: &str = "cpu_only";
@@ -169,7 +169,7 @@ impl Wavefront {
     fn replace(&self, options: &Options, keeps_alternatives: bool) -> bool {
         let (root, b) = (self.original, Builder::before(self.original));
         let is_on_gpu = match options.gpu && options.cpu && keeps_alternatives {
-            true => join_steps::is_on_gpu(b),
+            true => device::is_on_gpu(b),
             false => b.bool(options.gpu),
         };
         let holds = b.and(self.domain.holds(b, &self.band), Carried::suits(b, &self.band, &self.totals));

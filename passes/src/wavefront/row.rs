@@ -5,7 +5,6 @@ use hetc_dialects::{Builder, Mapping, Op, Predicate, Value};
 
 use super::Wavefront;
 use super::carried::Carried;
-use super::forms::evaluate;
 use super::tiling::Tile;
 
 /// No cell is in this column.
@@ -53,7 +52,7 @@ impl<'a> Row<'a> {
         let mut mapping = carried.starts.clone();
         band.outer.iter().zip(&counters).for_each(|(level, counter)| mapping.set(level.counters()[0], *counter));
         b.clone_ops(&band.free, &mut mapping);
-        let first = b.minus(first, evaluate(b, &band.forms.shift, &mapping));
+        let first = b.minus(first, band.forms.shift.evaluate_with(b, |atom| mapping.get(atom)));
         let (start, count) = (b.minus(b.i64(0), first), mapping.get(band.row_trips()));
         let ends = [(b.minus(start, b.i64(1)), band.has_head()), (b.plus(start, count), band.has_tail())];
         let ends = ends.map(|(column, has_it)| if has_it { column } else { b.i64(NOWHERE) });

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::band::{Band, partition_free};
 use super::carried::Carried;
-use super::forms::{evaluate, length};
+use super::forms::length;
 use super::row::Row;
 use super::skewing::{Distances, Skew, exact};
 use super::tiling::Tile;
@@ -142,7 +142,7 @@ pub fn share_loads(repetition: Op) {
             let mut form = ranges.expansion(*index);
             order.extend(form.terms.iter().map(|term| term.0));
             form.terms.sort_by_key(|(atom, _)| (atom.is_defined_inside(repetition), order.get_index_of(atom)));
-            *index = evaluate(Builder::before(access.op), &form, &Mapping::default());
+            *index = form.evaluate(Builder::before(access.op));
         }
         access.redirect(&address);
     }

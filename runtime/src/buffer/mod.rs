@@ -13,6 +13,7 @@ mod windows;
 use std::ops::Range;
 
 use hetc_abi::call::Intent;
+use hetc_abi::transfer::{LATENCY_BYTES, PATIENCE};
 use hetc_abi::{Bytes, Failure};
 
 use crate::gpu::{Gpu, Member};
@@ -26,10 +27,6 @@ pub const WHOLE: Range<u64> = 0..u64::MAX;
 
 /// A buffer in more pieces than this is brought together on the side that next asks for it.
 const MAX_SPANS: usize = 256;
-/// After so many separate copies one way, the rest follows in one, once that would have been the cheaper course.
-const PATIENCE: u64 = 128;
-/// The bytes that could move in the time that it takes to start a copy.
-const LATENCY_BYTES: u64 = 64 << 10;
 
 pub struct Buffer {
     length: u64,
@@ -105,12 +102,12 @@ impl Buffer {
 
     /// Whether the host lacks something that the device wrote.
     pub fn is_away(&self) -> bool {
-        self.spans.any(|state| !state.is_on(Side::Host) && !state.is_blank)
+        self.spans.any(State::is_away)
     }
 
     /// Whether it is kept on the device, or the host lacks over half of it.
     pub fn is_mostly_away(&self) -> bool {
-        let lacking = self.spans.within(WHOLE).filter(|(_, state)| !state.is_on(Side::Host) && !state.is_blank);
+        let lacking = self.spans.within(WHOLE).filter(|(_, state)| state.is_away());
         self.stays_on_device || lacking.map(|(part, _)| part.end - part.start).sum::<u64>() > self.length / 2
     }
 

@@ -54,6 +54,11 @@ impl State {
         self.holders >> holder.into().0 & 1 != 0
     }
 
+    /// Whether it was written, and the host lacks it.
+    pub fn is_away(self) -> bool {
+        !self.is_on(Side::Host) && !self.is_blank
+    }
+
     pub fn with(self, holder: impl Into<Holder>, is_there: bool) -> Self {
         let bit = 1 << holder.into().0;
         Self { holders: if is_there { self.holders | bit } else { self.holders & !bit }, ..self }

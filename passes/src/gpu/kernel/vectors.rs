@@ -12,8 +12,9 @@ use indexmap::IndexMap;
 use super::one_group;
 use crate::analysis::effects::{holds, same_values, written_buffers};
 use crate::analysis::linear::Ranges;
+use crate::device::has_one_gpu;
 use crate::gpu::{Kernels, explicit};
-use crate::nest::kernel::{gpu_kernel, runs_whole};
+use crate::nest::kernel::gpu_kernel;
 use crate::slices::{self, Slices, THREADS};
 use crate::{marks, promote_scalars};
 
@@ -65,7 +66,7 @@ pub fn specialise(task: Loop, kernels: &mut Kernels) {
     let b = Builder::before(task.op());
     let sizes = vectors.values().map(|accesses| accesses[0].address.shape[0]);
     let fit = b.all(sizes.map(|size| b.compare(Predicate::Sle, size, b.i64(CAPACITY))));
-    b.branch(b.and(runs_whole(b), fit), |b, fit| {
+    b.branch(b.and(has_one_gpu(b), fit), |b, fit| {
         match fit {
             true => build(b, task, kernels),
             false => b.insert(task.op()),

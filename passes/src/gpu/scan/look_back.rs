@@ -125,12 +125,11 @@ impl Board {
     }
 
     fn wait_for(&self, b: Builder, entry: Value, glimpse: &[Value]) -> Vec<Value> {
-        let types = vec![Type::i64(); glimpse.len()];
-        let wait = b.create(Kind::While, glimpse, &types, &[], &[&types, &types]);
-        let (test, again, words) = (b.inside(wait.block(0)), b.inside(wait.block(1)), wait.block(0).arguments());
-        let all = words.iter().fold(test.i64(POSTED), |all, word| test.and(all, *word));
-        test.effect(Kind::Condition, &[vec![test.equal(all, test.i64(0))], words].concat());
-        again.effect(Kind::Yield, &self.glimpse(again, entry));
+        let is_missing = |b: Builder, words: &[Value]| {
+            let all = words.iter().fold(b.i64(POSTED), |all, word| b.and(all, *word));
+            b.equal(all, b.i64(0))
+        };
+        let wait = b.while_(glimpse, is_missing, |b, _| self.glimpse(b, entry));
         let mut halves = wait.results().into_iter().map(|word| b.and(word, b.i64(POSTED - 1)));
         let value = |ty: &Type| {
             let shifted =

@@ -17,8 +17,9 @@ use sweep::{Operand, Sweep};
 
 use super::judge_again;
 use crate::analysis::accumulator::{Chain, Update};
+use crate::device::has_one_gpu;
 use crate::simplify::simplify;
-use crate::{join_steps, marks, nest, promote_scalars};
+use crate::{marks, nest, promote_scalars};
 
 /// More steps save passes over the tables, but more of the work is then outside the quadrants.
 const BLOCK_STEPS: i64 = 64;
@@ -41,7 +42,7 @@ pub fn rewrite(nest: Loop) -> bool {
     let each_block = b.repeat(b.divide_up(size, length), |b, number| {
         let first = b.times(number, length);
         let block = Block { sweep: &sweep, saved: &saved, shape, first, steps: b.min(length, b.minus(size, first)) };
-        let has_cross = if cross::suits(&block) { join_steps::has_one_gpu(b) } else { b.bool(false) };
+        let has_cross = if cross::suits(&block) { has_one_gpu(b) } else { b.bool(false) };
         if !has_cross.is_constant() {
             b.when(has_cross, |b| cross::build(b, &block));
         }

@@ -6,10 +6,10 @@ use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
 
 use super::probe::{Probe, is_modest};
 use super::{MARK, Search, running};
-use crate::analysis::effects::holds;
+use crate::analysis::effects::{holds, is_on_host};
 use crate::parallelize::settle::settle;
 use crate::reduce::histogram;
-use crate::reduce::rewrite::{Workshop, is_likely_to_fail, is_on_host, keep_in_order, work};
+use crate::reduce::rewrite::{Workshop, is_likely_to_fail, keep_in_order, work};
 use crate::rows::in_order;
 use crate::{Options, marks, outline, scan};
 
@@ -158,19 +158,15 @@ pub fn resume(b: Builder, search: &Search, state: &[Value], end: Value) -> Op {
 
 /// The first event from an iteration on, given the length of the first block; or the end, if there is none.
 fn first_event(b: Builder, shop: &mut Workshop, probe: &Probe, [first, length]: [Value; 2], is_over: Value) -> Value {
-    let (trips, types) = (probe.nest.trips()[0], [Type::i64(), Type::i64(), Type::bool()]);
-    let rounds = b.create(Kind::While, &[first, length, is_over], &types, &[], &[&types, &types]);
-    let (test, passed) = (b.inside(rounds.block(0)), rounds.block(0).arguments());
-    test.effect(
-        Kind::Condition,
-        &[vec![test.and(test.less(passed[0], trips), test.invert(passed[2]))], passed].concat(),
-    );
-
-    let (b, start, length) = (b.inside(rounds.block(1)), rounds.block(1).argument(0), rounds.block(1).argument(1));
-    let count = b.min(length, b.minus(trips, start));
-    let passed = probe_block(b, shop, probe, start, count);
-    let longer = b.min(b.times(length, b.i64(GROWTH)), b.i64(MAX_BLOCK));
-    b.effect(Kind::Yield, &[b.plus(start, passed), longer, b.less(passed, count)]);
+    let trips = probe.nest.trips()[0];
+    let goes_on = |b: Builder, state: &[Value]| b.and(b.less(state[0], trips), b.invert(state[2]));
+    let rounds = b.while_(&[first, length, is_over], goes_on, |b, state| {
+        let (start, length) = (state[0], state[1]);
+        let count = b.min(length, b.minus(trips, start));
+        let passed = probe_block(b, shop, probe, start, count);
+        let longer = b.min(b.times(length, b.i64(GROWTH)), b.i64(MAX_BLOCK));
+        vec![b.plus(start, passed), longer, b.less(passed, count)]
+    });
     rounds.result(0)
 }
 

@@ -3,15 +3,16 @@
 //! Their probe is a scan, which carries those values as if no iteration left. That is right up to the first event.
 
 use hetc_dialects::par::{Address, Reduction};
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Type, Value};
+use hetc_dialects::{Builder, Loop, Mapping, Op, Type, Value};
 use indexmap::IndexSet;
 
 use super::Search;
 use super::expand::{FIRST_BLOCK, HEAD, MAX_BLOCK, is_step, replay, resume};
+use crate::device::is_on_gpu;
 use crate::parallelize::settle::settle;
+use crate::promote_scalars;
 use crate::reduce::rewrite::{Workshop, effects, keep_in_order, soften};
 use crate::simplify::simplify;
-use crate::{promote_scalars, scan};
 
 /// How much longer each block is than the last. Two passes through its end may be wasted.
 const GROWTH: i64 = 4;
@@ -67,8 +68,8 @@ pub fn on_host(shop: &Workshop, search: &Search, strict_float: bool) {
             rest.map_or_else(|| state.to_vec(), Op::results)
         })
     };
-    let head = b.select(scan::on_gpu(b), b.i64(if is_step(op) { HEAD } else { 0 }), b.i64(FIRST_BLOCK));
-    let is_wide = b.or(scan::on_gpu(b), b.less(b.i64(MANY_THREADS - 1), b.processors()));
+    let head = b.select(is_on_gpu(b), b.i64(if is_step(op) { HEAD } else { 0 }), b.i64(FIRST_BLOCK));
+    let is_wide = b.or(is_on_gpu(b), b.less(b.i64(MANY_THREADS - 1), b.processors()));
     let state = in_order_to(b, &op.operands(), b.select(is_wide, b.min(head, trips), trips));
     let mut scans = Vec::new();
     let state = b.branch(is_unfinished(b, search, &state, trips), |b, goes_on| {
@@ -95,18 +96,15 @@ fn is_unfinished(b: Builder, search: &Search, state: &[Value], end: Value) -> Va
 fn first_event(b: Builder, rehearsal: Loop, first: Value, running: &[Value]) -> (Loop, Value) {
     let (trips, none) = (rehearsal.trips()[0], b.i64(NO_EVENT));
     let starts = [&[first, b.i64(FIRST_BLOCK)], running, &[none]].concat();
-    let (types, last): (Vec<_>, _) = (starts.iter().map(|start| start.ty()).collect(), starts.len() - 1);
-    let rounds = b.create(Kind::While, &starts, &types, &[], &[&types, &types]);
-    let (test, passed) = (b.inside(rounds.block(0)), rounds.block(0).arguments());
-    let goes_on = test.and(test.less(passed[0], trips), test.equal(passed[last], none));
-    test.effect(Kind::Condition, &[vec![goes_on], passed].concat());
-
-    let (inside, state) = (b.inside(rounds.block(1)), rounds.block(1).arguments());
-    let count = inside.min(state[1], inside.minus(trips, state[0]));
-    let block = inside.for_(count, &state[2..], |b, step, carried| {
-        b.clone_block(rehearsal.body(), &[&[b.plus(state[0], step)], carried].concat(), &mut Mapping::default())
+    let (last, mut blocks) = (starts.len() - 1, Vec::new());
+    let goes_on = |b: Builder, state: &[Value]| b.and(b.less(state[0], trips), b.equal(state[last], none));
+    let rounds = b.while_(&starts, goes_on, |b, state| {
+        let count = b.min(state[1], b.minus(trips, state[0]));
+        blocks.push(b.for_(count, &state[2..], |b, step, carried| {
+            b.clone_block(rehearsal.body(), &[&[b.plus(state[0], step)], carried].concat(), &mut Mapping::default())
+        }));
+        let longer = b.min(b.times(state[1], b.i64(GROWTH)), b.i64(MAX_BLOCK));
+        [vec![b.plus(state[0], count), longer], blocks[0].op().results()].concat()
     });
-    let longer = inside.min(inside.times(state[1], inside.i64(GROWTH)), inside.i64(MAX_BLOCK));
-    inside.effect(Kind::Yield, &[vec![inside.plus(state[0], count), longer], block.op().results()].concat());
-    (block, b.min(rounds.result(last), trips))
+    (blocks[0], b.min(rounds.result(last), trips))
 }

@@ -2,7 +2,7 @@
 //!
 //! The replay is then a few iterations for one thread. Otherwise the host must learn the row, and search it again.
 
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Type, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Value};
 
 use super::Contest;
 use crate::analysis::bounds::{Bounds, can_bound};
@@ -47,13 +47,11 @@ impl Columns {
         let first = b.shift_left(b.and(number, b.minus(b.shift_left(one, self.bits), one)), self.lost);
         let end = b.min(b.plus(first, b.shift_left(one, self.lost)), inner.trips()[0]);
         // The host would fetch the length of a `for`, to choose the task's threads by it.
-        let types = [vec![Type::i64()], inner.op().result_types()].concat();
-        let each = b.create(Kind::While, &[vec![first], inner.inits()].concat(), &types, &[], &[&types, &types]);
-        let ([test, body], [held, arguments]) =
-            ([0, 1].map(|at| b.inside(each.block(at))), [0, 1].map(|at| each.block(at).arguments()));
-        test.effect(Kind::Condition, &[vec![test.less(held[0], end)], held].concat());
-        let next = body.clone_block(inner.body(), &arguments, &mut Mapping::default());
-        body.effect(Kind::Yield, &[vec![body.plus(arguments[0], one)], next].concat());
+        let goes_on = |b: Builder, state: &[Value]| b.less(state[0], end);
+        let each = b.while_(&[vec![first], inner.inits()].concat(), goes_on, |b, state| {
+            let next = b.clone_block(inner.body(), state, &mut Mapping::default());
+            [vec![b.plus(state[0], one)], next].concat()
+        });
         inner.op().replace_with(&each.results()[1..]);
     }
 }

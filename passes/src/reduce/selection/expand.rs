@@ -8,7 +8,8 @@ use super::columns::Columns;
 use super::offers::{self, Offer};
 use super::passes::{Plan, Window, has_loop};
 use super::{Selection, rehearsal};
-use crate::reduce::rewrite::{Workshop, effects, is_likely_to_fail, is_on_host, keep_in_order};
+use crate::analysis::effects::is_on_host;
+use crate::reduce::rewrite::{Workshop, effects, is_likely_to_fail, keep_in_order};
 use crate::rows::in_order;
 use crate::{marks, outline};
 
