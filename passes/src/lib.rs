@@ -22,6 +22,7 @@ mod hoist_checks;
 mod inline;
 mod join_launches;
 mod join_steps;
+mod join_sums;
 mod lower_code;
 mod marks;
 mod names;
@@ -120,6 +121,7 @@ pub const PIPELINE: &[Pass] = &[
     pass("spread-rows", spread_rows::run, "let a few very long rows each use the whole device"),
     pass("join-steps", join_steps::run, "let a GPU make several steps of a stencil in one pass over memory"),
     pass("join-launches", join_launches::run, "run a loop around small nests inside one kernel"),
+    pass("join-sums", join_sums::run, "let a GPU sum a table's rows and its columns in one pass"),
     pass("outline-tasks", outline::run, "make a task of each outermost parallel nest"),
     pass("place-transfers", place_transfers::run, "move each array only where and when it is needed"),
     pass("cut-tasks", cut_tasks::run, "let tasks run in parts, for several devices or little memory"),

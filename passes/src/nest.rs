@@ -2,6 +2,7 @@
 
 pub mod extent;
 pub mod kernel;
+pub mod neighbours;
 
 use std::collections::HashMap;
 

@@ -30,6 +30,7 @@ impl Generator {
             Self::product_in_place,
             Self::scratch_row,
             Self::dense_updates,
+            Self::crossed_sums,
             Self::handed_on,
             Self::unknown_distance,
             Self::through_scratch,

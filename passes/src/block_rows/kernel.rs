@@ -2,11 +2,10 @@
 //! block, whose steps it then makes among them.
 
 use hetc_dialects::par::{Access, Address};
-use hetc_dialects::plan::UNROLL;
-use hetc_dialects::{Attr, Builder, Kind, Loop, Mapping, Op, Value};
+use hetc_dialects::{Builder, Mapping, Op, Value};
 
 use super::sweep::Sweep;
-use crate::nest::kernel::gpu_kernel;
+use crate::nest::kernel::{gpu_kernel, rolled};
 use crate::promote_scalars::promote_in;
 use crate::simplify::simplify;
 use crate::slices::{Row, Slices, THREADS};
@@ -40,10 +39,6 @@ pub fn launch(b: Builder, sweep: &Sweep, start: Value, [rows, count]: [i64; 2], 
     });
     promote_in(kernel);
     simplify(kernel);
-}
-
-fn rolled(b: Builder, trips: Value, body: impl FnOnce(Builder, Value)) {
-    b.repeat(trips, body).op().set_attr(UNROLL, Attr::i64(1));
 }
 
 struct Held<'a> {
@@ -82,20 +77,7 @@ impl Held<'_> {
         let registers = |b: Builder, access: &Access, row: usize, slice: i64| {
             self.sweep.is_held(access).then(|| self.register(b, row as i64, slice))
         };
-        for op in statements {
-            if let Some(pass) = Loop::parallel(*op) {
-                self.slices.run(b, pass, self.sweep.length, rows, &registers);
-                continue;
-            }
-            let is_due = if op.kind() == Kind::Store { b.equal(self.slices.thread, b.i64(0)) } else { b.bool(true) };
-            b.when(is_due, |b| {
-                for Row { mapping, exists } in rows.iter_mut() {
-                    let runs = if op.kind().is_pure() { b.bool(true) } else { *exists };
-                    let results = b.or_zeros(runs, |b| b.clone_op(*op, mapping).results());
-                    mapping.set_all(&op.results(), &results);
-                }
-            });
-        }
+        self.slices.run_all(b, statements, self.sweep.length, rows, &registers);
     }
 
     fn store(&self, b: Builder, first: Value, rows: i64) {

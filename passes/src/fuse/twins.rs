@@ -2,14 +2,14 @@
 //! of a matrix and a vector. Each is then too short to hide the start and the end of its kernel.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Block, Builder, Kind, Loop, Mapping, Op, Value};
+use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
 
 use super::cost;
 use crate::analysis::effects::{holds, same_values, written_buffers};
 use crate::contraction::is_product;
 use crate::device::has_one_gpu;
-use crate::marks;
 use crate::nest::kernel::for_one_gpu;
+use crate::nest::neighbours::join_neighbours;
 use crate::rows::Rows;
 use crate::simplify::simplify;
 
@@ -17,32 +17,13 @@ use crate::simplify::simplify;
 const TILED_ROWS: i64 = 3;
 
 pub fn in_function(function: Op) {
-    if visit(function.block(0)) {
+    let join = |nests: [Loop; 2]| {
+        let [first, second] = nests.map(|nest| Rows::of(nest).filter(|_| nest.depth() == 2).filter(is_plain_sum));
+        first.zip(second).map(<[Rows; 2]>::from).filter(can_join).map(|twins| add_alternative(&twins)).is_some()
+    };
+    if join_neighbours(function.block(0), &join) {
         simplify(function);
     }
-}
-
-fn visit(block: Block) -> bool {
-    let (mut earlier, mut has_joined) = (None, false);
-    for op in block.ops().into_iter().filter(|op| !is_preparation(*op)) {
-        if !matches!(op.kind(), Kind::ParFor | Kind::Kernel) && !op.has(marks::LIKELY_TO_FAIL) {
-            op.blocks().into_iter().for_each(|inner| has_joined |= visit(inner));
-        }
-        let own = Loop::parallel(op).filter(|nest| nest.depth() == 2).and_then(Rows::of).filter(is_plain_sum);
-        match earlier.take().zip(own.clone()).map(|(first, second)| [first, second]).filter(can_join) {
-            Some(twins) => {
-                add_alternative(&twins);
-                has_joined = true;
-            }
-            None => earlier = own,
-        }
-    }
-    has_joined
-}
-
-/// Whether a nest without results may move past it.
-fn is_preparation(op: Op) -> bool {
-    op.kind().is_pure() || op.kind() == Kind::Alloc
 }
 
 fn is_plain_sum(rows: &Rows) -> bool {

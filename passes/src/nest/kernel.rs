@@ -1,6 +1,7 @@
 //! Explicit kernels that a pass writes for GPUs alone.
 
-use hetc_dialects::{Builder, Kind, Op, Type, Value};
+use hetc_dialects::plan::UNROLL;
+use hetc_dialects::{Attr, Builder, Kind, Op, Type, Value};
 
 use crate::marks;
 
@@ -19,6 +20,11 @@ pub fn gpu_kernel(b: Builder, groups: Value, threads: i64, body: impl FnOnce(Bui
 /// Marks a kernel or a nest that stands in for loops which can run in parts, and on `cpu`.
 pub fn for_one_gpu(op: Op) -> Op {
     op.with_flag(marks::GPU_ONLY, true).with_flag(marks::UNSCHEDULED_ONLY, true)
+}
+
+/// A loop that stays one.
+pub fn rolled(b: Builder, trips: Value, body: impl FnOnce(Builder, Value)) {
+    b.repeat(trips, body).op().set_attr(UNROLL, Attr::i64(1));
 }
 
 /// A small number in 32 bits, where a GPU compares it in one instruction.

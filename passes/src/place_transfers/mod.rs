@@ -139,12 +139,16 @@ impl Placement<'_> {
         mapping.set_all(&body.arguments(), &launch.operands());
         b.clone_ops(&constants, &mut mapping);
         let copy = outline::group(b, |b| b.clone_ops(&work, &mut mapping));
-        let b = Builder::before(copy);
-        for (buffer, accesses) in uses_within(copy) {
-            let needs = accesses.map_or(vec![(Intent::Update, Extent::Whole)], |it| footprint::needs(b, &it, copy));
-            needs.into_iter().for_each(|(intent, extent)| _ = transfer(b, Kind::Upload, buffer, intent, extent));
-        }
+        upload_for(Builder::before(copy), copy);
         copy.erase();
+    }
+}
+
+/// Readies on the device what the code in `scope` needs.
+pub fn upload_for(b: Builder, scope: Op) {
+    for (buffer, accesses) in uses_within(scope) {
+        let needs = accesses.map_or(vec![(Intent::Update, Extent::Whole)], |it| footprint::needs(b, &it, scope));
+        needs.into_iter().for_each(|(intent, extent)| _ = transfer(b, Kind::Upload, buffer, intent, extent));
     }
 }
 

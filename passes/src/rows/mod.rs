@@ -152,25 +152,27 @@ impl Rows {
         });
         let mut finish = None;
         b.when(if needs_finish { b.invert(is_whole) } else { b.bool(false) }, |b| {
-            finish = needs_finish.then(|| {
-                b.par_for(&rows, &[], &[], |b, row, _| {
-                    let mut mapping = self.begin(b, row);
-                    let totals =
-                        b.par_for(&[pieces], &reductions, &mapping.get_all(&inner.inits()), |b, piece, carried| {
-                            let parts = homes(&with_piece(row, piece[0]))
-                                .into_iter()
-                                .zip(carried)
-                                .map(|(home, like)| b.load(&home, like.ty()));
-                            b.combine(&reductions, carried, &parts.collect::<Vec<_>>())
-                        });
-                    self.end(b, &totals.op().results(), &mut mapping);
-                    Vec::new()
-                })
-            });
+            finish = needs_finish.then(|| self.finish(b, pieces, |row, piece| homes(&with_piece(row, piece))));
         });
         partials.into_iter().for_each(|buffer| _ = b.effect(Kind::Free, &[buffer]));
         self.nest.op().erase();
         (main, finish)
+    }
+
+    /// A nest that ends each row with the totals of its pieces. `homes` gives their places, for a row and a piece.
+    pub fn finish(&self, b: Builder, pieces: Value, homes: impl Fn(&[Value], Value) -> Vec<Address>) -> Loop {
+        let reductions = self.inner.reductions();
+        b.par_for(&self.nest.trips(), &[], &[], |b, row, _| {
+            let mut mapping = self.begin(b, row);
+            let totals =
+                b.par_for(&[pieces], &reductions, &mapping.get_all(&self.inner.inits()), |b, piece, carried| {
+                    let parts =
+                        homes(row, piece[0]).into_iter().zip(carried).map(|(home, like)| b.load(&home, like.ty()));
+                    b.combine(&reductions, carried, &parts.collect::<Vec<_>>())
+                });
+            self.end(b, &totals.op().results(), &mut mapping);
+            Vec::new()
+        })
     }
 }
 

@@ -91,6 +91,24 @@ impl Slices {
         b.less(b.int(left.ty(), slice * THREADS), left)
     }
 
+    /// Runs passes of so many trips, and plain statements between them. The first thread makes the stores of those.
+    pub fn run_all(&self, b: Builder, statements: &[Op], trips: Value, rows: &mut [Row], registers: Registers) {
+        for op in statements {
+            if let Some(pass) = Loop::parallel(*op) {
+                self.run(b, pass, trips, rows, registers);
+                continue;
+            }
+            let is_due = if op.kind() == Kind::Store { b.equal(self.thread, b.i64(0)) } else { b.bool(true) };
+            b.when(is_due, |b| {
+                for Row { mapping, exists } in rows.iter_mut() {
+                    let runs = if op.kind().is_pure() { b.bool(true) } else { *exists };
+                    let results = b.or_zeros(runs, |b| b.clone_op(*op, mapping).results());
+                    mapping.set_all(&op.results(), &results);
+                }
+            });
+        }
+    }
+
     /// Runs a pass that has at most `count` slices, and gives each row its results. All threads come here.
     pub fn run(&self, b: Builder, pass: Loop, trips: Value, rows: &mut [Row], registers: Registers) {
         let (reductions, slots) = (pass.reductions(), pass.op().result_count());

@@ -65,6 +65,44 @@ impl Generator {
         });
     }
 
+    /// Totals of a table's rows and of its columns, in one loop or two. Either may read the other's.
+    pub(super) fn crossed_sums(&mut self, style: Style) {
+        let (a, ty) = (self.table(style, &[N, M]), style.ty);
+        let [[rows, weights], [columns, scales]] = [N, M].map(|size| [(); 2].map(|()| self.table(style, &[size])));
+        let update = |this: &mut Self, total: &str, [i, j]: [&str; 2], factors: &[String]| {
+            let term = format!("{} * {}", this.stray(style, &a, &[i, j]), this.pick(factors));
+            let forms = ["+= $", "+= $", "^= $", "= max(#, $)"];
+            this.line(format!("{total} {};", this.pick(&forms).replace('#', total).replace('$', &term)));
+        };
+        let along = |this: &mut Self, i: &str| {
+            let total = this.name("total");
+            this.line(format!("var {total}: {ty} = {};", this.pick(&["0".into(), format!("{rows}[{i}]")])));
+            this.over(M, &format!("0..{M}"), |this, j| {
+                let other = if this.chance(20) { &columns } else { &scales };
+                update(this, &total, [i, j], &[format!("{other}[{j}]"), format!("({j} as {ty})")])
+            });
+            this.line(format!("{rows}[{i}] {} {total};", this.pick(&["=", "-="])));
+        };
+        let down = |this: &mut Self, i: &str, j: &str| {
+            let row = if this.chance(style.strays) { format!("{N} - 1 - {i}") } else { i.into() };
+            let factors = [format!("{rows}[{row}]"), format!("({weights}[{i}] + {scales}[{j}])")];
+            update(this, &format!("{columns}[{j}]"), [i, j], &factors)
+        };
+        let (each_row, each_column) = (format!("0..{N}"), format!("0..{M}"));
+        if self.chance(40) {
+            return self.over(N, &each_row, |this, i| {
+                along(this, i);
+                this.over(M, &each_column, |this, j| down(this, i, j));
+            });
+        }
+        for is_along in self.pick(&[[true, false], [false, true]]) {
+            match is_along {
+                true => self.over(N, &each_row, along),
+                false => self.over(M, &each_column, |this, j| this.over(N, &each_row, |this, i| down(this, i, j))),
+            }
+        }
+    }
+
     /// Scalars that pass from one iteration to the next: elements that could be read again, or a recurrence.
     pub(super) fn handed_on(&mut self, style: Style) {
         let (a, [x, y]) = (self.table(style, &[N, M]), [(); 2].map(|()| self.table(style, &[N])));

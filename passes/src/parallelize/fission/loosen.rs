@@ -5,13 +5,13 @@
 
 use hetc_dialects::par::{Access, Address};
 use hetc_dialects::{Builder, Kind, Loop, Op, Value};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::super::settle::judge_again;
 use super::{Part, build, in_dependence_order, parts};
 use crate::analysis::accumulator::Chain;
 use crate::analysis::dependence::Dependences;
-use crate::analysis::effects::{captured, holds, is_unconditional, same_values};
+use crate::analysis::effects::{between, captured, holds, is_unconditional, same_values, slice};
 use crate::analysis::linear::Ranges;
 use crate::marks;
 
@@ -58,10 +58,12 @@ pub fn expand_scalars(nest: Loop) -> Vec<Op> {
         value.uses().into_iter().filter(|(user, _)| is_taker(user)).collect::<Vec<_>>()
     };
     let handed = scalars.iter().copied().chain(costly).map(|value| (value, takers(value)));
-    let handed: Vec<_> = handed.filter(|(_, takers)| !takers.is_empty()).collect();
+    let mut handed: IndexMap<_, _> = handed.filter(|(_, takers)| !takers.is_empty()).collect();
     if handed.len() > MAX_SCALARS || !walks_array(nest) {
         return Vec::new();
     }
+    let factors = body.statements().into_iter().flat_map(Op::results).filter(|value| is_costly_factor(*value, nest));
+    handed.extend(factors.take(MAX_SCALARS - handed.len()).map(|value| (value, takers(value))));
     let expand = |(value, takers): (Value, Vec<(Op, usize)>)| {
         let outside = Builder::before(nest.op());
         let is_count = trips.definition().is_some_and(|op| matches!(op.kind(), Kind::Size | Kind::Trips));
@@ -74,6 +76,13 @@ pub fn expand_scalars(nest: Loop) -> Vec<Op> {
         home.buffer.definition()
     };
     handed.into_iter().filter_map(expand).collect()
+}
+
+/// Whether an inner loop takes the value from a built-in such as `exp`. Interchanged, it would repeat that for each element.
+fn is_costly_factor(value: Value, nest: Loop) -> bool {
+    value.definition().is_some_and(|op| op.kind().is_pure())
+        && value.users().iter().any(|user| between(*user, nest.op()).any(|outer| outer.kind() == Kind::For))
+        && slice(value, nest.op()).iter().any(|op| op.kind() == Kind::Call)
 }
 
 /// Whether an inner loop reads and writes back elements that its own counter selects, and the outer one does not.
