@@ -44,9 +44,8 @@ pub fn restate(shop: &mut Workshop, selection: &Selection, doubt: &Total) {
     let Selection { contest, order, .. } = selection;
     doubt_start(selection, doubt);
     doubt_offers(contest, order, doubt);
-    let top = Builder::at_start(contest.site);
     let types: Vec<_> = contest.keys.iter().map(|key| key.offered.ty()).collect();
-    let mut cells: Vec<_> = types.iter().map(|ty| shop.variable(top, *ty)).collect();
+    let mut cells: Vec<_> = types.iter().map(|ty| shop.variable(Builder::at_start(contest.site), *ty)).collect();
     for (key, cell) in contest.keys.iter().zip(&cells) {
         key.tests
             .iter()
@@ -54,6 +53,7 @@ pub fn restate(shop: &mut Workshop, selection: &Selection, doubt: &Total) {
     }
     speculate(contest, doubt);
 
+    let top = Builder::at_start(contest.site);
     let (influence, b) =
         (Influence::of(contest.nest.op(), contest.held.clone()), Builder::before(contest.site.terminator()));
     for (key, relation) in contest.keys.iter().zip(order.closest_win()) {
