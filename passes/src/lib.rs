@@ -50,12 +50,12 @@ mod tuning;
 mod unflatten;
 mod wavefront;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use cut_tasks::Parts;
 pub use estimate::estimates;
 pub use fuse::FusionReport;
-use hetc_dialects::{Diagnostic, Module};
+use hetc_dialects::{Diagnostic, Kind, Module, Op, Position};
 pub use parallelize::{LoopReport, Verdict};
 pub use specialise::named_sizes;
 pub use task_graph::{Edge, Node, Step, TaskGraph};
@@ -92,6 +92,7 @@ pub struct Pass {
 /// What the passes made of a program, and why.
 pub struct Explanation {
     pub loops: Vec<LoopReport>,
+    pub while_loops: BTreeSet<Position>,
     pub fusions: Vec<FusionReport>,
     pub graphs: Vec<TaskGraph>,
 }
@@ -158,6 +159,8 @@ pub fn analyse(module: Module, options: &Options) -> Result<Vec<LoopReport>, Vec
 /// Runs the passes that are the same for every target. It leaves out `spread-rows` and `join-steps`, whose second
 /// copies of a nest would read as more work.
 pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Diagnostic>> {
+    let whiles = module.op().descendants().into_iter().filter(|op| op.kind() == Kind::CodeWhile);
+    let while_loops = whiles.filter_map(Op::position).collect();
     let mut loops = analyse(module, options)?;
     reduce::run(module, options)?;
     for (position, note) in wavefront::skew(module, options) {
@@ -172,7 +175,7 @@ pub fn explain(module: Module, options: &Options) -> Result<Explanation, Vec<Dia
     let fusions = fuse::fusion_reports(module, options);
     join_steps::mark_sweeps(module, options);
     place_transfers::run(module, options)?;
-    Ok(Explanation { loops, fusions, graphs: task_graph::task_graphs(module) })
+    Ok(Explanation { loops, while_loops, fusions, graphs: task_graph::task_graphs(module) })
 }
 
 const fn pass(name: &'static str, function: fn(Module, &Options) -> Outcome, summary: &'static str) -> Pass {

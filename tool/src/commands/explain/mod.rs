@@ -64,7 +64,8 @@ struct Underline {
 impl Explain {
     pub fn execute(&self, flags: &Flags) -> Result<()> {
         let unit = Unit::read(&self.file)?;
-        let (explanation, excerpts) = (unit.explain(flags)?, Excerpts::of(&unit.sources));
+        let (mut explanation, excerpts) = (unit.explain(flags)?, Excerpts::of(&unit.sources));
+        explanation.while_loops.retain(|position| position.file == unit.sources.files()[0].path);
         let loops = source_loops(&unit, &explanation.loops);
         Ok(hetc_runtime::print(|out| match self.format {
             Format::Text => text::write(out, &loops, &explanation, &excerpts),

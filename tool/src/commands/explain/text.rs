@@ -8,6 +8,8 @@ use hetc_passes::{Explanation, FusionReport, Step, TaskGraph};
 use super::{Loop, Underline, direction};
 use crate::excerpt::{Excerpts, printable};
 
+const WHILE: [&str; 2] = ["a `while` makes its turns in order", "help: if it only counts them, write it as a `for`"];
+
 struct Page<'a> {
     out: &'a mut dyn Write,
     excerpts: &'a Excerpts,
@@ -20,6 +22,7 @@ pub fn write(out: &mut dyn Write, loops: &[Loop], explanation: &Explanation, exc
         writeln!(page.out, "the file has no `for` loop\n")?;
     }
     loops.iter().try_for_each(|found| page.verdict(found))?;
+    explanation.while_loops.iter().try_for_each(|position| page.remark(&[position], "sequential", &WHILE))?;
     if !explanation.fusions.is_empty() {
         page.heading("Fusion")?;
     }
