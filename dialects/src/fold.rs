@@ -46,6 +46,7 @@ fn fold_binary(op: Op) -> Option<Value> {
             Some(b.binary(kind, inner.operand(0), b.binary(kind, inner.operand(1), rhs)))
         }
         (AndI | OrI | MinSI | MaxSI | MinUI | MaxUI, ..) if lhs == rhs => Some(lhs),
+        (AndI | OrI, ..) => fold_opposites(op, lhs, rhs).or_else(|| fold_opposites(op, rhs, lhs)),
         (SubI | XorI, ..) if lhs == rhs && lhs.ty().is_integer() => Some(constant_like(op, 0)),
         (SubI, ..) => {
             let terms = lhs.defined_by(AddI)?.operands();
@@ -53,6 +54,17 @@ fn fold_binary(op: Op) -> Option<Value> {
         }
         _ => None,
     }
+}
+
+/// `x | !x` and `x | (!x & y)`, and the same with `&` and `|` exchanged.
+fn fold_opposites(op: Op, x: Value, other: Value) -> Option<Value> {
+    let (dual, full) = if op.kind() == Kind::OrI { (Kind::AndI, -1) } else { (Kind::OrI, 0) };
+    if other.negation_of() == Some(x) {
+        return Some(constant_like(op, full));
+    }
+    let halves = other.defined_by(dual).filter(|inner| inner.attrs().is_empty())?.operands();
+    let y = halves[1 - halves.iter().position(|half| half.negation_of() == Some(x))?];
+    op.attrs().is_empty().then(|| Builder::before(op).binary(op.kind(), x, y))
 }
 
 fn evaluate(kind: Kind, x: i64, y: i64, ty: Type) -> Option<i64> {
@@ -88,6 +100,9 @@ fn fold_comparison(op: Op) -> Option<Value> {
         let differs = b.binary(Kind::XorI, lhs, rhs);
         return Some(if predicate == Eq { b.invert(differs) } else { differs });
     }
+    if let Some(test) = fold_bit_test(op) {
+        return Some(test);
+    }
     let (x, y) = if lhs == rhs && lhs.ty().is_integer() { (0, 0) } else { (lhs.as_int()?, rhs.as_int()?) };
     // Sign extension keeps the unsigned order.
     let order = if matches!(predicate, Ult | Ule | Ugt | Uge) { (x as u64).cmp(&(y as u64)) } else { x.cmp(&y) };
@@ -99,6 +114,19 @@ fn fold_comparison(op: Op) -> Option<Value> {
         Sgt | Ugt => order.is_gt(),
         Sge | Uge => order.is_ge(),
     }))
+}
+
+/// Spells `(x >> s) & 1 == 0` as `x & 1 << s == 0`, which relates it to the indices that `1 << s` moves.
+fn fold_bit_test(op: Op) -> Option<Value> {
+    let (bit, predicate) = (op.operand(0), Predicate::of(op));
+    let wanted =
+        op.operand(1).as_int().filter(|it| matches!((predicate, it), (Predicate::Eq | Predicate::Ne, 0 | 1)))?;
+    let mask = bit.defined_by(Kind::AndI).filter(|it| it.operand(1).as_int() == Some(1) && bit.uses().len() == 1)?;
+    let shift = mask.operand(0).definition().filter(|it| matches!(it.kind(), Kind::ShrSI | Kind::ShrUI))?;
+    (!shift.operand(1).is_constant()).then_some(())?;
+    let b = Builder::before(op);
+    let masked = b.and(shift.operand(0), b.binary(Kind::ShlI, mask.operand(1), shift.operand(1)));
+    Some(b.compare(if wanted == 0 { predicate } else { predicate.negated() }, masked, b.int(bit.ty(), 0)))
 }
 
 fn fold_select(op: Op) -> Option<Value> {

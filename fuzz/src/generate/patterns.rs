@@ -20,6 +20,8 @@ struct Contest {
     tie: String,
     found: String,
     is_index_only: bool,
+    /// Whether `found` starts true, and is cleared.
+    is_inverted: bool,
 }
 
 impl Generator {
@@ -46,9 +48,10 @@ impl Generator {
         let is_index_only = self.chance(35);
         let may_be_unset = !is_index_only || self.chance(40);
         self.line(format!("var {best}: {ty} = {start};"));
-        self.line(format!("var ({at}, {tie}, {found}, {row}) = ({}, 2, false, -1);", -i32::from(may_be_unset)));
+        let (first, is_inverted) = (-i32::from(may_be_unset), self.chance(40));
+        self.line(format!("var ({at}, {tie}, {found}, {row}) = ({first}, 2, {is_inverted}, -1);"));
         let key = self.pick(&[keys.clone(), keys.clone(), format!("abs({keys})")]);
-        let contest = Contest { key, best, at, tie, found, is_index_only };
+        let contest = Contest { key, best, at, tie, found, is_index_only, is_inverted };
         let sizes = [self.size(), size];
         let depth = self.pick(&[1, 1, 1, 2]);
         self.loops_over(&sizes[2 - depth..], 60, |this| {
@@ -149,7 +152,8 @@ impl Generator {
     }
 
     fn offer(&mut self, contest: &Contest, may_be_unset: bool, follow: &str) {
-        let Contest { key, best, at, tie, found, is_index_only } = contest;
+        let Contest { key, best, at, tie, found, is_index_only, is_inverted } = contest;
+        let is_unset = format!("{}{found}", if *is_inverted { "" } else { "!" });
         let counter = self.scope.counters[self.scope.counters.len() - 1].name.clone();
         let new = key.replace('#', &counter);
         let old = if *is_index_only { key.replace('#', at) } else { best.clone() };
@@ -160,14 +164,16 @@ impl Generator {
             0 | 1 => test = format!("({test} || {breaks_tie})"),
             2 => test = format!("({test} {} {})", self.pick(&["&&", "&&", "||"]), self.condition(0)),
             3 if may_be_unset => test = format!("({at} < 0 && {})", self.condition(1)),
+            4 if may_be_unset => test = format!("({is_unset} && {})", self.condition(1)),
             _ => {}
         }
-        let is_first_only = test.starts_with(&format!("({at} < 0"));
+        let is_first_only = [format!("({at} < 0"), format!("({is_unset} &&")].iter().any(|it| test.starts_with(it));
         if !is_first_only && may_be_unset && (*is_index_only || self.chance(40)) {
-            let starts = [format!("{at} < 0"), format!("{at} == -1"), format!("!{found}"), format!("{counter} == 0")];
+            let starts = [format!("{at} < 0"), format!("{at} == -1"), is_unset, format!("{counter} == 0")];
             test = format!("{} || {test}", self.pick(&starts[..if *is_index_only { 3 } else { 4 }]));
         }
-        let mut takes = vec![format!("{at} = {counter};"), format!("{found} = true;"), format!("{best} = {new};")];
+        let mut takes =
+            vec![format!("{at} = {counter};"), format!("{found} = {};", !is_inverted), format!("{best} = {new};")];
         takes.extend([format!("{tie} = {payload};"), follow.to_owned()].into_iter().filter(|_| self.chance(75)));
         // Near misses: a count of records, a follower that only sometimes follows, and an effect of each record.
         match self.below(16) {

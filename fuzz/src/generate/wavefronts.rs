@@ -126,14 +126,19 @@ impl Generator {
             let (cell, new) = (subscripted(array, &grids.counters), self.name("new"));
             self.line(format!("let {new} = {value};"));
             if self.chance(35) {
-                self.line(self.weighted(&[
+                let update = self.weighted(&[
                     (3, format!("{total} += {new} ^ {cell};")),
                     (3, format!("if {new} > {best} {{ {best} = {new}; {place} = {across} as {ty}; }}")),
                     (1, format!("if {new} >= {best} {{ {best} = {new}; {place} = {across} as {ty}; }}")),
                     (2, format!("{best} = max({best}, {new} - {cell});")),
                     (1, format!("{total} = {total} * {} + {new};", ty.literal(3))),
                     (1, format!("assert({new} != {} || {across} != 190);", ty.literal(7))),
-                ]));
+                ]);
+                let guarded = format!(
+                    "if {new} % 3 != 0 {{ {update} {} }}",
+                    self.pick(&[String::new(), format!("{cell} = {new};")])
+                );
+                self.line(self.weighted(&[(2, update), (1, guarded)]));
             }
             running.into_iter().for_each(|running| self.line(format!("{running} = {running} / 2 + {cell};")));
             let store = format!("{cell} = {new};");

@@ -144,6 +144,10 @@ impl Bounds {
     }
 }
 
+pub fn is_loop_variable(value: Value, nest: Op) -> bool {
+    Loop::counting(value).is_some() || source_range(value, nest).is_some()
+}
+
 /// If the value is the variable of a source loop, and the loop's ends bound it best, that loop's `par.trips`.
 fn source_range(value: Value, nest: Op) -> Option<Op> {
     let terms = value.defined_by(Kind::AddI)?.operands();

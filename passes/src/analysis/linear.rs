@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use hetc_abi::MAX_ARRAY_SIZE;
 use hetc_dialects::{Builder, Kind, Loop, Op, Type, Value};
-pub use induction::Induction;
+pub use induction::{Induction, start_and_next};
 
 use crate::marks;
 

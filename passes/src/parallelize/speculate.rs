@@ -3,9 +3,10 @@
 //! Other spellings that hide a reduction go here too.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Block, Builder, Kind, Loop, Op, Predicate};
+use hetc_dialects::{Block, Builder, Kind, Loop, Op, Predicate, Value};
 
 use super::updates::drop_idle_stores;
+use crate::analysis::effects::same_values;
 use crate::analysis::facts::Facts;
 use crate::reduce::run_both_sides;
 use crate::reduce::selection::opposites;
@@ -26,9 +27,29 @@ pub fn flatten_tests_of_carried_values(nest: Loop) {
             changed = true;
         }
     }
-    if opposites::separate(nest) | drop_idle_stores(nest) | changed {
+    if opposites::separate(nest) | drop_idle_stores(nest) | align_first_stores(nest) | changed {
         simplify(nest.op());
     }
+}
+
+/// Gives the store in `if i == 0 { s[0] = … } else { s[i] = s[i - 1] … }` the indices of the other. Returns whether any changed.
+fn align_first_stores(nest: Loop) -> bool {
+    let align = |branch: Op, side: usize| {
+        let [own, other] =
+            [side, 1 - side].map(|side| branch.block(side).iter().filter_map(Access::of).collect::<Vec<_>>());
+        let is_recurrent =
+            |store: &&Access| store.writes() && other.iter().any(|it| it.reads() && it.buffer() == store.buffer());
+        let model = &other.iter().find(is_recurrent)?.address;
+        let first = own.iter().find(|it| it.writes() && it.buffer() == model.buffer && it.address != *model)?;
+        let is_at_hand = model.indices.iter().all(|index| !index.is_defined_inside(branch));
+        (is_at_hand && same_values(&first.address.shape, &model.shape)).then_some(())?;
+        let (b, facts) = (Builder::before(branch), Facts::at(first.op));
+        let is_equal =
+            |(own, other): (&Value, &Value)| !own.is_defined_inside(branch) && facts.proves(b.equal(*own, *other));
+        first.address.indices.iter().zip(&model.indices).all(is_equal).then(|| first.redirect(model))
+    };
+    let branches = nest.body().ops().into_iter().filter(|op| op.kind() == Kind::If);
+    branches.filter_map(|branch| align(branch, 0).or_else(|| align(branch, 1))).count() > 0
 }
 
 fn is_harmless(branch: Op) -> bool {

@@ -85,7 +85,9 @@ impl Walk {
         for (position, block) in op.blocks().into_iter().enumerate() {
             let scope = self.known.enter();
             if op.kind() == Kind::If && marks::knows_condition(op, position == 0) {
-                self.assume(op.operand(0), Builder::before(op).bool(position == 0));
+                let (b, condition) = (Builder::before(op), op.operand(0));
+                self.assume(condition, b.bool(position == 0));
+                condition.negation_of().inspect(|positive| self.assume(*positive, b.bool(position != 0)));
             }
             self.block(block);
             self.known.leave(scope);
@@ -233,6 +235,10 @@ impl Walk {
             self.changed = true;
             return;
         }
+        if let Some(either) = spell_as_or(op) {
+            self.changed = true;
+            return self.visit(either);
+        }
         if nest_under_short_circuit(op) {
             self.forget(op);
             self.unread.clear();
@@ -276,6 +282,20 @@ fn nest_under_short_circuit(op: Op) -> bool {
         block.terminator().set_operands(&[block.yielded(), values].concat());
     }
     true
+}
+
+/// Turns `if !p { q } else { true }` into `p || q`.
+fn spell_as_or(op: Op) -> Option<Op> {
+    let positive = op.operand(0).negation_of()?;
+    let is_or = op.result_types() == [Type::bool()] && op.block(1).yielded()[0].as_int() == Some(-1);
+    (is_or && op.attrs().is_empty()).then_some(())?;
+    let either = Builder::before(op).create(Kind::If, &[positive], &[Type::bool()], &[], &[&[], &[]]);
+    for (new, old) in either.blocks().into_iter().zip([1, 0]) {
+        let b = Builder::before(op).inside(new);
+        b.effect(Kind::Yield, &b.absorb_block(op.block(old), &[]));
+    }
+    op.replace_with(&either.results());
+    Some(either)
 }
 
 /// How well a value stands for an equal one: constants best, then expressions, which relate sizes, then the older size.

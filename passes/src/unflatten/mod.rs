@@ -4,7 +4,7 @@
 //!
 //! 1. An index that runs on is computed from the counters, and a row's range gets a fixed length ([`running`]).
 //! 2. A loop whose counter is taken apart by `/` and `%` becomes two ([`split`]).
-//! 3. Indices of 32 bits are computed in 64 ([`widen`]).
+//! 3. Indices and ranges of 32 bits are computed in 64 ([`widen`]).
 //! 4. An axis whose indices are rows and columns becomes two, and their checks go ([`axes`]).
 //! 5. In what stays flat, the products are known not to wrap ([`strides`]).
 //!
@@ -80,6 +80,7 @@ fn rewrite(nest: Op, sizes: &Sizes, is_outermost: bool, recovers_axes: bool) -> 
     let versions = Versions::of(nest);
     let mut guard = Guard::new(versions.branch, sizes.clone());
     split::spell_shifts_as_products(&guard);
+    widen::ranges(&mut guard);
     blocks::spell_ends(&guard);
     let is_reshaped = running::close_indices(&mut guard) | running::fix_lengths(&mut guard);
     let has_split = recovers_axes && split::by_divisions(&mut guard, is_outermost);

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
-use hetc_dialects::{Kind, Op, Predicate, Type, Value};
+use hetc_dialects::{Builder, Kind, Op, Predicate, Type, Value};
 use indexmap::IndexSet;
 
 use super::after;
 use super::guard::Guard;
-use crate::analysis::bounds::{Bounds, can_bound};
+use crate::analysis::bounds::{Bounds, can_bound, is_loop_variable};
+use crate::analysis::effects::holds;
+use crate::analysis::facts::conjuncts;
 use crate::analysis::linear::Interval;
 
 const MAX_DEPTH: u32 = 12;
@@ -22,35 +24,105 @@ struct Widening<'a> {
     known: HashMap<Value, Value>,
 }
 
+/// Widens the ends of loops, outer ones first, since they bound all else.
+pub fn ranges(guard: &mut Guard) {
+    let ranges = guard.ops().into_iter().filter(|op| op.kind() == Kind::Trips);
+    sums(guard, ranges.flat_map(Op::operands).collect());
+    guard.algebra.forget();
+}
+
 /// Returns whether any index changed.
 pub fn indices(guard: &mut Guard) -> bool {
-    let mut parts: IndexSet<_> = guard.accesses().into_iter().flat_map(|access| access.address.indices).collect();
-    let (mut next, mut has_changed) = (0, false);
-    while let Some(part) = parts.get_index(next).copied() {
-        next += 1;
-        let Some(op) = part.definition().filter(|_| guard.algebra.varies(part)) else { continue };
-        match op.kind() {
-            Kind::AddI | Kind::SubI | Kind::MulI => parts.extend(op.operands()),
-            Kind::ExtSI | Kind::ExtUI if op.operand(0).ty().bits() == 32 => {
-                let range = if op.kind() == Kind::ExtSI { SIGNED } else { UNSIGNED };
-                let widen = |guard: &mut Guard| {
-                    Widening { guard, known: HashMap::new() }.exact(op.operand(0), range, MAX_DEPTH).ok_or(())
-                };
-                has_changed |= guard.attempt(widen).map(|wide| op.replace_with(&[wide])).is_ok();
-            }
-            _ => {}
-        }
+    let has_changed = sums(guard, guard.accesses().into_iter().flat_map(|access| access.address.indices).collect());
+    if has_changed {
+        let branches = guard.ops().into_iter().filter(|op| op.kind() == Kind::If && holds(*op, &[Kind::Store]));
+        let conditions: IndexSet<_> = branches.flat_map(|op| conjuncts(op.operand(0), true)).map(|it| it.0).collect();
+        conditions.into_iter().filter_map(|it| it.defined_by(Kind::CmpI)).for_each(|test| comparison(guard, test));
     }
     guard.algebra.forget();
     has_changed
+}
+
+/// Widens the narrow terms of these values. Returns whether there were any.
+fn sums(guard: &mut Guard, values: Vec<Value>) -> bool {
+    let (mut parts, mut next, mut has_changed): (IndexSet<_>, _, _) = (values.into_iter().collect(), 0, false);
+    let mut extensions = Vec::new();
+    while let Some(part) = parts.get_index(next).copied() {
+        next += 1;
+        match part.definition().filter(|_| guard.algebra.varies(part)).map(|op| (op, op.kind())) {
+            Some((op, Kind::AddI | Kind::SubI | Kind::MulI)) => parts.extend(op.operands()),
+            Some((op, Kind::ExtSI | Kind::ExtUI)) if op.operand(0).ty().bits() == 32 => extensions.push(op),
+            _ => {}
+        }
+    }
+    for op in extensions {
+        let range = if op.kind() == Kind::ExtSI { SIGNED } else { UNSIGNED };
+        has_changed |= widened(guard, [op.operand(0)], range).map(|wide| op.replace_with(&wide)).is_some();
+    }
+    has_changed
+}
+
+/// A test that picks the iterations which store must speak of the same numbers as their indices.
+fn comparison(guard: &mut Guard, test: Op) {
+    use Predicate::*;
+    let (operands, predicate) = ([test.operand(0), test.operand(1)], Predicate::of(test));
+    let range = if matches!(predicate, Ult | Ule | Ugt | Uge) { UNSIGNED } else { SIGNED };
+    let suits = operands[0].ty() == Type::int(32) && cannot_wrap(guard, test, MAX_DEPTH);
+    if suits && let Some([x, y]) = widened(guard, operands, range) {
+        let signed = match predicate {
+            Ult => Slt,
+            Ule => Sle,
+            Ugt => Sgt,
+            Uge => Sge,
+            other => other,
+        };
+        test.replace_with(&[Builder::before(test).compare(signed, x, y)]);
+    }
+}
+
+/// Whether the operands are made of loop variables and of values that their loop holds fixed, by bits and remainders
+/// alone. A hash would fail the guard.
+fn cannot_wrap(guard: &Guard, op: Op, depth: u32) -> bool {
+    let is_safe = |source: Op| match source.kind() {
+        Kind::AndI | Kind::OrI | Kind::XorI | Kind::RemSI => depth > 0 && cannot_wrap(guard, source, depth - 1),
+        Kind::TruncI => is_loop_variable(source.operand(0), guard.branch),
+        _ => false,
+    };
+    op.operands().into_iter().all(|operand| is_fixed(operand, op) || operand.definition().is_some_and(is_safe))
+}
+
+fn is_fixed(value: Value, user: Op) -> bool {
+    user.ancestors().find(|outer| outer.kind().is_loop()).is_none_or(|nest| !value.is_defined_inside(nest))
+}
+
+fn widened<const N: usize>(guard: &mut Guard, narrow: [Value; N], range: Interval) -> Option<[Value; N]> {
+    let widen = |guard: &mut Guard| {
+        let mut widening = Widening { guard, known: HashMap::new() };
+        let wide: Option<Vec<_>> = narrow.iter().map(|it| widening.exact(*it, range, MAX_DEPTH)).collect();
+        wide.and_then(|wide| wide.try_into().ok()).ok_or(())
+    };
+    guard.attempt(widen).ok()
 }
 
 impl Widening<'_> {
     /// The value, read as a number in this range.
     fn exact(&mut self, narrow: Value, range: Interval, depth: u32) -> Option<Value> {
         let (b, branch) = (self.guard.b, self.guard.branch);
+        let extension = if range == SIGNED { Kind::ExtSI } else { Kind::ExtUI };
         if !narrow.is_defined_inside(branch) {
-            return Some(b.convert(if range == SIGNED { Kind::ExtSI } else { Kind::ExtUI }, narrow, Type::i64()));
+            return Some(b.convert(extension, narrow, Type::i64()));
+        }
+        // These keep within the range of their operands.
+        let is_bitwise = |op: &Op| matches!(op.kind(), Kind::AndI | Kind::OrI | Kind::XorI);
+        if let Some(op) = narrow.definition().filter(is_bitwise)
+            && depth > 0
+            && cannot_wrap(self.guard, op, depth)
+        {
+            let [x, y] = [0, 1].map(|position| match op.operand(position) {
+                mask if is_fixed(mask, op) => Some(after(mask).convert(extension, mask, Type::i64())),
+                other => self.exact(other, range, depth - 1),
+            });
+            return Some(after(narrow).binary(op.kind(), x?, y?));
         }
         let wide = self.congruent(narrow, depth).filter(|wide| can_bound(*wide, branch))?;
         if !self.guard.facts_in(narrow.block()).ranges.interval(wide).is_within(range) {

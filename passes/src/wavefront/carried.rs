@@ -128,24 +128,58 @@ impl Carried {
     }
 }
 
+/// How an iteration may replace a variable.
+struct Replacement {
+    select: Op,
+    /// The conditions around it, on whose other side the variable is kept.
+    guards: Vec<(Value, bool)>,
+}
+
+impl Replacement {
+    fn of(next: Value, current: Value) -> Option<Self> {
+        let op = next.definition().filter(|_| next.uses().len() == 1)?;
+        let sides = match op.kind() {
+            Kind::Select if op.operand(2) == current => return Some(Self { select: op, guards: Vec::new() }),
+            Kind::Select => [op.operand(1), op.operand(2)],
+            Kind::If => [0, 1].map(|side| op.block(side).yielded()[next.position()]),
+            _ => return None,
+        };
+        let taken = 1 - sides.iter().position(|side| *side == current)?;
+        let mut found = Self::of(sides[taken], current)?;
+        found.guards.push((op.operand(0), taken == 0));
+        Some(found)
+    }
+
+    /// The comparison of the offer with the variable, if that is the condition or one half of it.
+    fn test(&self) -> Option<Op> {
+        let [condition, offer, kept] = [0, 1, 2].map(|position| self.select.operand(position));
+        let halves = condition.defined_by(Kind::AndI).map(Op::operands).unwrap_or_default();
+        let is_test = |test: &Op| {
+            matches!(test.kind(), Kind::CmpI | Kind::CmpF)
+                && ordering(*test).is_some()
+                && [[offer, kept], [kept, offer]].iter().any(|it| test.operands() == it)
+        };
+        halves
+            .into_iter()
+            .filter(|half| half.uses().len() == 1)
+            .chain([condition])
+            .filter_map(Value::definition)
+            .find(is_test)
+    }
+}
+
 /// As in `if score > best { best = score; at = j; }`, where nothing else sees the test or the variables.
 fn selection(band: &Band, slots: &[usize], slot: usize) -> Option<Rule> {
-    let replacement = |slot: &usize| {
-        let slot = &band.slots[*slot];
-        let keeps = |select: &Op| select.operand(2) == slot.current && slot.next.uses().len() == 1;
-        slot.next.defined_by(Kind::Select).filter(keeps)
-    };
-    let (own, selects): (_, Vec<_>) = (replacement(&slot)?, slots.iter().map(replacement).collect());
-    let test = own.operand(0).definition()?;
-    let is_ordering = matches!(test.kind(), Kind::CmpI | Kind::CmpF) && ordering(test).is_some();
-    let is_key = |select: Op| {
-        let (offer, kept) = (select.operand(1), select.operand(2));
-        select.operand(0) == own.operand(0) && [[offer, kept], [kept, offer]].iter().any(|it| test.operands() == it)
-    };
-    let key = selects.iter().position(|select| select.is_some_and(is_key))?;
+    let replacement = |slot: usize| Replacement::of(band.slots[slot].next, band.slots[slot].current);
+    let own = replacement(slot)?;
+    let condition = own.select.operand(0);
+    let is_partner = |other: &Replacement| other.select.operand(0) == condition && other.guards == own.guards;
+    let partners: Vec<_> = slots.iter().map(|slot| replacement(*slot).filter(is_partner)).collect();
+    let (key, test) = partners.iter().enumerate().find_map(|(at, it)| Some((at, it.as_ref()?.test()?)))?;
     let is_unseen = |(user, position): (Op, usize)| {
-        let expected = 1 + usize::from(selects[key] == Some(user));
-        position == 0 && selects.contains(&Some(user)) && user.operand(2).uses().len() == expected
+        let at = partners.iter().position(|it| it.as_ref().is_some_and(|it| it.select == user));
+        position == 0
+            && at.is_some_and(|at| user.operand(2).uses().len() == 1 + own.guards.len() + usize::from(at == key))
     };
-    (is_ordering && own.operand(0).uses().into_iter().all(is_unseen)).then_some(Rule::Selected(test, key))
+    condition.uses().into_iter().all(is_unseen).then_some(Rule::Selected(test, key))
 }

@@ -11,7 +11,7 @@ impl Generator {
             let gap = this.weighted(&[(8, half.clone()), (1, format!("({half} - 1)")), (1, format!("2 * {half}"))]);
             let pair = |p: &str, q: &str| format!("{a}[{p}] = 3 * {a}[{p}] + {a}[{q}]; {a}[{q}] -= 5 * {a}[{p}];");
             let apart = |p: String| pair(&p, &format!("{p} + {gap}"));
-            let (form, count) = (this.below(9), this.pick(&["8 * n", "8 * n", "n"]));
+            let (form, count) = (this.below(11), this.pick(&["8 * n", "8 * n", "n"]));
             let range = if form < 2 { format!("0..{count} step {block}") } else { format!("0..{count}") };
             this.loop_in("k", &range, ROWS, |this, k| {
                 this.charge(&[Size::Constant(8)]);
@@ -32,11 +32,16 @@ impl Generator {
                     ),
                     6 => format!("if {k} / {half} % 2 == 0 {{ {} }}", apart(k.into())),
                     7 => format!("if {k} < n {{ {} }}", apart(format!("{k} * {block}"))),
-                    _ => format!(
-                        "if ({k} ^ {half}) {} {k} {{ {} }}",
-                        this.pick(&[">", ">", "!="]),
-                        pair(k, &format!("{k} ^ {gap}"))
-                    ),
+                    8 => {
+                        let tests = [format!("{k} & {half} != 0"), format!("({k} >> trailing_zeros({half})) & 1 == 1")];
+                        format!("if {} {{ {} }}", this.pick(&tests), pair(k, &format!("{k} ^ {gap}")))
+                    }
+                    _ => {
+                        let ty = this.pick(&["i64", "i64", "i32", "u32"]);
+                        let [k, half, gap] = [k, &half, &gap].map(|it| format!("({it} as {ty})"));
+                        let order = this.pick(&[">", ">", "!="]);
+                        format!("if ({k} ^ {half}) {order} {k} {{ {} }}", pair(&k, &format!("{k} ^ {gap}")))
+                    }
                 };
                 this.line(line);
             });

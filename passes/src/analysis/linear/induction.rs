@@ -1,6 +1,6 @@
 //! What a `while` loop's test and step say of a variable inside its body. A `for` that can leave early is such a loop.
 
-use hetc_dialects::{Kind, Op, Predicate, Value};
+use hetc_dialects::{Block, Kind, Op, Predicate, Value};
 
 use super::{Interval, Ranges};
 use crate::analysis::facts::{comparison, conjuncts};
@@ -14,9 +14,7 @@ pub struct Induction {
 
 impl Induction {
     pub fn of(variable: Value, ranges: &Ranges) -> Option<Self> {
-        let (body, repeat) = (variable.block(), variable.block().owner());
-        let is_in_body = variable.definition().is_none() && repeat.kind() == Kind::While && body == repeat.block(1);
-        let test = (is_in_body && variable.ty().is_integer()).then(|| repeat.block(0))?;
+        let (test, repeat) = (test_of(variable).filter(|_| variable.ty().is_integer())?, variable.block().owner());
         let tested = test.yielded()[variable.position() + 1];
         let mut found = Self { interval: Interval::of_type(variable.ty()), floors: Vec::new(), ceilings: Vec::new() };
         for (predicate, lesser, greater) in
@@ -33,9 +31,8 @@ impl Induction {
                 found.add_floor(lesser, gap, ranges);
             }
         }
-        if let Some(slot) = test.arguments().iter().position(|argument| *argument == tested) {
-            let (start, step) = (repeat.operand(slot), body.yielded()[slot].definition());
-            match step.and_then(|step| found.rises(variable, step, start, ranges)) {
+        if let Some([start, next]) = start_and_next(variable) {
+            match next.definition().and_then(|step| found.rises(variable, step, start, ranges)) {
                 Some(true) => found.add_floor(start, 0, ranges),
                 Some(false) => found.add_ceiling(start, 0, ranges),
                 None => {}
@@ -73,4 +70,17 @@ impl Induction {
             _ => None,
         }
     }
+}
+
+/// Of a variable in the body of a `while`, if the test passes it on unchanged.
+pub fn start_and_next(variable: Value) -> Option<[Value; 2]> {
+    let (test, repeat) = (test_of(variable)?, variable.block().owner());
+    let slot = test.arguments().iter().position(|argument| *argument == test.yielded()[variable.position() + 1])?;
+    Some([repeat.operand(slot), variable.block().yielded()[slot]])
+}
+
+fn test_of(variable: Value) -> Option<Block> {
+    let (body, repeat) = (variable.block(), variable.block().owner());
+    (variable.definition().is_none() && repeat.kind() == Kind::While && body == repeat.block(1))
+        .then(|| repeat.block(0))
 }

@@ -3,7 +3,7 @@
 use hetc_dialects::{Kind, Loop, Op, Value};
 
 use super::{Formula, Instance, Problem, Sum, Symbol, choice};
-use crate::analysis::linear::{Induction, Interval, stepped_range};
+use crate::analysis::linear::{Induction, Interval, start_and_next, stepped_range};
 
 /// A sum with a greater coefficient is meant to wrap.
 const MAX_COEFFICIENT: u64 = 1 << 10;
@@ -100,12 +100,39 @@ impl Problem<'_> {
         let mut atoms = operands.iter().flat_map(|operand| self.ranges.expansion(*operand).terms);
         atoms.all(|(atom, _)| atom.definition().is_none() || !instance.varies(atom)).then_some(())?;
         operands.sort_by_key(|operand| !instance.varies(*operand));
-        let shared = self.variable(Symbol::Result(Kind::AndI, operands, instance.copy_of(operands[0])));
+        let symbol = Symbol::Result(Kind::AndI, operands, instance.copy_of(operands[0]));
+        let is_new = !self.symbols.contains(&symbol);
+        let shared = self.variable(symbol);
+        if is_new && self.has_one_bit_at_most(operands[1]) {
+            let bit = self.exact(operands[1], instance);
+            self.assume(Formula::Any(vec![shared.equals(&Sum::constant(0)), shared.equals(&bit)]));
+        }
         if kind == Kind::AndI {
             return Some(shared);
         }
         let [x, y] = operands.map(|operand| self.exact(operand, instance));
         Some(x.plus(&y, 1).plus(&shared, if kind == Kind::OrI { -1 } else { -2 }))
+    }
+
+    /// As in `1 << s`, or a `while` variable that starts so and is doubled or halved.
+    fn has_one_bit_at_most(&self, value: Value) -> bool {
+        let is_power = |value: Value| value.as_int().is_some_and(|it| it > 0 && it.count_ones() == 1);
+        let shifted = |value: Value| {
+            let op = value.definition()?;
+            let keeps_bit = match op.kind() {
+                Kind::ShlI | Kind::ShrUI => true,
+                Kind::AddI => op.operand(0) == op.operand(1),
+                Kind::MulI => is_power(op.operand(1)),
+                Kind::ShrSI => self.ranges.interval(op.operand(0)).low >= 0,
+                Kind::DivSI => is_power(op.operand(1)) && self.ranges.interval(op.operand(0)).low >= 0,
+                _ => false,
+            };
+            keeps_bit.then(|| op.operand(0))
+        };
+        let source = |value: Value| std::iter::successors(Some(value), |it| shifted(*it)).last().unwrap_or(value);
+        let first = source(value);
+        is_power(first)
+            || start_and_next(first).is_some_and(|[start, next]| is_power(source(start)) && source(next) == first)
     }
 
     fn induction_bounds(&mut self, variable: &Sum, induction: &Induction, instance: Instance) -> Formula {

@@ -36,7 +36,7 @@ pub fn for_array(conflict: &Conflict, name: &str) -> Option<String> {
         // Where no store moves with the counter, the loop steps through time, and the parallelism lies inside it.
         let has_outputs = Access::within(op).iter().any(|access| access.writes() && moves(access));
         return match (is_filled_first(write.buffer(), op), has_outputs) {
-            (true, true) => {
+            (true, true) if !accesses_to(write.buffer(), op).any(|it| it.writes() && moves(&it)) => {
                 Some(format!("if no iteration needs what another left in `{name}`, declare it in the loop"))
             }
             (false, false) if is_update(write, op) && write.op.parent() == Some(op) => {

@@ -57,7 +57,10 @@ pub fn for_composable(name: &str, old: Value, new: Value, nest: Op) -> Option<St
     };
     let form = match () {
         () if way.is_empty() || has_other_past(old, new, nest) => return None,
-        () if way.iter().all(is_linear) => format!("factor * {name} + term"),
+        () if way.iter().all(is_linear) => match way.iter().any(|op| matches!(op.kind(), RemSI | RemUI)) {
+            true => format!("(factor * {name} + term) % modulus"),
+            false => format!("factor * {name} + term"),
+        },
         () if has_only([Reduction::Max, Reduction::UnsignedMax]) => format!("max({name} + term, limit)"),
         () if has_only([Reduction::Min, Reduction::UnsignedMin]) => format!("min({name} + term, limit)"),
         () => return None,
