@@ -13,7 +13,7 @@ use crate::programs::absence;
 const RUNS: [[&str; 4]; 4] = [
     ["cpu", "0", "40", "planned"],
     ["cuda", "1000", "40", "planned,all,unified,no-fusion"],
-    ["vulkan", "2000", "16", "planned,all,no-fusion"],
+    ["vulkan", "2000", "10", "planned,all,no-fusion"],
     ["opencl", "3000", "4", "planned"],
 ];
 

@@ -21,6 +21,9 @@ const HETC: &str = env!("CARGO_BIN_EXE_hetc");
 const QUICK_HOST_CODE: (&str, &str) = ("HETC_QUICK_CODE", "1");
 /// Compilers spend a tenth of their time in the C library's. If this one is missing, the loader only warns.
 const QUICK_ALLOCATOR: (&str, &str) = ("LD_PRELOAD", "libjemalloc.so.2");
+/// The drivers' optimisers take a fifth of the tests' time. They stay on for the programs likeliest to trip them.
+const QUICK_DRIVERS: [(&str, &str); 2] = [("GALLIVM_PERF", "nopt"), ("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")];
+const OPTIMISED: [&str; 4] = ["lit-tests/targets/", "lit-tests/run/numbers/", "lit-tests/run/kernels/", "examples/"];
 /// Turns a hang into a failure. No test measures speed.
 const PATIENCE: &str = "600s";
 
@@ -54,6 +57,10 @@ impl TestFile {
             |path: &PathBuf| ["het", "mlir", "test"].iter().any(|kind| path.extension() == Some(kind.as_ref()));
         let entries = WalkDir::new(repository().join(folder)).sort_by_file_name().into_iter();
         entries.map(|entry| entry.expect("a readable test folder").into_path()).filter(is_test).map(read).collect()
+    }
+
+    fn driver_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        QUICK_DRIVERS.into_iter().filter(|_| !OPTIMISED.iter().any(|folder| self.name.starts_with(folder)))
     }
 }
 

@@ -12,10 +12,6 @@ pub const DEVICES: [&str; 5] = ["ref", "cpu", "cuda", "vulkan", "opencl"];
 /// In one process they share what `ref` gives, and the last two a compilation.
 const ON_THE_CPU: &str = "cpu,vulkan,opencl";
 
-/// The drivers' optimisers take a fifth of these tests' time. They stay on for the programs likeliest to trip them.
-const QUICK_DRIVERS: [(&str, &str); 2] = [("GALLIVM_PERF", "nopt"), ("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")];
-const OPTIMISED: [&str; 3] = ["lit-tests/run/numbers/", "lit-tests/run/kernels/", "examples/"];
-
 pub fn trials(file: &TestFile, arguments: &Arguments) -> Vec<Trial> {
     if !file.name.ends_with(".het") || !FOLDERS.iter().any(|folder| file.name.starts_with(folder)) {
         return Vec::new();
@@ -59,9 +55,7 @@ fn run_cases(file: &TestFile, devices: &str) -> Result<Completion, Failed> {
     if !present.is_empty() {
         let scratch = tempfile::tempdir()?;
         let mut hetc = command(HETC, scratch.path());
-        if !OPTIMISED.iter().any(|folder| file.name.starts_with(folder)) {
-            hetc.envs(QUICK_DRIVERS);
-        }
+        hetc.envs(file.driver_settings());
         succeed(hetc.envs([QUICK_ALLOCATOR]).arg("test").arg(&file.path).args(["--device", &present.join(",")]))?;
     }
     Ok(completion)

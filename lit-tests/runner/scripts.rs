@@ -63,6 +63,7 @@ fn run(file: &TestFile, commands: &[String]) -> Result<(), Failed> {
         command("bash", scratch.path())
             .args(["-c", &script])
             .current_dir(folder)
+            .envs(file.driver_settings())
             .env("PATH", format!("{}:{LLVM_TOOLS}:{}", hetc_folder.display(), std::env::var("PATH")?))
             .env("SOURCE", &*name)
             .env("FOLDER", folder)
