@@ -123,7 +123,7 @@ fn fold_bit_test(op: Op) -> Option<Value> {
         op.operand(1).as_int().filter(|it| matches!((predicate, it), (Predicate::Eq | Predicate::Ne, 0 | 1)))?;
     let mask = bit.defined_by(Kind::AndI).filter(|it| it.operand(1).as_int() == Some(1) && bit.uses().len() == 1)?;
     let shift = mask.operand(0).definition().filter(|it| matches!(it.kind(), Kind::ShrSI | Kind::ShrUI))?;
-    (!shift.operand(1).is_constant()).then_some(())?;
+    (bit.ty() == Type::i64() && !shift.operand(1).is_constant()).then_some(())?;
     let b = Builder::before(op);
     let masked = b.and(shift.operand(0), b.binary(Kind::ShlI, mask.operand(1), shift.operand(1)));
     Some(b.compare(if wanted == 0 { predicate } else { predicate.negated() }, masked, b.int(bit.ty(), 0)))

@@ -71,9 +71,11 @@ impl Linear {
 
     /// The same, with other values for its atoms.
     pub fn evaluate_with(&self, b: Builder, value_of: impl Fn(Value) -> Value) -> Value {
-        self.terms.iter().fold(b.i64(self.constant), |sum, (atom, factor)| {
-            b.plus(sum, b.times(b.convert(Kind::ExtSI, value_of(*atom), Type::i64()), b.i64(*factor)))
-        })
+        let term = |(atom, factor): &(Value, i64)| {
+            b.times(b.convert(Kind::ExtSI, value_of(*atom), Type::i64()), b.i64(*factor))
+        };
+        // With the constant last, neighbouring indices share the rest.
+        b.plus(self.terms.iter().fold(b.i64(0), |sum, it| b.plus(sum, term(it))), b.i64(self.constant))
     }
 
     pub fn interval(&self, of_atom: impl Fn(Value) -> Interval) -> Interval {

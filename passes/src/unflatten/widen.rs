@@ -67,7 +67,9 @@ fn comparison(guard: &mut Guard, test: Op) {
     use Predicate::*;
     let (operands, predicate) = ([test.operand(0), test.operand(1)], Predicate::of(test));
     let range = if matches!(predicate, Ult | Ule | Ugt | Uge) { UNSIGNED } else { SIGNED };
-    let suits = operands[0].ty() == Type::int(32) && cannot_wrap(guard, test, MAX_DEPTH);
+    let suits = operands[0].ty() == Type::int(32)
+        && guard.algebra.varies(test.result(0))
+        && cannot_wrap(guard, test, MAX_DEPTH);
     if suits && let Some([x, y]) = widened(guard, operands, range) {
         let signed = match predicate {
             Ult => Slt,
