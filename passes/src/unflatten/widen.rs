@@ -82,15 +82,20 @@ fn comparison(guard: &mut Guard, test: Op) {
     }
 }
 
-/// Whether the operands are made of loop variables and of values that their loop holds fixed, by bits and remainders
-/// alone. A hash would fail the guard.
+/// Whether the operands are made of loop variables and masks, by bits and remainders alone. A hash would fail the guard.
 fn cannot_wrap(guard: &Guard, op: Op, depth: u32) -> bool {
     let is_safe = |source: Op| match source.kind() {
         Kind::AndI | Kind::OrI | Kind::XorI | Kind::RemSI => depth > 0 && cannot_wrap(guard, source, depth - 1),
         Kind::TruncI => is_loop_variable(source.operand(0), guard.branch),
         _ => false,
     };
-    op.operands().into_iter().all(|operand| is_fixed(operand, op) || operand.definition().is_some_and(is_safe))
+    let is_given = |operand: Value| !guard.algebra.varies(operand) || is_bitwise(&op) && is_fixed(operand, op);
+    op.operands().into_iter().all(|operand| is_given(operand) || operand.definition().is_some_and(is_safe))
+}
+
+/// Such an operation keeps within the range of its operands.
+fn is_bitwise(op: &Op) -> bool {
+    matches!(op.kind(), Kind::AndI | Kind::OrI | Kind::XorI)
 }
 
 fn is_fixed(value: Value, user: Op) -> bool {
@@ -114,8 +119,6 @@ impl Widening<'_> {
         if !narrow.is_defined_inside(branch) {
             return Some(b.convert(extension, narrow, Type::i64()));
         }
-        // These keep within the range of their operands.
-        let is_bitwise = |op: &Op| matches!(op.kind(), Kind::AndI | Kind::OrI | Kind::XorI);
         if let Some(op) = narrow.definition().filter(is_bitwise)
             && depth > 0
             && cannot_wrap(self.guard, op, depth)
