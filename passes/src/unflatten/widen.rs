@@ -10,7 +10,7 @@ use super::guard::Guard;
 use crate::analysis::bounds::{Bounds, can_bound, is_loop_variable};
 use crate::analysis::effects::holds;
 use crate::analysis::facts::conjuncts;
-use crate::analysis::linear::Interval;
+use crate::analysis::linear::{Interval, Ranges};
 
 const MAX_DEPTH: u32 = 12;
 /// A greater factor belongs to a hash, which is meant to wrap.
@@ -82,11 +82,14 @@ fn comparison(guard: &mut Guard, test: Op) {
     }
 }
 
-/// Whether the operands are made of loop variables and masks, by bits and remainders alone. A hash would fail the guard.
+/// Whether the operands are made of natural loop variables and masks, by bits and remainders alone. What is meant to
+/// wrap, such as a hash or a negative number read as unsigned, would fail the guard.
 fn cannot_wrap(guard: &Guard, op: Op, depth: u32) -> bool {
     let is_safe = |source: Op| match source.kind() {
         Kind::AndI | Kind::OrI | Kind::XorI | Kind::RemSI => depth > 0 && cannot_wrap(guard, source, depth - 1),
-        Kind::TruncI => is_loop_variable(source.operand(0), guard.branch),
+        Kind::TruncI => {
+            is_loop_variable(source.operand(0), guard.branch) && Ranges::default().interval(source.operand(0)).low >= 0
+        }
         _ => false,
     };
     let is_given = |operand: Value| !guard.algebra.varies(operand) || is_bitwise(&op) && is_fixed(operand, op);
