@@ -80,11 +80,11 @@ fn rewrite(nest: Op, sizes: &Sizes, is_outermost: bool, recovers_axes: bool) -> 
     let versions = Versions::of(nest);
     let mut guard = Guard::new(versions.branch, sizes.clone());
     split::spell_shifts_as_products(&guard);
-    widen::ranges(&mut guard);
+    let has_wide_ranges = widen::ranges(&mut guard);
     blocks::spell_ends(&guard);
     let is_reshaped = running::close_indices(&mut guard) | running::fix_lengths(&mut guard);
     let has_split = recovers_axes && split::by_divisions(&mut guard, is_outermost);
-    let has_widened = widen::indices(&mut guard);
+    let has_widened = widen::indices(&mut guard) || has_wide_ranges;
     let axes = if recovers_axes { axes::recover(&mut guard) } else { Vec::new() };
     let has_strides = strides::secure(&mut guard, !recovers_axes);
     // Inside a loop that may be parallel, a branch must pay for breaking up the nest.

@@ -24,11 +24,12 @@ struct Widening<'a> {
     known: HashMap<Value, Value>,
 }
 
-/// Widens the ends of loops, outer ones first, since they bound all else.
-pub fn ranges(guard: &mut Guard) {
+/// Widens the ends of loops, outer ones first, since they bound all else. Returns whether any changed.
+pub fn ranges(guard: &mut Guard) -> bool {
     let ranges = guard.ops().into_iter().filter(|op| op.kind() == Kind::Trips);
-    sums(guard, ranges.flat_map(Op::operands).collect());
+    let has_changed = sums(guard, ranges.flat_map(Op::operands).collect());
     guard.algebra.forget();
+    has_changed
 }
 
 /// Returns whether any index changed.

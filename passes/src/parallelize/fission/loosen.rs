@@ -78,7 +78,7 @@ pub fn expand_scalars(nest: Loop) -> Vec<Op> {
     handed.into_iter().filter_map(expand).collect()
 }
 
-/// Whether an inner loop takes the value from a built-in such as `exp`. Interchanged, it would repeat that for each element.
+/// Whether an inner loop takes it, and it needs a built-in such as `exp`, which an interchange would repeat.
 fn is_costly_factor(value: Value, nest: Loop) -> bool {
     value.definition().is_some_and(|op| op.kind().is_pure())
         && value.users().iter().any(|user| between(*user, nest.op()).any(|outer| outer.kind() == Kind::For))
