@@ -84,7 +84,7 @@ fn measure_from_host(
     originals: &[Array],
     phases: Phases,
 ) -> Result<(Devices, Vec<f64>), Failure> {
-    let ((signature, _), mut last) = (device.program.entry(entry), device.names());
+    let ((signature, _), mut taken) = (device.program.entry(entry), Vec::new());
     let borrow = |(parameter, array): (&Parameter, &Array)| {
         // SAFETY: the array outlives the call, and nothing else uses it.
         unsafe { Argument::at(parameter, array.bytes.address() as u64, array.shape.clone()) }
@@ -96,11 +96,13 @@ fn measure_from_host(
         let borrowed = signature.parameters.iter().zip(&arguments).map(borrow).collect::<Result<_, _>>()?;
         let (results, invocation) = device.invoke(entry, borrowed, false)?;
         results.into_iter().for_each(|result| host::release(result.bytes));
-        last = invocation.device.names();
+        taken.push(invocation.device.names());
         drop(invocation);
         Ok(start.elapsed().as_secs_f64())
     })?;
-    Ok((last.clone(), seconds))
+    // Now and then `auto` tries the slower side again.
+    let usual = taken.iter().rev().take(3).max_by_key(|one| taken.iter().filter(|other| other == one).count());
+    Ok((usual.copied().unwrap_or(device.names()).clone(), seconds))
 }
 
 fn repeat(phases: Phases, mut run: impl FnMut() -> Result<f64, Failure>) -> Result<Vec<f64>, Failure> {

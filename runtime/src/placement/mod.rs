@@ -28,7 +28,7 @@ const CLASSES_PER_OCTAVE: f64 = 4.0;
 
 pub struct Placement {
     gpu_processors: u64,
-    records: Mutex<HashMap<Class, [Record; 2]>>,
+    histories: Mutex<HashMap<Class, History>>,
 }
 
 /// What the model says of one call, for each [`Side`].
@@ -42,15 +42,39 @@ pub struct Forecast {
 type Class = (usize, [i32; 2]);
 
 #[derive(Clone, Copy, Default)]
+struct History {
+    sides: [Record; 2],
+    /// Since the faster side became so: the seconds that it has run, and the calls that the other has had.
+    lead_seconds: f64,
+    retries: i32,
+}
+
+#[derive(Clone, Copy, Default)]
 struct Record {
     calls: u32,
     /// The last two times, as multiples of the estimate. The lesser counts, since noise only adds.
     errors: [f64; 2],
 }
 
+impl History {
+    fn measured(&self, forecast: &Forecast, side: Side) -> f64 {
+        let [older, newer] = self.sides[side as usize].errors;
+        older.min(newer) * forecast.costs[side as usize].seconds()
+    }
+
+    fn faster(&self, forecast: &Forecast) -> Side {
+        let first = forecast.favourite();
+        if self.measured(forecast, first.other()) < self.measured(forecast, first) { first.other() } else { first }
+    }
+
+    fn has_tried_both(&self) -> bool {
+        self.sides.iter().all(|record| record.calls >= TRIAL_CALLS)
+    }
+}
+
 impl Placement {
     pub fn new(gpu_processors: u64) -> Self {
-        Self { gpu_processors, records: Mutex::default() }
+        Self { gpu_processors, histories: Mutex::default() }
     }
 
     pub fn forecast(&self, entry: usize, estimate: &Estimate, words: &[u64]) -> Forecast {
@@ -61,13 +85,19 @@ impl Placement {
     }
 
     pub fn choose(&self, forecast: &Forecast) -> Side {
-        let records = lock(&self.records).get(&forecast.class()).copied().unwrap_or_default();
+        let history = self.history(forecast);
         let (first, cost) = (forecast.favourite(), |side: Side| forecast.costs[side as usize]);
-        let (second, record) = (first.other(), |side: Side| records[side as usize]);
+        let (second, record) = (first.other(), |side: Side| history.sides[side as usize]);
         if record(first).calls < TRIAL_CALLS || !forecast.has_tasks {
             return first;
         }
-        let measured = |side: Side| record(side).errors[0].min(record(side).errors[1]) * cost(side).seconds();
+        let measured = |side: Side| history.measured(forecast, side);
+        if history.has_tried_both() {
+            // The slower side may have been still warming up, or disturbed. It gets more calls, ever more rarely.
+            let faster = history.faster(forecast);
+            let is_due = history.lead_seconds > measured(faster.other()) * 2f64.powi(history.retries + 1);
+            return if is_due { faster.other() } else { faster };
+        }
         // If the work was misjudged on one side, say the turns of a `while`, it was on the other too.
         // Where the work is known, a slow call says only that this side is slow.
         let scale = (measured(first) - cost(first).edges).max(0.0) / cost(first).work;
@@ -75,33 +105,39 @@ impl Placement {
         let may_win = measured(first) > cost(second).edges.max(LONG_SECONDS);
         let earned = if may_win { f64::from(record(first).calls) / CALLS_PER_DOUBT } else { 0.0 };
         let expected = cost(second).edges + cost(second).work * scale;
-        // A side that should win may have been still warming up, or disturbed. It gets more calls, ever more rarely.
-        let is_owed = expected < measured(first)
-            && measured(second).is_finite()
-            && record(second).calls <= TRIAL_CALLS + record(first).calls.ilog2();
-        let is_better = match record(second).calls < TRIAL_CALLS {
-            true => expected < earned.clamp(DOUBT, MOST_DOUBT) * measured(first),
-            false => is_owed || measured(second) < measured(first),
-        };
-        if is_better { second } else { first }
+        if expected < earned.clamp(DOUBT, MOST_DOUBT) * measured(first) { second } else { first }
     }
 
     pub fn record(&self, forecast: &Forecast, side: Side, seconds: f64) {
-        let mut records = lock(&self.records);
-        let record = &mut records.entry(forecast.class()).or_default()[side as usize];
-        let error = seconds / forecast.costs[side as usize].seconds();
+        let mut histories = lock(&self.histories);
+        let history = histories.entry(forecast.class()).or_default();
+        let leader = history.has_tried_both().then(|| history.faster(forecast));
+        let (record, error) = (&mut history.sides[side as usize], seconds / forecast.costs[side as usize].seconds());
         *record = Record { calls: record.calls.saturating_add(1), errors: [record.errors[1], error] };
+        if leader != Some(history.faster(forecast)) {
+            (history.lead_seconds, history.retries) = (0.0, 0);
+        } else if leader == Some(side) {
+            history.lead_seconds += seconds;
+        } else {
+            history.retries += 1;
+        }
     }
 
-    /// Whether the GPU is about to get its first call of this size, although the host has run such calls.
+    /// Whether the GPU is about to be tried, although the host runs such calls.
     pub fn is_gamble(&self, forecast: &Forecast, side: Side) -> bool {
-        let calls = |side: Side| lock(&self.records).get(&forecast.class()).map_or(0, |it| it[side as usize].calls);
-        side == Side::Device && calls(Side::Device) == 0 && calls(Side::Host) > 0
+        let history = self.history(forecast);
+        let calls = |side: Side| history.sides[side as usize].calls;
+        let is_retry = history.has_tried_both() && history.faster(forecast) == Side::Host;
+        side == Side::Device && (is_retry || calls(Side::Device) == 0 && calls(Side::Host) > 0)
     }
 
     /// Keeps calls of this size from a GPU that could not run one.
     pub fn rule_out_gpu(&self, forecast: &Forecast) {
         (0..TRIAL_CALLS).for_each(|_| self.record(forecast, Side::Device, f64::INFINITY));
+    }
+
+    fn history(&self, forecast: &Forecast) -> History {
+        lock(&self.histories).get(&forecast.class()).copied().unwrap_or_default()
     }
 }
 
@@ -132,17 +168,27 @@ mod tests {
         sides_of(6, estimated, edges, actual, is_guess)
     }
 
-    /// The sides of some calls, given each side's estimated work and its true seconds. A side's first call is slow.
     fn sides_of(calls: usize, estimated: [f64; 2], edges: f64, actual: [f64; 2], is_guess: bool) -> Vec<Side> {
+        sides_over_time(calls, estimated, edges, |_| actual, is_guess)
+    }
+
+    /// The sides of some calls, given each side's estimated work and its true seconds. A side's first call is slow.
+    fn sides_over_time(
+        calls: usize,
+        estimated: [f64; 2],
+        edges: f64,
+        actual: impl Fn(usize) -> [f64; 2],
+        is_guess: bool,
+    ) -> Vec<Side> {
         let mut costs = [Cost::default(); 2];
         costs[Host as usize] = Cost { edges: 0.0, work: estimated[0] };
         costs[Device as usize] = Cost { edges, work: estimated[1] };
         let (placement, forecast, mut sides) =
             (Placement::new(100), Forecast { entry: 0, costs, is_guess, has_tasks: true }, Vec::new());
-        for _ in 0..calls {
+        for call in 0..calls {
             let side = placement.choose(&forecast);
             let warming = if sides.contains(&side) { 0.0 } else { 100.0 };
-            placement.record(&forecast, side, actual[usize::from(side == Device)] + warming);
+            placement.record(&forecast, side, actual(call)[usize::from(side == Device)] + warming);
             sides.push(side);
         }
         sides
@@ -171,16 +217,28 @@ mod tests {
             sides_of(300, estimated, edges, actual, false).into_iter().filter(|side| *side == Device).count()
         };
         assert!(on_gpu([1.0, 10.0], 0.1, [1.0, 0.5]) > 200);
-        assert_eq!(on_gpu([1.0, 10.0], 0.1, [1.0, 10.1]), 2);
+        assert!((2..8).contains(&on_gpu([1.0, 10.0], 0.1, [1.0, 10.1])));
         assert_eq!(on_gpu([1.0, 0.1], 5.0, [1.0, 5.1]), 0);
         assert_eq!(on_gpu([1.0, 50.0], 0.1, [1.0, 50.1]), 0);
     }
 
     #[test]
-    fn a_side_that_should_win_gets_more_calls() {
-        let sides = sides_of(1000, [1.0, 0.1], 4.0, [8.0, 9.0], false);
-        assert_eq!(sides[..7], [Host, Host, Device, Device, Device, Device, Host]);
-        assert_eq!(sides.iter().filter(|side| **side == Device).count(), 12);
+    fn a_side_that_was_disturbed_wins_again() {
+        for (disturbed, host_work) in [(0..3, 2.0), (50..53, 2.0), (2..4, 4.0)] {
+            let actual = |call| [if disturbed.contains(&call) { 5.0 } else { 1.5 }, 3.5];
+            let sides = sides_over_time(100, [host_work, 1.0], 2.0, actual, false);
+            let on_gpu = |calls: &[Side]| calls.iter().filter(|side| **side == Device).count();
+            assert!(on_gpu(&sides[disturbed.start + 2..][..4]) >= 2, "{sides:?}");
+            assert!(on_gpu(&sides[disturbed.end + 10..]) < 6, "{sides:?}");
+        }
+    }
+
+    #[test]
+    fn the_slower_side_gets_ever_fewer_calls() {
+        for (actual, slower) in [([6.0, 3.0], Host), ([3.0, 6.0], Device)] {
+            let sides = sides_of(1000, [2.0, 1.0], 2.0, actual, false);
+            assert_eq!(sides.iter().filter(|side| **side == slower).count(), 10);
+        }
     }
 
     #[test]
