@@ -100,8 +100,9 @@ fn measure_from_host(
         drop(invocation);
         Ok(start.elapsed().as_secs_f64())
     })?;
-    // Now and then `auto` tries the slower side again.
-    let usual = taken.iter().rev().take(3).max_by_key(|one| taken.iter().filter(|other| other == one).count());
+    // Now and then `auto` gives the slower side a few calls.
+    let latest = &taken[taken.len().saturating_sub(15)..];
+    let usual = latest.iter().max_by_key(|one| latest.iter().filter(|other| other == one).count());
     Ok((usual.copied().unwrap_or(device.names()).clone(), seconds))
 }
 

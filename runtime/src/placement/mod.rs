@@ -1,22 +1,22 @@
 //! Under `auto`, chooses for each call between the GPU and the host's own threads.
 //!
 //! The [`cost`] model chooses first. It knows neither this machine nor the data, so calls of one size are also timed.
-//! If the other side might be as fast, it gets its turn, and from then on the measured times decide.
+//! If the other side might be as fast, it gets its turn, and from then on their [`history`] decides.
 
 mod calls;
 mod cost;
+mod history;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
 use cost::Cost;
 use hetc_abi::estimate::Estimate;
+use history::{Estimates, History, TRIAL_CALLS};
 
 use crate::buffer::Side;
 use crate::threads::{self, lock};
 
-/// A side's first call loads its code and takes its memory, so only the second tells.
-const TRIAL_CALLS: u32 = 2;
 /// A side that is predicted to be this many times slower is not tried.
 const DOUBT: f64 = 3.0;
 /// The model can be far out, so after many long calls the doubt grows, by one for so many of them, up to a limit.
@@ -41,37 +41,6 @@ pub struct Forecast {
 
 type Class = (usize, [i32; 2]);
 
-#[derive(Clone, Copy, Default)]
-struct History {
-    sides: [Record; 2],
-    /// Since the faster side became so: the seconds that it has run, and the calls that the other has had.
-    lead_seconds: f64,
-    retries: i32,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Record {
-    calls: u32,
-    /// The last two times, as multiples of the estimate. The lesser counts, since noise only adds.
-    errors: [f64; 2],
-}
-
-impl History {
-    fn measured(&self, forecast: &Forecast, side: Side) -> f64 {
-        let [older, newer] = self.sides[side as usize].errors;
-        older.min(newer) * forecast.costs[side as usize].seconds()
-    }
-
-    fn faster(&self, forecast: &Forecast) -> Side {
-        let first = forecast.favourite();
-        if self.measured(forecast, first.other()) < self.measured(forecast, first) { first.other() } else { first }
-    }
-
-    fn has_tried_both(&self) -> bool {
-        self.sides.iter().all(|record| record.calls >= TRIAL_CALLS)
-    }
-}
-
 impl Placement {
     pub fn new(gpu_processors: u64) -> Self {
         Self { gpu_processors, histories: Mutex::default() }
@@ -85,55 +54,39 @@ impl Placement {
     }
 
     pub fn choose(&self, forecast: &Forecast) -> Side {
-        let history = self.history(forecast);
-        let (first, cost) = (forecast.favourite(), |side: Side| forecast.costs[side as usize]);
-        let (second, record) = (first.other(), |side: Side| history.sides[side as usize]);
-        if record(first).calls < TRIAL_CALLS || !forecast.has_tasks {
+        let (history, first) = (self.history(forecast), forecast.favourite());
+        if history.calls(first) < TRIAL_CALLS || !forecast.has_tasks {
             return first;
         }
-        let measured = |side: Side| history.measured(forecast, side);
-        if history.has_tried_both() {
-            // The slower side may have been still warming up, or disturbed. It gets more calls, ever more rarely.
-            let faster = history.faster(forecast);
-            let is_due = history.lead_seconds > measured(faster.other()) * 2f64.powi(history.retries + 1);
-            return if is_due { faster.other() } else { faster };
+        if let Some(side) = history.next(forecast.estimates()) {
+            return side;
         }
+        let (second, cost) = (first.other(), |side: Side| forecast.costs[side as usize]);
+        let measured = history.measured(first, forecast.estimates());
         // If the work was misjudged on one side, say the turns of a `while`, it was on the other too.
         // Where the work is known, a slow call says only that this side is slow.
-        let scale = (measured(first) - cost(first).edges).max(0.0) / cost(first).work;
+        let scale = (measured - cost(first).edges).max(0.0) / cost(first).work;
         let scale = if forecast.is_guess { scale } else { scale.min(1.0) };
-        let may_win = measured(first) > cost(second).edges.max(LONG_SECONDS);
-        let earned = if may_win { f64::from(record(first).calls) / CALLS_PER_DOUBT } else { 0.0 };
+        let may_win = measured > cost(second).edges.max(LONG_SECONDS);
+        let earned = if may_win { f64::from(history.calls(first)) / CALLS_PER_DOUBT } else { 0.0 };
         let expected = cost(second).edges + cost(second).work * scale;
-        if expected < earned.clamp(DOUBT, MOST_DOUBT) * measured(first) { second } else { first }
+        if expected < earned.clamp(DOUBT, MOST_DOUBT) * measured { second } else { first }
     }
 
     pub fn record(&self, forecast: &Forecast, side: Side, seconds: f64) {
-        let mut histories = lock(&self.histories);
-        let history = histories.entry(forecast.class()).or_default();
-        let leader = history.has_tried_both().then(|| history.faster(forecast));
-        let (record, error) = (&mut history.sides[side as usize], seconds / forecast.costs[side as usize].seconds());
-        *record = Record { calls: record.calls.saturating_add(1), errors: [record.errors[1], error] };
-        if leader != Some(history.faster(forecast)) {
-            (history.lead_seconds, history.retries) = (0.0, 0);
-        } else if leader == Some(side) {
-            history.lead_seconds += seconds;
-        } else {
-            history.retries += 1;
-        }
+        lock(&self.histories).entry(forecast.class()).or_default().note(side, seconds, forecast.estimates());
     }
 
     /// Whether the GPU is about to be tried, although the host runs such calls.
     pub fn is_gamble(&self, forecast: &Forecast, side: Side) -> bool {
         let history = self.history(forecast);
-        let calls = |side: Side| history.sides[side as usize].calls;
-        let is_retry = history.has_tried_both() && history.faster(forecast) == Side::Host;
-        side == Side::Device && (is_retry || calls(Side::Device) == 0 && calls(Side::Host) > 0)
+        let is_first = history.calls(Side::Device) == 0 && history.calls(Side::Host) > 0;
+        side == Side::Device && (is_first || history.leader(forecast.estimates()) == Some(Side::Host))
     }
 
     /// Keeps calls of this size from a GPU that could not run one.
     pub fn rule_out_gpu(&self, forecast: &Forecast) {
-        (0..TRIAL_CALLS).for_each(|_| self.record(forecast, Side::Device, f64::INFINITY));
+        lock(&self.histories).entry(forecast.class()).or_default().rule_out(Side::Device);
     }
 
     fn history(&self, forecast: &Forecast) -> History {
@@ -146,6 +99,10 @@ impl Forecast {
     pub fn contenders_when_resident(&self) -> Vec<Side> {
         let work = |side: Side| self.costs[side as usize].work;
         [Side::Host, Side::Device].into_iter().filter(|side| work(*side) <= DOUBT * work(side.other())).collect()
+    }
+
+    fn estimates(&self) -> Estimates {
+        self.costs.map(Cost::seconds)
     }
 
     fn favourite(&self) -> Side {
@@ -172,12 +129,13 @@ mod tests {
         sides_over_time(calls, estimated, edges, |_| actual, is_guess)
     }
 
-    /// The sides of some calls, given each side's estimated work and its true seconds. A side's first call is slow.
+    /// The sides of some calls, given each side's estimated work and its true seconds after the earlier calls.
+    /// A side's first call is slow.
     fn sides_over_time(
         calls: usize,
         estimated: [f64; 2],
         edges: f64,
-        actual: impl Fn(usize) -> [f64; 2],
+        actual: impl Fn(&[Side]) -> [f64; 2],
         is_guess: bool,
     ) -> Vec<Side> {
         let mut costs = [Cost::default(); 2];
@@ -185,13 +143,17 @@ mod tests {
         costs[Device as usize] = Cost { edges, work: estimated[1] };
         let (placement, forecast, mut sides) =
             (Placement::new(100), Forecast { entry: 0, costs, is_guess, has_tasks: true }, Vec::new());
-        for call in 0..calls {
+        for _ in 0..calls {
             let side = placement.choose(&forecast);
             let warming = if sides.contains(&side) { 0.0 } else { 100.0 };
-            placement.record(&forecast, side, actual(call)[usize::from(side == Device)] + warming);
+            placement.record(&forecast, side, actual(&sides)[usize::from(side == Device)] + warming);
             sides.push(side);
         }
         sides
+    }
+
+    fn count(sides: &[Side], wanted: Side) -> usize {
+        sides.iter().filter(|side| **side == wanted).count()
     }
 
     #[test]
@@ -213,31 +175,55 @@ mod tests {
 
     #[test]
     fn many_calls_earn_a_trial_of_a_side_that_may_be_misjudged() {
-        let on_gpu = |estimated, edges, actual| {
-            sides_of(300, estimated, edges, actual, false).into_iter().filter(|side| *side == Device).count()
-        };
+        let on_gpu = |estimated, edges, actual| count(&sides_of(300, estimated, edges, actual, false), Device);
         assert!(on_gpu([1.0, 10.0], 0.1, [1.0, 0.5]) > 200);
-        assert!((2..8).contains(&on_gpu([1.0, 10.0], 0.1, [1.0, 10.1])));
+        assert_eq!(on_gpu([1.0, 10.0], 0.1, [1.0, 10.1]), 2);
         assert_eq!(on_gpu([1.0, 0.1], 5.0, [1.0, 5.1]), 0);
         assert_eq!(on_gpu([1.0, 50.0], 0.1, [1.0, 50.1]), 0);
     }
 
     #[test]
     fn a_side_that_was_disturbed_wins_again() {
-        for (disturbed, host_work) in [(0..3, 2.0), (50..53, 2.0), (2..4, 4.0)] {
-            let actual = |call| [if disturbed.contains(&call) { 5.0 } else { 1.5 }, 3.5];
-            let sides = sides_over_time(100, [host_work, 1.0], 2.0, actual, false);
-            let on_gpu = |calls: &[Side]| calls.iter().filter(|side| **side == Device).count();
-            assert!(on_gpu(&sides[disturbed.start + 2..][..4]) >= 2, "{sides:?}");
-            assert!(on_gpu(&sides[disturbed.end + 10..]) < 6, "{sides:?}");
+        for (disturbed, host_work) in [(0..3, 2.0), (50..70, 2.0), (2..4, 4.0)] {
+            let actual = |earlier: &[Side]| [if disturbed.contains(&earlier.len()) { 5.0 } else { 1.5 }, 3.5];
+            let sides = sides_over_time(200, [host_work, 1.0], 2.0, actual, false);
+            assert!(count(&sides[disturbed.start..disturbed.end + 6], Device) > 3, "{sides:?}");
+            assert!(count(&sides[120..], Device) <= 5, "{sides:?}");
+        }
+    }
+
+    #[test]
+    fn a_side_that_is_fast_only_when_warm_wins() {
+        for winner in [Host, Device] {
+            let actual = |earlier: &[Side]| {
+                let own = if earlier.ends_with(&[winner; 4]) { 1.5 } else { 5.0 };
+                if winner == Host { [own, 3.5] } else { [3.5, own] }
+            };
+            let sides = sides_over_time(200, [2.0, 1.0], 2.0, actual, false);
+            assert!(count(&sides[20..], winner) >= 170, "{sides:?}");
         }
     }
 
     #[test]
     fn the_slower_side_gets_ever_fewer_calls() {
         for (actual, slower) in [([6.0, 3.0], Host), ([3.0, 6.0], Device)] {
-            let sides = sides_of(1000, [2.0, 1.0], 2.0, actual, false);
-            assert_eq!(sides.iter().filter(|side| **side == slower).count(), 10);
+            assert_eq!(count(&sides_of(1000, [2.0, 1.0], 2.0, actual, false), slower), 2 + 3 * 5);
+        }
+    }
+
+    #[test]
+    fn a_gpu_that_fails_a_retry_gets_no_more() {
+        let costs = [Cost { edges: 0.0, work: 1.0 }; 2];
+        let (placement, forecast) =
+            (Placement::new(100), Forecast { entry: 0, costs, is_guess: false, has_tasks: true });
+        for side in [Host, Host, Device, Device, Device] {
+            placement.record(&forecast, side, if side == Host { 1.0 } else { 1.1 });
+        }
+        assert!(placement.is_gamble(&forecast, placement.choose(&forecast)));
+        placement.rule_out_gpu(&forecast);
+        for _ in 0..100 {
+            assert_eq!(placement.choose(&forecast), Host);
+            placement.record(&forecast, Host, 1.0);
         }
     }
 
