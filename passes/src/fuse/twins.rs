@@ -2,10 +2,10 @@
 //! of a matrix and a vector. Each is then too short to hide the start and the end of its kernel.
 
 use hetc_dialects::par::Access;
-use hetc_dialects::{Builder, Kind, Loop, Mapping, Op, Value};
+use hetc_dialects::{Builder, Loop, Mapping, Op, Value};
 
 use super::cost;
-use crate::analysis::effects::{holds, same_values, written_buffers};
+use crate::analysis::effects::{same_values, written_buffers};
 use crate::contraction::is_product;
 use crate::device::has_one_gpu;
 use crate::nest::kernel::for_one_gpu;
@@ -27,11 +27,7 @@ pub fn in_function(function: Op) {
 }
 
 fn is_plain_sum(rows: &Rows) -> bool {
-    let is_plain = |op: &Op| op.kind().is_pure() || matches!(op.kind(), Kind::Load | Kind::Store);
-    rows.can_split()
-        && (rows.inner.depth(), rows.inner.op().result_count()) == (1, 1)
-        && !holds(rows.inner.op(), &[Kind::Store])
-        && rows.prologue.iter().chain(&rows.inner.body().statements()).chain(&rows.epilogue).all(is_plain)
+    rows.inner.op().result_count() == 1 && rows.is_plain()
 }
 
 fn can_join([first, second]: &[Rows; 2]) -> bool {
@@ -50,12 +46,9 @@ fn can_join([first, second]: &[Rows; 2]) -> bool {
 
 /// What a load after the second's sum gets, if the same cell of the first stores it.
 fn stored(first: &Rows, second: &Rows, load: &Access) -> Option<Value> {
-    let stores = Access::within(first.nest.op()).into_iter().filter(|it| it.writes() && it.buffer() == load.buffer());
-    let [store] = &stores.collect::<Vec<_>>()[..] else { return None };
     let mut counters = Mapping::default();
     counters.set_all(&second.nest.counters(), &first.nest.counters());
-    let is_same = same_values(&load.address.mapped(&counters).operands(), &store.address.operands());
-    (is_same && load.ty == store.ty && second.epilogue.contains(&load.op)).then(|| store.op.operand(0))
+    first.store_for(load, &counters).filter(|_| second.epilogue.contains(&load.op)).map(|store| store.op.operand(0))
 }
 
 fn add_alternative(twins: &[Rows; 2]) {

@@ -3,9 +3,9 @@
 use hetc_dialects::par::{Access, Reduction};
 use hetc_dialects::{Kind, Loop, Mapping, Op, Type, Value};
 
-use crate::analysis::effects::{captured, holds, same_values, slice, written_buffers};
+use crate::analysis::effects::{captured, same_values, slice, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
-use crate::rows::Rows;
+use crate::rows::{Rows, is_same_element};
 use crate::slices;
 
 const MAX_OPERATIONS: usize = 96;
@@ -48,16 +48,13 @@ impl Crossing {
 
     /// Whether either nest loads the table's element at its row and column.
     pub fn is_element(&self, access: &Access) -> bool {
-        self.is_same(access, &self.element)
+        is_same_element(access, &self.counters(), &self.element)
     }
 
     /// What a load of the columns gets, if its row has stored it.
     pub fn stored(&self, load: &Access) -> Option<Value> {
-        let mut stores = Access::within(self.rows.nest.op());
-        stores.retain(|it| it.writes() && it.buffer() == load.buffer());
-        let [store] = &stores[..] else { return None };
-        let is_own = store.address.indices.contains(&self.rows.nest.counters()[0]);
-        (is_own && self.is_same(load, store)).then(|| store.op.operand(0))
+        let store = self.rows.store_for(load, &self.counters())?;
+        store.address.indices.contains(&self.rows.nest.counters()[0]).then(|| store.op.operand(0))
     }
 
     fn in_order(rows: Rows, columns: Rows) -> Option<Self> {
@@ -89,25 +86,21 @@ impl Crossing {
             && late.all(|access| access.writes() || !written.contains(&access.buffer()))
     }
 
-    /// Whether an access of either nest is to the same element as one of the rows.
-    fn is_same(&self, access: &Access, of_rows: &Access) -> bool {
+    /// From those of the columns to those of the rows.
+    fn counters(&self) -> Mapping {
         let mut counters = Mapping::default();
         counters.set_all(&self.columns.inner.counters(), &self.rows.nest.counters());
         counters.set_all(&self.columns.nest.counters(), &self.rows.inner.counters());
-        access.ty == of_rows.ty
-            && same_values(&access.address.mapped(&counters).operands(), &of_rows.address.operands())
+        counters
     }
 }
 
 fn is_plain_sum(rows: &Rows) -> bool {
-    let (inner, ops) = (rows.inner, rows.nest.op().descendants());
-    rows.can_split()
-        && (rows.nest.depth(), inner.depth()) == (1, 1)
-        && inner.op().result_types().iter().map(|ty| ty.bytes()).max().is_some_and(|bytes| bytes <= 8)
-        && !inner.reductions().contains(&Reduction::Follow)
-        && !holds(inner.op(), &[Kind::Store])
-        && ops.len() <= MAX_OPERATIONS
-        && ops.into_iter().all(|op| op == inner.op() || op.kind() == Kind::ParYield || slices::is_plain(op))
+    rows.nest.depth() == 1
+        && rows.inner.op().result_types().iter().map(|ty| ty.bytes()).max().is_some_and(|bytes| bytes <= 8)
+        && rows.is_plain()
+        && !rows.inner.reductions().contains(&Reduction::Follow)
+        && rows.nest.op().descendants().len() <= MAX_OPERATIONS
 }
 
 fn are_independent(nests: [Loop; 2]) -> bool {

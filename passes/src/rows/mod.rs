@@ -16,7 +16,7 @@ pub use self::ranges::check_ranges_first;
 pub use self::uneven::{Uneven, indexed_size, is_data};
 use crate::analysis::effects::{has_side_effects, holds, same_values, written_buffers};
 use crate::analysis::stride::{Stride, Variation};
-use crate::{nest, outline};
+use crate::{nest, outline, slices};
 
 #[derive(Clone)]
 pub struct Rows {
@@ -80,6 +80,23 @@ impl Rows {
             && self.is_rectangular()
             && self.prologue_can_repeat()
             && !self.epilogue.iter().any(|op| holds(*op, &[Kind::ParFor]))
+    }
+
+    /// Whether it can be split, has no branch, check or second loop, and stores only after its inner loop of one counter.
+    pub fn is_plain(&self) -> bool {
+        let statements = self.inner.body().statements();
+        self.can_split()
+            && self.inner.depth() == 1
+            && !holds(self.inner.op(), &[Kind::Store])
+            && self.prologue.iter().chain(&statements).chain(&self.epilogue).all(|op| slices::is_plain(*op))
+    }
+
+    /// The nest's only store to a load's buffer, if it is to that element. `counters` maps the load's to the nest's.
+    pub fn store_for(&self, load: &Access, counters: &Mapping) -> Option<Access> {
+        let mut stores = Access::within(self.nest.op());
+        stores.retain(|it| it.writes() && it.buffer() == load.buffer());
+        let [store] = <[Access; 1]>::try_from(stores).ok()?;
+        is_same_element(load, counters, &store).then_some(store)
     }
 
     /// Copies the prologue for one row.
@@ -174,6 +191,11 @@ impl Rows {
             Vec::new()
         })
     }
+}
+
+/// Whether an access, with its counters mapped, is to the other's element.
+pub fn is_same_element(access: &Access, counters: &Mapping, other: &Access) -> bool {
+    access.ty == other.ty && same_values(&access.address.mapped(counters).operands(), &other.address.operands())
 }
 
 /// In a stub: memory on the task's device, with undefined contents. The caller frees it.
